@@ -1,0 +1,68 @@
+//! Time, CPU and memory of a command together with its children, from `/proc`.
+
+use std::fs::read_to_string;
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+
+const SAMPLE_EVERY: Duration = Duration::from_millis(20);
+/// The unit of the times in `/proc/PID/stat`, which Linux fixes.
+const TICKS_PER_SECOND: f64 = 100.0;
+
+pub struct Measurement {
+    pub accepted: u64,
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    pub peak_mib: f64,
+}
+
+/// The command must print JSON with `accepted`.
+pub fn measure(command: &mut Command) -> Result<Measurement> {
+    let (cpu_before, started) = (cpu_seconds_of_children()?, Instant::now());
+    let child = command.stdout(Stdio::piped()).spawn()?;
+    let (id, has_ended) = (child.id().to_string(), AtomicBool::new(false));
+    let (output, seconds, peak_kib) = std::thread::scope(|scope| {
+        let sampler = scope.spawn(|| {
+            let mut peak = 0;
+            while !has_ended.load(Ordering::Relaxed) {
+                // The kernel's high-water mark catches a spike between two samples.
+                peak = peak.max(tree_kib(&id)).max(status_kib(&id, "VmHWM:"));
+                std::thread::sleep(SAMPLE_EVERY);
+            }
+            peak
+        });
+        let (output, seconds) = (child.wait_with_output(), started.elapsed().as_secs_f64());
+        has_ended.store(true, Ordering::Relaxed);
+        (output, seconds, sampler.join().expect("the sampler does not panic"))
+    });
+    let output = output?;
+    ensure!(output.status.success(), "it ended with {}", output.status);
+    ensure!(peak_kib > 0, "its memory could not be read");
+    let report: serde_json::Value = serde_json::from_slice(&output.stdout)?;
+    Ok(Measurement {
+        accepted: report["accepted"].as_u64().context("it reported no count")?,
+        seconds,
+        cpu_seconds: cpu_seconds_of_children()? - cpu_before,
+        peak_mib: peak_kib as f64 / 1024.0,
+    })
+}
+
+/// Zero for a process that has just ended.
+fn status_kib(id: &str, field: &str) -> u64 {
+    let status = read_to_string(format!("/proc/{id}/status")).unwrap_or_default();
+    status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse().ok()).unwrap_or(0)
+}
+
+fn tree_kib(id: &str) -> u64 {
+    let children = read_to_string(format!("/proc/{id}/task/{id}/children")).unwrap_or_default();
+    status_kib(id, "VmRSS:") + children.split_whitespace().map(tree_kib).sum::<u64>()
+}
+
+/// `cutime` and `cstime`, the 14th and 15th fields after the command's name.
+fn cpu_seconds_of_children() -> Result<f64> {
+    let stat = read_to_string("/proc/self/stat")?;
+    let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+    Ok(fields.skip(13).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()? / TICKS_PER_SECOND)
+}

@@ -1,0 +1,7 @@
+# Dollars per million tokens, or per call, for steps that report no cost_usd.
+# A price holds from the start of its UTC day. Correct one, and the past is corrected too.
+#
+# models:
+#   medium: [{from: 2026-01-01, input: 3, cache_read: 0.3, cache_write: 3.75, output: 15}]
+# tools:
+#   web_search: [{from: 2026-01-01, per_call: 0.005}]

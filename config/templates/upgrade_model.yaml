@@ -1,0 +1,11 @@
+# A fifth of the sessions on the agent's current model score low: try the next of its
+# `choices`, which are taken to run from weakest to strongest.
+failure_class: SCORE_LOW
+when: finding.share >= 0.2 and (finding.model == old.model or finding.model not in declared.model.choices)
+parameters:
+  model: declared.model.choices | after(old.model)
+trigger: "{{ finding.share | percent }} of {{ finding.capability }} sessions score low"
+expected_gain: "higher scores with {{ new.model }}"
+risk: each session costs more and may take longer
+verification: score
+effort: {cpu_hours: 2, peak_memory_gb: 4, network_gb: 2, api_calls: 2000}

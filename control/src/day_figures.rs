@@ -1,0 +1,55 @@
+//! The last 24 hours of each tool and agent, from which suggestions are filled and justified.
+
+use rrsi_model::config::AGENT_MODULE;
+use rrsi_model::query::{QueryError, Snapshot, Sql};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Figures {
+    pub agent: String,
+    pub tool: Option<String>,
+    pub calls: i64,
+    pub timeouts: i64,
+    pub tool_errors: i64,
+    pub empty_outputs: i64,
+    pub low_scores: i64,
+    pub mean_ms: Option<f64>,
+    pub p95_ms: Option<f64>,
+    pub timed_out_median_ms: Option<f64>,
+}
+
+pub struct DayFigures(pub Vec<Figures>);
+
+impl DayFigures {
+    pub fn read(sql: &mut impl Sql, snapshot: Snapshot) -> Result<Self, QueryError> {
+        sql.rows(include_str!("day_figures.sql"), snapshot).map(Self)
+    }
+
+    pub fn of(&self, agent: &str, module: &str) -> Option<&Figures> {
+        self.0
+            .iter()
+            .find(|figures| figures.agent == agent && figures.tool.as_deref().unwrap_or(AGENT_MODULE) == module)
+    }
+}
+
+impl Figures {
+    pub fn justification(&self) -> String {
+        let failures = self.timeouts + self.tool_errors + self.empty_outputs + self.low_scores;
+        let subject =
+            self.tool.as_ref().map_or_else(|| format!("steps of {}", self.agent), |tool| format!("calls of {tool}"));
+        let times = self.mean_ms.zip(self.p95_ms).map_or_else(
+            || "no durations are logged".to_owned(),
+            |(mean, p95)| format!("mean {} ms, P95 {} ms", significant(mean, 3), significant(p95, 3)),
+        );
+        let rate = percent(failures as f64 / self.calls as f64);
+        format!("in 24 hours, {rate} of {} {subject} failed; {times}", self.calls)
+    }
+}
+
+pub fn significant(number: f64, digits: usize) -> f64 {
+    format!("{number:.*e}", digits.clamp(1, 17) - 1).parse().unwrap_or(number)
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{}%", significant(100.0 * share, 2))
+}

@@ -1,0 +1,84 @@
+//! `harness_config.yaml`: how rrsi itself runs.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+
+use super::{Pattern, Share, UpTo, section};
+
+pub(super) const fn positive(number: u32) -> NonZeroU32 {
+    NonZeroU32::new(number).expect("defaults are positive")
+}
+
+section! {
+    Harness {
+        commit_seconds: NonZeroU32 = positive(3),
+        reflect_seconds: NonZeroU32 = positive(30),
+        /// Past this much in a UTC day, only counts and samples of rejected records are kept.
+        rejected_mib_per_day: u32 = 1024,
+        /// librdkafka properties. They hold credentials, so they are never serialized.
+        #[serde(skip_serializing)]
+        kafka: BTreeMap<String, String> = BTreeMap::new(),
+        classes: ClassSettings = ClassSettings::default(),
+        drift: DriftSettings = DriftSettings::default(),
+        reflector: ReflectorSettings = ReflectorSettings::default(),
+        memory: MemorySettings = MemorySettings::default(),
+        sql: SqlLimits = SqlLimits::default(),
+    }
+}
+
+section! {
+    #[derive(Copy)]
+    ClassSettings {
+        slow_ms: UpTo<{ u32::MAX }> = UpTo(5000.0),
+        low_score: Share = UpTo(0.6),
+    }
+}
+
+section! {
+    #[derive(Copy)]
+    DriftSettings {
+        min_fall: Share = UpTo(0.02),
+        standard_errors: UpTo<100> = UpTo(5.0),
+        baseline_sessions: u32 = 100,
+        window_sessions: u32 = 30,
+    }
+}
+
+section! {
+    ReflectorSettings {
+        batch_steps: u32 = 5,
+        batch_sessions: u32 = 3,
+        batch_share: Share = UpTo(0.01),
+        streak_steps: NonZeroU32 = positive(3),
+        wait_after_failure_hours: u32 = 6,
+        /// An error line that matches may succeed if the call is tried again.
+        transient_pattern: Pattern = Pattern::built_in(concat!(
+            r"(?i)rate.?limit|too many (requests|connections)|throttl|overloaded|temporar(y|ily)|unavailable|",
+            r"(try again|retry) (later|in|after)|please retry|connection (refused|reset|aborted|closed|error|lost)|",
+            r"ConnectionError|ECONN|EAI_AGAIN|broken pipe|socket hang up|deadlock|database is locked|",
+            r"bad gateway|internal server error|(http|status|code|error)\W{1,4}(429|50[0234])(\D|$)"
+        )),
+    }
+}
+
+section! {
+    /// How many items all workers together keep in memory. Past that, history is consulted.
+    #[derive(Copy)]
+    MemorySettings {
+        fingerprints: usize = 10_000_000,
+        /// How far back a record with no timestamp is checked for resends.
+        untimed_fingerprints: usize = 10_000_000,
+        sessions: usize = 500_000,
+        /// How far back a late record finds its session.
+        session_index: usize = 20_000_000,
+    }
+}
+
+section! {
+    #[derive(Copy)]
+    SqlLimits {
+        memory_mib: NonZeroU32 = positive(2048),
+        seconds: NonZeroU32 = positive(120),
+        result_mib: NonZeroU32 = positive(256),
+    }
+}

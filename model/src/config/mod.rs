@@ -1,0 +1,186 @@
+//! The config folder, parsed and checked. A missing file or key takes its default.
+
+mod harness;
+mod prices;
+mod regularization;
+mod tasks;
+mod template;
+mod version;
+
+use std::collections::BTreeMap;
+
+use regex::Regex;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub use self::harness::*;
+pub use self::prices::*;
+pub use self::regularization::*;
+pub use self::tasks::*;
+pub use self::template::*;
+pub use self::version::*;
+
+pub const TASKS_FILE: &str = "task_config.yaml";
+pub const REGULARIZATION_FILE: &str = "regularization.yaml";
+pub const HARNESS_FILE: &str = "harness_config.yaml";
+pub const PRICES_FILE: &str = "prices.yaml";
+
+/// The text of each file, by its path in the config folder.
+pub type ConfigFiles = BTreeMap<String, String>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{file}: {problem}")]
+pub struct ConfigError {
+    pub file: String,
+    pub problem: String,
+}
+
+/// It serializes with every default filled in and without credentials, which is the form
+/// that the journal keeps and the query runner gets.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Config {
+    pub tasks: Tasks,
+    pub regularization: Regularization,
+    pub harness: Harness,
+    pub prices: Prices,
+    /// SQL by name.
+    pub anchors: BTreeMap<String, String>,
+    /// CSV by name.
+    pub tables: BTreeMap<String, String>,
+    pub templates: BTreeMap<String, Template>,
+}
+
+impl Config {
+    pub fn parse(files: &ConfigFiles) -> Result<Self, ConfigError> {
+        let mut config = Self::default();
+        for (path, text) in files {
+            config.add_file(path, text).map_err(|problem| ConfigError { file: path.clone(), problem })?;
+        }
+        let unknown = config.regularization.anchors.keys().find(|name| !config.anchors.contains_key(*name));
+        if let Some(name) = unknown {
+            let problem = format!("`anchors` has a switch for `{name}`, but there is no such anchor");
+            return Err(ConfigError { file: REGULARIZATION_FILE.into(), problem });
+        }
+        Ok(config)
+    }
+
+    fn add_file(&mut self, path: &str, text: &str) -> Result<(), String> {
+        let (folder, file) = path.split_once('/').unwrap_or(("", path));
+        let (name, extension) = file.rsplit_once('.').unwrap_or((file, ""));
+        match (folder, file, extension.to_ascii_lowercase().as_str()) {
+            ("", TASKS_FILE, _) => {
+                self.tasks = yaml(text)?;
+                self.tasks.check()?;
+            }
+            ("", REGULARIZATION_FILE, _) => self.regularization = yaml(text)?,
+            ("", HARNESS_FILE, _) => self.harness = yaml(text)?,
+            ("", PRICES_FILE, _) => self.prices = yaml(text)?,
+            ("anchors", _, "sql") => drop(self.anchors.insert(name.into(), text.into())),
+            ("tables", _, "csv") => drop(self.tables.insert(name.to_lowercase(), text.into())),
+            ("templates", _, "yaml" | "yml") => drop(self.templates.insert(name.into(), yaml(text)?)),
+            _ => {
+                return Err(format!(
+                    "not a config file; expected {TASKS_FILE}, {REGULARIZATION_FILE}, {HARNESS_FILE}, {PRICES_FILE}, \
+                     anchors/*.sql, templates/*.yaml or tables/*.csv"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// The anchors that are switched on, as name and SQL.
+    pub fn active_anchors(&self) -> impl Iterator<Item = (&str, &str)> {
+        let active = self.anchors.iter().filter(|(name, _)| self.regularization.anchors.get(*name) != Some(&false));
+        active.map(|(name, sql)| (name.as_str(), sql.as_str()))
+    }
+}
+
+/// An error leaves out the lines around the fault, which may hold a password.
+fn yaml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    serde_saphyr::from_str(text).map_err(|error| error.without_snippet().to_string())
+}
+
+/// A regular expression that is known to compile.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Pattern(pub Regex);
+
+impl Pattern {
+    fn built_in(pattern: &str) -> Self {
+        Self(Regex::new(pattern).expect("built-in patterns are valid"))
+    }
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = regex::Error;
+    fn try_from(pattern: String) -> Result<Self, Self::Error> {
+        Regex::new(&pattern).map(Self)
+    }
+}
+
+impl From<Pattern> for String {
+    fn from(pattern: Pattern) -> Self {
+        pattern.0.as_str().into()
+    }
+}
+
+/// A number from 0 to `MAX`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "f64", into = "f64")]
+pub struct UpTo<const MAX: u32>(pub f64);
+
+pub type Share = UpTo<1>;
+pub type Amount = UpTo<1_000_000>;
+
+impl<const MAX: u32> TryFrom<f64> for UpTo<MAX> {
+    type Error = String;
+    fn try_from(number: f64) -> Result<Self, String> {
+        let fits = (0.0..=f64::from(MAX)).contains(&number);
+        fits.then_some(Self(number)).ok_or_else(|| format!("{number} is not from 0 to {MAX}"))
+    }
+}
+
+impl<const MAX: u32> From<UpTo<MAX>> for f64 {
+    fn from(number: UpTo<MAX>) -> Self {
+        number.0
+    }
+}
+
+/// Declares a config section with each key's default beside its type.
+macro_rules! section {
+    ($(#[$meta:meta])* $name:ident { $($(#[$key_meta:meta])* $key:ident: $type:ty = $default:expr,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+        #[serde(remote = "Self", default, deny_unknown_fields)]
+        pub struct $name {
+            $($(#[$key_meta])* pub $key: $type,)+
+        }
+
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                Self::serialize(self, serializer)
+            }
+        }
+
+        /// A section whose keys are all commented out is null in YAML.
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                #[derive(serde::Deserialize)]
+                #[serde(transparent)]
+                struct Present(#[serde(with = "Section")] $name);
+                use $name as Section;
+                Ok(Option::<Present>::deserialize(deserializer)?.map_or_else(Self::default, |present| present.0))
+            }
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($key: $default,)+ }
+            }
+        }
+    };
+}
+use section;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,158 @@
+//! One JSON object to a [`Record`], or to the reason why it cannot be used.
+//!
+//! The object is first split into the raw text of its fields. That pass does not recurse, so
+//! deep nesting cannot overflow the stack. Each field is then read from its own text, so an
+//! error names the field and a number is never rounded through a float.
+
+mod fields;
+mod fingerprint;
+mod string;
+mod timestamp;
+mod value;
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use self::fields::Fields;
+use self::fingerprint::Canonical;
+use self::value::Field;
+use crate::pane::calls::MAX_DURATION_MS;
+use crate::record::{Arrival, DEFAULT_LABEL, Facts, FailureClass, Record, Texts, TimeSource, Tokens};
+use crate::time::Time;
+
+pub const MAX_NESTING: usize = 128;
+/// A timestamp further ahead of arrival than this is taken for a wrong clock.
+pub const MAX_CLOCK_LEAD: Duration = Duration::from_mins(5);
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DecodeError {
+    #[error("the record is larger than the limit of 16 MiB")]
+    TooLarge,
+    #[error("`{field}` is nested deeper than the limit of {MAX_NESTING} levels")]
+    TooDeep { field: String },
+    #[error("the record is not UTF-8 text: byte {0} is invalid")]
+    NotText(usize),
+    #[error("the record is not a JSON object; write one object per line or message")]
+    NotAnObject,
+    #[error("the record is not valid JSON{place}: {detail}")]
+    Syntax { place: String, detail: String },
+    #[error("`{0}` is missing")]
+    Missing(&'static str),
+    #[error("`{field}` must be {expected}, but is {found}")]
+    Invalid { field: &'static str, expected: &'static str, found: String },
+}
+
+impl DecodeError {
+    /// One of a small, fixed set of texts, whatever the input.
+    pub fn cause(&self) -> String {
+        match self {
+            Self::TooLarge => "too large".into(),
+            Self::TooDeep { .. } => "nested too deeply".into(),
+            Self::NotText(_) => "not UTF-8".into(),
+            Self::NotAnObject => "not a JSON object".into(),
+            Self::Syntax { .. } => "not valid JSON".into(),
+            Self::Missing(field) => format!("no {field}"),
+            Self::Invalid { field, .. } => format!("bad {field}"),
+        }
+    }
+}
+
+/// What is known about a record apart from its text.
+#[derive(Clone, Copy, Debug)]
+pub struct Context {
+    pub arrived: Time,
+    pub kafka_time: Option<Time>,
+    pub arrival: Arrival,
+}
+
+#[derive(Default)]
+pub struct Decoder {
+    canonical: Canonical,
+}
+
+impl Decoder {
+    /// The record comes back unclassified.
+    pub fn decode<'a>(&mut self, raw: &'a [u8], context: Context) -> Result<Record<Cow<'a, str>>, DecodeError> {
+        let json = str::from_utf8(raw).map_err(|error| DecodeError::NotText(error.valid_up_to() + 1))?;
+        let fields = Fields::split(json)?;
+        let call = &fields.tool_call;
+
+        let session_id = fields.session_id.label()?.ok_or(DecodeError::Missing("session_id"))?;
+        let step_id = fields.step_id.whole(i64::MAX, "a whole number, zero or more")?;
+        let eval_score = fields.eval_score.number(1.0, "a number from 0 to 1")?;
+        if step_id.is_none() && eval_score.is_none() {
+            return Err(DecodeError::Missing("step_id"));
+        }
+        let tool = call.name.label()?;
+        if tool.is_none() && !call.is_empty() {
+            return Err(DecodeError::Missing("tool_call.name"));
+        }
+        let text = Texts {
+            session_id,
+            agent: fields.agent.label()?.unwrap_or(DEFAULT_LABEL.into()),
+            capability: fields.capability.label()?.unwrap_or(DEFAULT_LABEL.into()),
+            tenant: fields.tenant.label()?,
+            model: fields.model.label()?,
+            config_version: fields.config_version.label()?,
+            tool,
+            input: call.input.text(),
+            output: call.output.text(),
+            task: fields.task.text(),
+            final_output: fields.final_output.text(),
+            extra: fields.extra().map(Cow::Owned),
+            error_line: None,
+            error_signature: None,
+        };
+
+        let stated_nanos = fields.timestamp.timestamp()?;
+        let stated_ts = stated_nanos.map(|nanos| Time((nanos / 1000) as i64));
+        let (ts, ts_source) = choose_time(stated_ts, context);
+        let mut facts = Facts {
+            step_id,
+            ts,
+            ts_source,
+            stated_ts,
+            duration_ms: call.duration_ms.number(MAX_DURATION_MS, "a number of milliseconds from 0 to 1e12")?,
+            is_error: call.is_error.flag()?,
+            eval_score,
+            tokens: Tokens {
+                input: tokens(fields.input_tokens)?,
+                cache_read: tokens(fields.cache_read_tokens)?,
+                cache_write: tokens(fields.cache_write_tokens)?,
+                output: tokens(fields.output_tokens)?,
+            },
+            reported_nanos: fields.cost_usd.nanos()?,
+            errored: false,
+            failure_class: FailureClass::Ok,
+            fingerprint: Default::default(),
+            arrival: context.arrival,
+        };
+        facts.fingerprint = self.canonical.fingerprint(&fields, &text, &facts, stated_nanos)?;
+        include_cached(&mut facts.tokens);
+        Ok(Record { text, facts })
+    }
+}
+
+fn tokens(field: Field<'_>) -> Result<Option<u32>, DecodeError> {
+    Ok(field.whole(1_000_000_000, "a whole number from 0 to 1e9")?.map(|count| count as u32))
+}
+
+/// If the cached tokens exceed the input, the sender counted them apart.
+fn include_cached(tokens: &mut Tokens) {
+    let cached = tokens.cache_read.unwrap_or(0) + tokens.cache_write.unwrap_or(0);
+    let input = tokens.input.unwrap_or(0);
+    if cached > input {
+        tokens.input = Some(input + cached);
+    }
+}
+
+fn choose_time(stated: Option<Time>, context: Context) -> (Time, TimeSource) {
+    let stated = stated.map(|time| (time, TimeSource::Record));
+    stated
+        .or(context.kafka_time.map(|time| (time, TimeSource::Kafka)))
+        .filter(|(time, _)| *time <= context.arrived + MAX_CLOCK_LEAD)
+        .unwrap_or((context.arrived, TimeSource::Arrival))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,192 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::json;
+
+use super::*;
+
+const ARRIVED: Time = Time::from_seconds(1_790_000_000);
+
+fn decode(json: &str) -> Result<Record<Cow<'_, str>>, DecodeError> {
+    Decoder::default().decode(json.as_bytes(), Context { arrived: ARRIVED, kafka_time: None, arrival: Arrival(0) })
+}
+
+fn with(members: &str) -> String {
+    format!(r#"{{"session_id": "s", "step_id": 1, {members}}}"#)
+}
+
+fn fingerprint(members: &str) -> crate::record::Fingerprint {
+    decode(&with(members)).unwrap().facts.fingerprint
+}
+
+#[test]
+fn every_spelling_of_a_time_is_the_same_time() {
+    for spelling in [
+        r#""2026-09-21T14:13:19.25Z""#,
+        r#""2026-09-21t14:13:19.250z""#,
+        r#""2026-09-21 14:13:19.25""#,
+        r#""2026-09-21T14:13:19.25""#,
+        r#""2026-09-21 14:13:19,250""#,
+        r#""2026-09-21 14:13:19.25 UTC""#,
+        r#""2026-09-21T22:13:19.25+08:00""#,
+        r#""2026-09-21T22:13:19.25+0800""#,
+        r#""2026-09-21 09:13:19.25-05""#,
+        "1789999999.25",
+        "1.78999999925e9",
+        r#""1789999999250""#,
+        "1789999999250000",
+        "1789999999250000000",
+    ] {
+        let facts = decode(&with(&format!(r#""timestamp": {spelling}"#))).map(|record| record.facts);
+        let time = facts.map(|facts| (facts.ts, facts.ts_source));
+        assert_eq!(time, Ok((Time(1_789_999_999_250_000), TimeSource::Record)), "{spelling}");
+    }
+}
+
+#[test]
+fn time_falls_back_to_kafka_then_arrival() {
+    let time = |members: &str, kafka_time| {
+        let context = Context { arrived: ARRIVED, kafka_time, arrival: Arrival(0) };
+        let facts = Decoder::default().decode(with(members).as_bytes(), context).unwrap().facts;
+        (facts.ts, facts.ts_source, facts.future_ts())
+    };
+    let later = |seconds| ARRIVED + Duration::from_secs(seconds);
+    assert_eq!(time(r#""timestamp": null"#, Some(Time(5))), (Time(5), TimeSource::Kafka, None));
+    assert_eq!(time(r#""timestamp": null"#, None), (ARRIVED, TimeSource::Arrival, None));
+    assert_eq!(time(r#""timestamp": 1790000300"#, None), (later(300), TimeSource::Record, None));
+    assert_eq!(time(r#""timestamp": 1790000301"#, Some(Time(5))), (ARRIVED, TimeSource::Arrival, Some(later(301))));
+}
+
+#[test]
+fn a_rejection_names_the_field() {
+    for (members, field) in [
+        (r#""session_id": true"#, "session_id"),
+        (r#""session_id": """#, "session_id"),
+        (r#""step_id": 1.5"#, "step_id"),
+        (r#""step_id": null"#, "step_id"),
+        (r#""eval_score": 7"#, "eval_score"),
+        (r#""eval_score": NaN"#, "eval_score"),
+        (r#""eval_score": "NaN""#, "eval_score"),
+        (r#""timestamp": "03/04/2026""#, "timestamp"),
+        (r#""timestamp": "2026-09-21 14:13:20 PST""#, "timestamp"),
+        (r#""timestamp": "0001-01-01T00:00:00Z""#, "timestamp"),
+        (r#""timestamp": 1e30"#, "timestamp"),
+        (r#""cost_usd": "1,5""#, "cost_usd"),
+        (r#""cost_usd": -0.01"#, "cost_usd"),
+        (r#""input_tokens": -1"#, "input_tokens"),
+        (r#""agent": {"name": "a"}"#, "agent"),
+        (r#""tool_call": "ls""#, "tool_call"),
+        (r#""tool_call": {"output": "x"}"#, "tool_call.name"),
+        (r#""tool_call": {"name": "t", "duration_ms": -1}"#, "duration_ms"),
+        (r#""tool_call": {"name": "t", "is_error": "maybe"}"#, "is_error"),
+    ] {
+        let reason = decode(&with(members)).expect_err(members).to_string();
+        assert!(reason.contains(field), "{members}: {reason}");
+    }
+}
+
+#[test]
+fn nesting_is_limited_to_128_levels_in_any_field() {
+    let nested = |levels: usize| "[".repeat(levels) + &"]".repeat(levels);
+    for (members, room) in
+        [(r#""x": @"#, 127), (r#""task": @"#, 127), (r#""tool_call": {"name": "t", "output": @}"#, 126)]
+    {
+        assert!(decode(&with(&members.replace('@', &nested(room)))).is_ok());
+        for levels in [room + 1, 200_000] {
+            assert!(matches!(decode(&with(&members.replace('@', &nested(levels)))), Err(DecodeError::TooDeep { .. })));
+        }
+    }
+}
+
+#[test]
+fn half_a_surrogate_pair_becomes_one_replacement_character() {
+    let json = with(r#""task": "a\ud83d b\ude00 \ud83d\ude00 \\ud83d\ud83d", "final_output": ["\ud83d"], "\udc00": 1"#);
+    let text = decode(&json).unwrap().text;
+    assert_eq!(text.task.unwrap(), "a\u{fffd} b\u{fffd} 😀 \\ud83d\u{fffd}");
+    assert_eq!(text.final_output.unwrap(), r#"["\ufffd"]"#);
+    assert_eq!(text.extra.unwrap(), r#"{"\ufffd":1}"#);
+}
+
+#[test]
+fn unknown_fields_are_kept_digit_for_digit() {
+    let json = with(r#""trace": 123456789012345678901234567890, "gone": null, "tool_call": {"name": "t", "id": "c1"}"#);
+    let extra = decode(&json).unwrap().text.extra.unwrap();
+    assert_eq!(extra, r#"{"trace":123456789012345678901234567890,"tool_call":{"id":"c1"}}"#);
+}
+
+#[test]
+fn a_resend_may_be_spelled_differently() {
+    for (first, second) in [
+        (r#""a": 1, "b": {"x": [1.0, "é"], "y": 2}"#, r#""b":{"y":2e0,"x":[1,"\u00e9"]},"a":1"#),
+        (r#""tool_call": {"name": "t", "duration_ms": 420}"#, r#""tool_call": {"duration_ms": "420.0", "name": "t"}"#),
+        (r#""task": {"a": 1, "b": 2}"#, r#""task": {"b":2,"a":1}"#),
+        (r#""tenant": null, "x": null"#, r#""agent": "default""#),
+        (r#""timestamp": 1790000000"#, r#""timestamp": "2026-09-21T14:13:20Z""#),
+    ] {
+        assert_eq!(fingerprint(first), fingerprint(second), "{first}");
+    }
+}
+
+#[test]
+fn any_other_content_is_another_step() {
+    let variants = [
+        r#""task": """#,
+        r#""task": null"#,
+        r#""final_output": """#,
+        r#""x": [1, 2]"#,
+        r#""x": [2, 1]"#,
+        r#""x": [[1], 2]"#,
+        r#""y": [1, 2]"#,
+        r#""x": "1""#,
+        r#""x": 1"#,
+        r#""x": {"a": 1, "b": 2}"#,
+        r#""x": {"a": 2, "b": 1}"#,
+        r#""x": 1234567890123456789012345678901234567890"#,
+        r#""x": 1234567890123456789012345678901234567891"#,
+        r#""timestamp": 1790000000000000001"#,
+        r#""timestamp": 1790000000000000002"#,
+        r#""input_tokens": 5"#,
+        r#""output_tokens": 5"#,
+        r#""tenant": "t""#,
+        r#""model": "t""#,
+    ];
+    let distinct: std::collections::BTreeSet<_> = variants.iter().map(|members| fingerprint(members)).collect();
+    assert_eq!(distinct.len(), variants.len());
+}
+
+/// Stored fingerprints must keep matching, or every resend of an old step counts twice.
+#[test]
+fn the_fingerprint_is_part_of_the_data_format() {
+    let members = r#""timestamp": 1790000000, "cost_usd": 0.1, "x": {"a": [1, "b", true]},
+        "tool_call": {"name": "t", "input": {"q": 1}, "output": "ok", "duration_ms": 1.5, "is_error": false}"#;
+    assert_eq!(u128::from_le_bytes(fingerprint(members).0), 318745011023051049071701368925824382838);
+}
+
+#[test]
+fn cache_tokens_counted_apart_are_added_to_the_input() {
+    let input = |members| decode(&with(members)).unwrap().facts.tokens.input;
+    assert_eq!(input(r#""input_tokens": 5, "cache_read_tokens": 100, "cache_write_tokens": 10"#), Some(115));
+    assert_eq!(input(r#""input_tokens": 115, "cache_read_tokens": 100"#), Some(115));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn any_text_survives(text in any::<String>(), escaped in any::<bool>()) {
+        let quoted = if escaped {
+            format!("\"{}\"", text.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect::<String>())
+        } else {
+            json!(text).to_string()
+        };
+        let json = with(&format!(r#""task": {quoted}, "x": [{quoted}]"#));
+        prop_assert_eq!(decode(&json).unwrap().text.task.unwrap(), text);
+    }
+
+    #[test]
+    fn damaged_json_is_rejected_as_a_parser_would(at in 0..120usize, replacement in r#"[\\"\[\]{}:,u0e.é-]{0,2}"#) {
+        let mut json = with(r#""x": {"a": [1.5e3, "b\n\u00e9", {"c": null}]}, "tool_call": {"name": "t", "output": ["\\"]}"#);
+        json.replace_range(at..=at, &replacement);
+        let is_json = serde_json::from_str::<serde::de::IgnoredAny>(&json).is_ok();
+        prop_assert!(decode(&json).is_err() || is_json);
+    }
+}

@@ -1,0 +1,114 @@
+//! What the dataflow needs from durable storage.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Label;
+use crate::batch::Batch;
+use crate::intake::{Position, Tally};
+use crate::pane::Panes;
+use crate::record::{Arrival, Fingerprint};
+use crate::session::Session;
+use crate::time::Time;
+
+/// Fingerprints are kept, loaded and forgotten by slices of this much stated time.
+pub const FINGERPRINT_SLICE: Duration = Duration::from_secs(10);
+
+pub type HistoryError = Box<dyn std::error::Error + Send + Sync>;
+pub type HistoryResult<T> = Result<T, HistoryError>;
+
+/// Reads see every commit that has returned, and nothing uncommitted.
+pub trait History: Send + Sync + 'static {
+    type Draft: Draft;
+
+    fn checkpoint(&self) -> HistoryResult<Checkpoint>;
+
+    /// The panes that the live views need at this clock, and maybe older ones.
+    fn panes(&self, clock: Time) -> HistoryResult<Panes>;
+
+    /// Calls `found` with the slice and fingerprint of each record in these slices.
+    fn fingerprints(&self, slices: &BTreeSet<Time>, found: &mut dyn FnMut(Time, Fingerprint)) -> HistoryResult<()>;
+
+    /// Calls `found` for at least the last `count` records with no timestamp, oldest first.
+    fn untimed_fingerprints(&self, count: usize, found: &mut dyn FnMut(Fingerprint)) -> HistoryResult<()>;
+
+    /// The stored summaries of these sessions. One session may have several.
+    fn sessions(&self, ids: &[&str]) -> HistoryResult<Vec<(Label, Session)>>;
+
+    /// One worker's share of a commit.
+    fn draft(&self, commit: i64) -> Self::Draft;
+
+    /// Makes the files part of history and moves the positions, all or nothing.
+    fn commit(&self, commit: &Commit<<Self::Draft as Draft>::Sealed>) -> HistoryResult<()>;
+}
+
+pub trait Draft: 'static {
+    /// Names what was written.
+    type Sealed: Clone + Send + Sync + Serialize + for<'de> Deserialize<'de> + 'static;
+
+    fn write(&mut self, batch: &Batch) -> HistoryResult<()>;
+
+    /// Returns once all of it would survive a power cut.
+    fn seal(self, panes: &Panes, sessions: &[(Label, Session)]) -> HistoryResult<Self::Sealed>;
+}
+
+/// Where the last commit left off.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Checkpoint {
+    pub commit: i64,
+    pub newest_step: Option<Time>,
+    pub next_arrival: Arrival,
+}
+
+#[derive(Clone, Debug)]
+pub struct Commit<Sealed> {
+    /// Grows with each commit, with gaps.
+    pub id: i64,
+    pub drafts: Vec<Sealed>,
+    pub progress: Progress,
+}
+
+/// What some batches read, and how far.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Progress {
+    /// By the index of the source.
+    pub tallies: BTreeMap<usize, Tally>,
+    pub next_arrival: Arrival,
+    positions: BTreeMap<String, (Arrival, Position)>,
+}
+
+impl Progress {
+    pub fn of(batch: &Batch) -> Self {
+        let position = |position: &Position| (position.key.clone(), (batch.next_arrival, position.clone()));
+        Self {
+            tallies: [(batch.origin, batch.tally())].into(),
+            next_arrival: batch.next_arrival,
+            positions: batch.resume.iter().map(position).collect(),
+        }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        for (origin, tally) in &other.tallies {
+            self.tallies.entry(*origin).or_default().add(tally);
+        }
+        self.next_arrival = self.next_arrival.max(other.next_arrival);
+        for (key, new) in &other.positions {
+            if self.positions.get(key).is_none_or(|known| known.0 < new.0) {
+                self.positions.insert(key.clone(), new.clone());
+            }
+        }
+    }
+
+    /// The furthest position of each file and partition.
+    pub fn positions(&self) -> impl Iterator<Item = &Position> {
+        self.positions.values().map(|(_, position)| position)
+    }
+
+    pub fn total(&self) -> Tally {
+        let mut total = Tally::default();
+        self.tallies.values().for_each(|tally| total.add(tally));
+        total
+    }
+}

@@ -1,0 +1,179 @@
+//! What a source hands to the dataflow, and the account that the dataflow gives of it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::record::Arrival;
+use crate::time::{Time, TimeRange};
+
+pub const MAX_RECORD_BYTES: usize = 16 << 20;
+/// How much of a record over the limit is kept in `rejected`.
+pub const OVERSIZE_SAMPLE_BYTES: usize = 64 << 10;
+
+/// Consecutive records of one file or partition, not yet decoded.
+#[derive(Clone, Debug)]
+pub struct Chunk {
+    /// Which of the run's sources it came from.
+    pub origin: usize,
+    /// The file or partition.
+    pub source: String,
+    pub bytes: Vec<u8>,
+    pub framing: Framing,
+    /// Where reading resumes once the chunk is committed. Standard input has no such place.
+    pub resume: Option<Position>,
+    pub arrived: Time,
+    pub first_arrival: Arrival,
+}
+
+#[derive(Clone, Debug)]
+pub enum Framing {
+    /// One record per line; the first has this line number.
+    Lines {
+        first: i64,
+    },
+    Messages(Vec<Message>),
+    /// The start of one record that is over the size limit.
+    Oversize {
+        position: i64,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Message {
+    /// Where it ends in the chunk; it starts where the one before it ends.
+    pub end: usize,
+    pub offset: i64,
+    pub time: Option<Time>,
+}
+
+impl Chunk {
+    pub fn new(origin: usize, source: String, bytes: Vec<u8>, framing: Framing, resume: Option<Position>) -> Self {
+        Self { origin, source, bytes, framing, resume, arrived: Time::now(), first_arrival: Arrival(0) }
+    }
+
+    /// A record's arrival is `first_arrival` plus the byte at which it starts.
+    pub fn next_arrival(&self) -> Arrival {
+        Arrival(self.first_arrival.0 + self.bytes.len() as i64 + 1)
+    }
+}
+
+/// How far one file or partition has been read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    pub key: String,
+    pub mark: Mark,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mark {
+    File(FileMark),
+    Kafka(KafkaMark),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KafkaMark {
+    pub next_offset: i64,
+    /// The offset and hash of the last message read. If another message is found there, the
+    /// topic was deleted and made again, and `next_offset` means nothing.
+    pub witness: Option<(i64, u64)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileMark {
+    /// The length of the complete lines read, after decompression.
+    pub bytes: u64,
+    pub lines: i64,
+    /// Of those bytes, so that a rotated or rewritten file starts over.
+    pub hash: u64,
+    /// The hash of a last line with no line end. Its writer may not have finished it, so it
+    /// is outside `bytes`, and is read again if it has changed.
+    pub open_line: Option<u64>,
+}
+
+/// A record that could not be used.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rejection {
+    pub ts: Time,
+    pub source: String,
+    /// A line number, or a Kafka offset.
+    pub position: i64,
+    /// The reason without its particulars, to count by.
+    pub cause: String,
+    pub reason: String,
+    pub raw: String,
+}
+
+/// What became of the records of one source.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    pub accepted: u64,
+    pub duplicates: u64,
+    pub rejected: u64,
+    /// Accepted, but counted at arrival because their timestamp lay in the future.
+    pub future_timestamps: u64,
+    /// From the oldest accepted step to just after the newest.
+    pub steps_span: Option<TimeRange>,
+    pub rejections: BTreeMap<String, RejectionSummary>,
+}
+
+/// The rejections of one cause, with one of them as an example.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RejectionSummary {
+    pub count: u64,
+    pub source: String,
+    pub position: i64,
+    pub reason: String,
+}
+
+impl Tally {
+    pub fn note_step(&mut self, ts: Time) {
+        self.widen(TimeRange { since: ts, until: Time(ts.0 + 1) });
+    }
+
+    pub fn note_rejection(&mut self, rejection: &Rejection) {
+        self.rejected += 1;
+        let summary = RejectionSummary {
+            count: 1,
+            source: rejection.source.clone(),
+            position: rejection.position,
+            reason: rejection.reason.clone(),
+        };
+        self.add_rejections(&rejection.cause, &summary);
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.accepted += other.accepted;
+        self.duplicates += other.duplicates;
+        self.rejected += other.rejected;
+        self.future_timestamps += other.future_timestamps;
+        if let Some(span) = other.steps_span {
+            self.widen(span);
+        }
+        for (cause, summary) in &other.rejections {
+            self.add_rejections(cause, summary);
+        }
+    }
+
+    pub fn newest_step(&self) -> Option<Time> {
+        self.steps_span.map(|span| Time(span.until.0 - 1))
+    }
+
+    fn widen(&mut self, other: TimeRange) {
+        let span = self.steps_span.get_or_insert(other);
+        *span = TimeRange { since: span.since.min(other.since), until: span.until.max(other.until) };
+    }
+
+    fn add_rejections(&mut self, cause: &str, new: &RejectionSummary) {
+        let Some(known) = self.rejections.get_mut(cause) else {
+            self.rejections.insert(cause.to_owned(), new.clone());
+            return;
+        };
+        let count = known.count + new.count;
+        if (&new.source, new.position) < (&known.source, known.position) {
+            known.clone_from(new);
+        }
+        known.count = count;
+    }
+}

@@ -1,0 +1,22 @@
+//! What rrsi talks about: records, panes, config and suggestions. Nothing here does I/O.
+
+pub mod batch;
+pub mod classify;
+pub mod config;
+mod decimal;
+pub mod decode;
+pub mod drift;
+pub mod finding;
+pub mod history;
+pub mod intake;
+pub mod money;
+pub mod named;
+pub mod pane;
+pub mod query;
+pub mod record;
+pub mod session;
+pub mod suggestion;
+pub mod time;
+
+/// A short name, such as an agent, a tool or a session id. Most fit inline.
+pub type Label = compact_str::CompactString;

@@ -1,0 +1,171 @@
+//! How many steps of each failure class took how long.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use hdrhistogram::Histogram;
+use serde::{Deserialize, Serialize};
+
+use super::window::Period;
+use super::{CallPane, Pane, Sparse};
+use crate::Label;
+use crate::batch::Batch;
+use crate::record::FailureClass;
+use crate::time::Time;
+
+/// The width of a pane that the 1-minute and 5-minute windows may still need.
+pub const FINE: Duration = Duration::from_secs(10);
+/// The width of any older pane.
+pub const COARSE: Duration = Duration::from_mins(10);
+
+pub const MAX_DURATION_MS: f64 = 1e12;
+
+/// Two significant digits: a bucket's middle is within 0.4% of all that it holds.
+static BUCKETS: LazyLock<Histogram<u8>> = LazyLock::new(|| Histogram::new(2).expect("two digits are in range"));
+
+/// A bucket of an HDR histogram of microseconds, named by its lowest value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Bucket(u64);
+
+impl Bucket {
+    #[inline]
+    pub fn of(milliseconds: f64) -> Self {
+        Self(BUCKETS.lowest_equivalent((milliseconds * 1000.0 + 0.5) as u64))
+    }
+
+    pub fn middle_ms(self) -> f64 {
+        BUCKETS.median_equivalent(self.0) as f64 / 1000.0
+    }
+
+    pub fn highest_ms(self) -> f64 {
+        BUCKETS.highest_equivalent(self.0) as f64 / 1000.0
+    }
+}
+
+/// The nearest-rank percentile of counts that are sorted by value.
+pub fn nearest_rank<T: Copy>(counts: impl Iterator<Item = (T, i64)> + Clone, fraction: f64) -> Option<T> {
+    let total: i64 = counts.clone().map(|(_, count)| count).sum();
+    // In integers, because 0.07 × 100 is just over 7 in floats, and would round up to 8.
+    let billionths = (fraction * 1e9).round() as u128;
+    let rank = (u128::try_from(total).ok()? * billionths).div_ceil(1_000_000_000).max(1) as i64;
+    let mut seen = 0;
+    counts.into_iter().find_map(|(value, count)| {
+        seen += count;
+        (seen >= rank).then_some(value)
+    })
+}
+
+/// A failure class and a duration bucket in one integer that sorts by duration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Cell(u64);
+
+impl Cell {
+    const CLASS_BITS: u32 = 3;
+
+    #[inline]
+    pub fn new(class: FailureClass, duration_ms: Option<f64>) -> Self {
+        let bucket = duration_ms.map_or(0, |duration| Bucket::of(duration).0 + 1);
+        Self(bucket << Self::CLASS_BITS | class as u64)
+    }
+
+    pub fn class(self) -> FailureClass {
+        FailureClass::ALL[(self.0 % (1 << Self::CLASS_BITS)) as usize]
+    }
+
+    pub fn bucket(self) -> Option<Bucket> {
+        (self.0 >> Self::CLASS_BITS).checked_sub(1).map(Bucket)
+    }
+}
+
+pub type Calls = Sparse<Cell, i64>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct CallKey {
+    pub agent: Label,
+    /// Absent for steps that call no tool.
+    pub tool: Option<Label>,
+}
+
+/// Where the pane for `ts` starts. The clock never goes back, so a step that has left the
+/// 5-minute window will never be in it again.
+#[inline]
+pub fn pane_start(ts: Time, clock: Time) -> Time {
+    if ts >= clock - Period::FiveMinutes.length() { ts.floor(FINE) } else { ts.floor(COARSE) }
+}
+
+/// `clock` may lag the true clock, but must not be ahead of it.
+pub fn fold(batches: &[Batch], clock: Time) -> Vec<CallPane> {
+    let mut cells: HashMap<(&str, Option<&str>, Time), Vec<Cell>> = HashMap::default();
+    for batch in batches {
+        for step in batch.steps() {
+            let key = (batch.text(step.text.agent), batch.optional(step.text.tool), pane_start(step.facts.ts, clock));
+            cells.entry(key).or_default().push(Cell::new(step.facts.failure_class, step.facts.duration_ms));
+        }
+    }
+    let pane = |((agent, tool, start), cells): ((&str, Option<&str>, Time), Vec<Cell>)| Pane {
+        key: CallKey { agent: agent.into(), tool: tool.map(Label::from) },
+        start,
+        value: cells.into_iter().map(|cell| (cell, 1)).collect(),
+    };
+    cells.into_iter().map(pane).collect()
+}
+
+/// The figures of one row of `tool_health`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Health {
+    pub steps: i64,
+    pub timeouts: i64,
+    pub tool_errors: i64,
+    pub empty_outputs: i64,
+    pub low_scores: i64,
+    pub slow: i64,
+    pub p50_ms: Option<f64>,
+    pub p95_ms: Option<f64>,
+    pub p99_ms: Option<f64>,
+}
+
+impl Health {
+    pub fn of(calls: &Calls) -> Self {
+        let mut by_class = [0; FailureClass::ALL.len()];
+        for (cell, count) in calls.entries() {
+            by_class[cell.class() as usize] += count;
+        }
+        let timed = calls.entries().iter().filter_map(|(cell, count)| Some((cell.bucket()?, *count)));
+        let percentile = |fraction| nearest_rank(timed.clone(), fraction).map(Bucket::middle_ms);
+        Self {
+            steps: by_class.iter().sum(),
+            timeouts: by_class[FailureClass::Timeout as usize],
+            tool_errors: by_class[FailureClass::ToolError as usize],
+            empty_outputs: by_class[FailureClass::EmptyOutput as usize],
+            low_scores: by_class[FailureClass::ScoreLow as usize],
+            slow: by_class[FailureClass::Slow as usize],
+            p50_ms: percentile(0.5),
+            p95_ms: percentile(0.95),
+            p99_ms: percentile(0.99),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bucket_is_close_to_what_it_holds_and_holds_its_own_middle() {
+        let mut duration = 0.0001;
+        while duration < 1e12 {
+            let bucket = Bucket::of(duration);
+            assert!((bucket.middle_ms() - duration).abs() <= (0.01 * duration).max(0.001));
+            assert_eq!(Bucket::of(bucket.middle_ms()), bucket, "{duration}");
+            duration *= 1.003;
+        }
+    }
+
+    #[test]
+    fn ranks_are_exact() {
+        let rank = |fraction| nearest_rank((1..=100).map(|value| (value, 1)), fraction);
+        assert_eq!([0.0, 0.07, 0.95, 0.951, 1.0].map(rank), [1, 7, 95, 96, 100].map(Some));
+        assert_eq!(nearest_rank([(1, 0)].into_iter(), 0.5), None);
+    }
+}

@@ -1,0 +1,137 @@
+//! What the steps of one day used, before prices are applied.
+//!
+//! Panes hold no price, so a corrected price corrects the past. They are split by
+//! [`Billing`], which is all that decides whether a step can be priced.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Additive, LedgerPane, PaneSums, Sparse};
+use crate::Label;
+use crate::batch::Batch;
+use crate::config::Prices;
+use crate::money::Nanos;
+use crate::record::Facts;
+use crate::time::{DAY, Time};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct LedgerKey {
+    pub agent: Label,
+    pub tenant: Option<Label>,
+    pub model: Option<Label>,
+    pub tool: Option<Label>,
+}
+
+/// Either "the step reported its cost", or the set of token kinds that it used. Stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Billing(pub u8);
+
+impl Billing {
+    pub const REPORTED: Self = Self(1 << 4);
+
+    fn of_tokens(usage: &Usage) -> Self {
+        Self(usage.billed_tokens().iter().enumerate().map(|(kind, count)| u8::from(*count > 0) << kind).sum())
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Usage {
+    pub steps: i64,
+    pub input_tokens: i64,
+    pub cache_read_tokens: i64,
+    pub cache_write_tokens: i64,
+    pub output_tokens: i64,
+    pub reported: Nanos,
+}
+
+impl Usage {
+    #[inline]
+    pub fn of_step(facts: &Facts) -> (Billing, Self) {
+        let count = |tokens: Option<u32>| i64::from(tokens.unwrap_or(0));
+        let usage = Self {
+            steps: 1,
+            input_tokens: count(facts.tokens.input),
+            cache_read_tokens: count(facts.tokens.cache_read),
+            cache_write_tokens: count(facts.tokens.cache_write),
+            output_tokens: count(facts.tokens.output),
+            reported: Nanos(facts.reported_nanos.unwrap_or(0).into()),
+        };
+        (if facts.reported_nanos.is_some() { Billing::REPORTED } else { Billing::of_tokens(&usage) }, usage)
+    }
+
+    /// Uncached input, cache reads, cache writes and output: each token once.
+    pub fn billed_tokens(&self) -> [i64; 4] {
+        let uncached = self.input_tokens - self.cache_read_tokens - self.cache_write_tokens;
+        [uncached, self.cache_read_tokens, self.cache_write_tokens, self.output_tokens]
+    }
+}
+
+impl Additive for Usage {
+    #[inline]
+    fn add(&mut self, other: &Self) {
+        self.steps += other.steps;
+        self.input_tokens += other.input_tokens;
+        self.cache_read_tokens += other.cache_read_tokens;
+        self.cache_write_tokens += other.cache_write_tokens;
+        self.output_tokens += other.output_tokens;
+        self.reported += other.reported;
+    }
+
+    fn negate(&mut self) {
+        *self = Self {
+            steps: -self.steps,
+            input_tokens: -self.input_tokens,
+            cache_read_tokens: -self.cache_read_tokens,
+            cache_write_tokens: -self.cache_write_tokens,
+            output_tokens: -self.output_tokens,
+            reported: Nanos(-self.reported.0),
+        };
+    }
+}
+
+pub type Bill = Sparse<Billing, Usage>;
+
+pub fn fold(batches: &[Batch]) -> Vec<LedgerPane> {
+    let mut sums = PaneSums::<LedgerKey, Bill>::default();
+    for batch in batches {
+        for step in batch.steps() {
+            let label = |span| batch.optional(span).map(Label::from);
+            let key = LedgerKey {
+                agent: batch.text(step.text.agent).into(),
+                tenant: label(step.text.tenant),
+                model: label(step.text.model),
+                tool: label(step.text.tool),
+            };
+            let (billing, usage) = Usage::of_step(&step.facts);
+            sums.at(key, step.facts.ts.floor(DAY)).add_entry(billing, usage);
+        }
+    }
+    sums.into_panes()
+}
+
+/// The figures of one row of `cost_ledger`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Spend {
+    pub usage: Usage,
+    /// `None` if no step is priced.
+    pub cost: Option<Nanos>,
+    pub unpriced_steps: i64,
+}
+
+impl Spend {
+    pub fn of(day: Time, key: &LedgerKey, bill: &Bill, prices: &Prices) -> Self {
+        let mut spend = Self::default();
+        for (billing, usage) in bill.entries() {
+            spend.usage.add(usage);
+            let cost = match *billing {
+                Billing::REPORTED => Some(usage.reported),
+                _ => prices.cost(day, key.model.as_deref(), key.tool.as_deref(), usage),
+            };
+            match cost {
+                Some(cost) => *spend.cost.get_or_insert_default() += cost,
+                None if billing.0 != 0 => spend.unpriced_steps += usage.steps,
+                None => {}
+            }
+        }
+        spend
+    }
+}

@@ -1,0 +1,91 @@
+//! Panes: what the steps of one key and one slice of time add up to.
+//!
+//! Every pane value is a sum of integers, so panes can be added in any order and taken away
+//! again. That makes them the differences of the live views and the rows behind the SQL views.
+
+pub mod calls;
+pub mod ledger;
+pub mod scores;
+mod sparse;
+pub mod window;
+
+use std::hash::Hash;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use self::calls::{CallKey, Calls};
+use self::ledger::{Bill, LedgerKey};
+use self::scores::{ScoreKey, Scores};
+pub use self::sparse::Sparse;
+use crate::time::Time;
+
+/// An abelian group; `Default` is its zero.
+pub trait Additive: Clone + Default + PartialEq {
+    fn add(&mut self, other: &Self);
+    fn negate(&mut self);
+
+    fn is_zero(&self) -> bool {
+        *self == Self::default()
+    }
+
+    fn negated(mut self) -> Self {
+        self.negate();
+        self
+    }
+}
+
+impl Additive for i64 {
+    fn add(&mut self, other: &Self) {
+        *self += other;
+    }
+
+    fn negate(&mut self) {
+        *self = -*self;
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pane<K, V> {
+    pub key: K,
+    pub start: Time,
+    pub value: V,
+}
+
+pub type CallPane = Pane<CallKey, Calls>;
+pub type LedgerPane = Pane<LedgerKey, Bill>;
+pub type ScorePane = Pane<ScoreKey, Scores>;
+
+/// Panes of every kind, as one commit stores them and a restart loads them.
+#[derive(Clone, Debug, Default)]
+pub struct Panes {
+    pub calls: Vec<CallPane>,
+    pub ledger: Vec<LedgerPane>,
+    pub scores: Vec<ScorePane>,
+}
+
+/// Adds up the panes that share a key and a start.
+#[derive(Clone, Debug)]
+pub struct PaneSums<K, V>(HashMap<(K, Time), V>);
+
+impl<K, V> Default for PaneSums<K, V> {
+    fn default() -> Self {
+        Self(HashMap::default())
+    }
+}
+
+impl<K: Clone + Hash + Eq, V: Additive> PaneSums<K, V> {
+    #[inline]
+    pub fn at(&mut self, key: K, start: Time) -> &mut V {
+        self.0.entry((key, start)).or_default()
+    }
+
+    pub fn add(&mut self, pane: &Pane<K, V>) {
+        self.at(pane.key.clone(), pane.start).add(&pane.value);
+    }
+
+    pub fn into_panes(self) -> Vec<Pane<K, V>> {
+        let nonzero = self.0.into_iter().filter(|(_, value)| !value.is_zero());
+        nonzero.map(|((key, start), value)| Pane { key, start, value }).collect()
+    }
+}

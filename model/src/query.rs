@@ -1,0 +1,64 @@
+//! What it takes to ask SQL a question, for those who must not run SQL themselves.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::pane::calls::COARSE;
+use crate::pane::window::Period;
+use crate::suggestion::Candidate;
+use crate::time::Time;
+
+/// The one state of the store, and the one time, that a query or a whole decision sees.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub commit: i64,
+    /// The number of the last journal entry.
+    pub journal: i64,
+    /// What `now()` returns.
+    pub now: Time,
+    pub wall_now: Time,
+    /// The oldest step of the latest run that read any. Findings reach back at least to it.
+    pub read_since: Option<Time>,
+}
+
+impl Snapshot {
+    /// The start of the 24-hour window, or of the pane with the oldest step just read.
+    pub fn findings_since(&self) -> Time {
+        let day_since = Period::Day.range(self.now).since;
+        self.read_since.map_or(day_since, |oldest| oldest.floor(COARSE).min(day_since))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Query {
+    pub sql: String,
+    pub snapshot: Snapshot,
+    /// Fills `suggestion` and `changes`, for an anchor.
+    pub candidate: Option<Candidate>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub columns: Vec<String>,
+    pub rows: Vec<Map<String, Value>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{0}")]
+pub struct QueryError(pub String);
+
+pub trait Sql {
+    fn ask(&mut self, query: &Query) -> Result<Answer, QueryError>;
+
+    fn rows<Row: DeserializeOwned>(&mut self, sql: &str, snapshot: Snapshot) -> Result<Vec<Row>, QueryError> {
+        self.ask(&Query { sql: sql.to_owned(), snapshot, candidate: None })?.into_rows()
+    }
+}
+
+impl Answer {
+    pub fn into_rows<Row: DeserializeOwned>(self) -> Result<Vec<Row>, QueryError> {
+        let read = |row| serde_json::from_value(Value::Object(row)).map_err(|error| QueryError(error.to_string()));
+        self.rows.into_iter().map(read).collect()
+    }
+}

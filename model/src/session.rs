@@ -1,0 +1,108 @@
+//! What must be remembered of a session to know its score and where that score counts.
+//!
+//! Merging only takes minima and maxima. So records may come in any order, and a summary may
+//! be merged with an older copy of itself from history.
+
+use std::cmp::Ordering;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::Label;
+use crate::batch::{Batch, Span};
+use crate::pane::scores::{self, ScoreKey, Scores};
+use crate::pane::{Pane, ScorePane};
+use crate::record::{Arrival, DEFAULT_LABEL, Record};
+use crate::time::Time;
+
+/// Stable across builds, so it may be stored.
+pub fn session_hash(session_id: &str) -> u64 {
+    xxh3_64(session_id.as_bytes())
+}
+
+/// A label with the number of the step that gave it. The lowest-numbered step wins.
+pub type FirstLabel = Option<(i64, Label)>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Session {
+    pub agent: FirstLabel,
+    pub capability: FirstLabel,
+    pub model: FirstLabel,
+    /// The time of the newest step. `None` while only a score has come.
+    pub ended_at: Option<Time>,
+    pub score: Option<Score>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Score {
+    pub value: f64,
+    /// `None` for a score record, which outranks any step.
+    pub step_id: Option<i64>,
+    pub ts: Time,
+    pub arrival: Arrival,
+}
+
+impl Score {
+    fn rank(&self, other: &Self) -> Ordering {
+        let rank = |score: &Self| (score.step_id.is_none(), score.step_id, score.ts, score.arrival);
+        rank(self).cmp(&rank(other))
+    }
+}
+
+impl Session {
+    #[inline]
+    pub fn observe(&mut self, batch: &Batch, record: &Record<Span>) {
+        let Record { text, facts } = record;
+        if let Some(step_id) = facts.step_id {
+            let named = |span| Some(batch.text(span)).filter(|label| *label != DEFAULT_LABEL);
+            keep_first(&mut self.agent, step_id, named(text.agent));
+            keep_first(&mut self.capability, step_id, named(text.capability));
+            keep_first(&mut self.model, step_id, batch.optional(text.model));
+            self.ended_at = self.ended_at.max(Some(facts.ts));
+        }
+        self.offer(facts.eval_score.map(|value| Score {
+            value,
+            step_id: facts.step_id,
+            ts: facts.ts,
+            arrival: facts.arrival,
+        }));
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        for (ours, theirs) in [
+            (&mut self.agent, &other.agent),
+            (&mut self.capability, &other.capability),
+            (&mut self.model, &other.model),
+        ] {
+            if let Some((step_id, label)) = theirs {
+                keep_first(ours, *step_id, Some(label));
+            }
+        }
+        self.ended_at = self.ended_at.max(other.ended_at);
+        self.offer(other.score);
+    }
+
+    fn offer(&mut self, score: Option<Score>) {
+        self.score = self.score.into_iter().chain(score).max_by(Score::rank);
+    }
+
+    /// What the session adds to the score panes, once it has both a step and a score.
+    pub fn pane(&self) -> Option<ScorePane> {
+        let (score, ended_at) = (self.score?, self.ended_at?);
+        let label = |first: &FirstLabel| first.as_ref().map_or(DEFAULT_LABEL.into(), |(_, label)| label.clone());
+        Some(Pane {
+            key: ScoreKey { agent: label(&self.agent), capability: label(&self.capability) },
+            start: ended_at.floor(scores::WIDTH),
+            value: Scores::of(score.value),
+        })
+    }
+}
+
+#[inline]
+fn keep_first(first: &mut FirstLabel, step_id: i64, label: Option<&str>) {
+    if let Some(label) = label
+        && first.as_ref().is_none_or(|(known_step, known)| (step_id, label) < (*known_step, known.as_str()))
+    {
+        *first = Some((step_id, label.into()));
+    }
+}

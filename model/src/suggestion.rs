@@ -1,0 +1,261 @@
+//! A proposed change of config, and what the anchors say about it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::config::{Config, ConfigVersion, Effort, ParameterType, same_value};
+use crate::money::Nanos;
+use crate::named_enum;
+use crate::query::Snapshot;
+use crate::time::Time;
+
+named_enum! {
+    /// What a rollout must show to have improved.
+    pub enum Metric {
+        TimeoutRate = "timeout_rate",
+        ErrorRate = "error_rate",
+        EmptyRate = "empty_rate",
+        Score = "score",
+        Cost = "cost",
+        Latency = "latency",
+    }
+}
+
+named_enum! {
+    #[derive(Default)]
+    pub enum Budget {
+        #[default]
+        Optimization = "optimization",
+        Defense = "defense",
+    }
+}
+
+named_enum! {
+    /// Ordered from least to most severe.
+    pub enum Outcome {
+        Approve = "approve",
+        Canary = "canary",
+        Queue = "queue",
+        Hold = "hold",
+        Reject = "reject",
+    }
+}
+
+impl Outcome {
+    /// Whether a decision books its spend and gets a rollout.
+    pub fn goes_ahead(self) -> bool {
+        self <= Self::Canary
+    }
+}
+
+named_enum! {
+    pub enum RolloutStatus {
+        Waiting = "waiting",
+        Running = "running",
+        Promoted = "promoted",
+        RolledBack = "rolled_back",
+        Expired = "expired",
+    }
+}
+
+/// As its proposer wrote it. Any object is a suggestion, so that every proposer gets a
+/// decision: what is missing is empty, and what cannot be read is listed in `malformed`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Suggestion {
+    pub agent: String,
+    pub target_module: String,
+    pub action: String,
+    pub parameters: Map<String, Value>,
+    pub trigger: String,
+    pub expected_gain: String,
+    pub risk: String,
+    pub verification: String,
+    pub justification: String,
+    pub budget: Budget,
+    pub estimated_cost_usd: f64,
+    pub dependencies: Vec<String>,
+    pub malformed: Vec<String>,
+}
+
+impl Suggestion {
+    pub fn from_object(object: Map<String, Value>) -> Self {
+        fn read<T: serde::de::DeserializeOwned>(slot: &mut T, value: Value) -> Result<(), String> {
+            serde_json::from_value(value).map(|value| *slot = value).map_err(|error| error.to_string())
+        }
+        let mut new = Self::default();
+        for (field, value) in object.into_iter().filter(|(_, value)| !value.is_null()) {
+            let outcome = match field.as_str() {
+                "agent" => read(&mut new.agent, value),
+                "target_module" => read(&mut new.target_module, value),
+                "action" => read(&mut new.action, value),
+                "parameters" => read(&mut new.parameters, value),
+                "trigger" => read(&mut new.trigger, value),
+                "expected_gain" => read(&mut new.expected_gain, value),
+                "risk" => read(&mut new.risk, value),
+                "verification" => read(&mut new.verification, value),
+                "justification" => read(&mut new.justification, value),
+                "budget" => read(&mut new.budget, value),
+                "dependencies" => read(&mut new.dependencies, value),
+                "estimated_cost_usd" => (value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()))
+                    .filter(|dollars| *dollars >= 0.0)
+                    .map(|dollars| new.estimated_cost_usd = dollars.min(Nanos::MAX_AMOUNT.dollars() * 1000.0))
+                    .ok_or_else(|| "expected dollars, zero or more".to_owned()),
+                // Remarks of the proposer's own change nothing.
+                _ => Ok(()),
+            };
+            new.malformed.extend(outcome.err().map(|problem| format!("{field}: {problem:.200}")));
+        }
+        new
+    }
+
+    /// Shannon entropy of the keys and scalar leaves of `parameters`, one symbol each.
+    pub fn entropy_bits(&self) -> f64 {
+        let mut counts: BTreeMap<String, f64> = BTreeMap::new();
+        let root = Value::Object(self.parameters.clone());
+        let mut pending = vec![&root];
+        while let Some(value) = pending.pop() {
+            match value {
+                Value::Array(items) => pending.extend(items),
+                Value::Object(members) => {
+                    members.keys().for_each(|key| *counts.entry(key.clone()).or_default() += 1.0);
+                    pending.extend(members.values());
+                }
+                scalar => *counts.entry(value_text(scalar)).or_default() += 1.0,
+            }
+        }
+        let total: f64 = counts.values().sum();
+        counts.values().map(|count| count / total * (total / count).log2()).sum::<f64>().max(0.0)
+    }
+
+    pub fn changes(&self, config: &Config, base: Option<&ConfigVersion>) -> Vec<Change> {
+        let declared = config.tasks.parameters(&self.agent, &self.target_module);
+        let change = |(parameter, new): (&String, &Value)| {
+            let declared = declared.and_then(|declared| declared.get(parameter));
+            let old = base.and_then(|base| base.value(&self.target_module, parameter));
+            Change {
+                parameter: parameter.clone(),
+                old: old.cloned(),
+                new: new.clone(),
+                declared_type: declared.map(|declared| declared.kind),
+                fits_type: declared.is_some_and(|declared| declared.has_type_of(new)),
+                fits_choices: declared.is_some_and(|declared| declared.is_among_choices(new)),
+                min_number: declared.and_then(|declared| declared.min),
+                max_number: declared.and_then(|declared| declared.max),
+            }
+        };
+        self.parameters.iter().map(change).collect()
+    }
+}
+
+/// A string as itself; anything else as JSON.
+pub fn value_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// One row of `changes`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub parameter: String,
+    pub old: Option<Value>,
+    pub new: Value,
+    /// `None` if the parameter is not declared.
+    pub declared_type: Option<ParameterType>,
+    pub fits_type: bool,
+    pub fits_choices: bool,
+    pub min_number: Option<f64>,
+    pub max_number: Option<f64>,
+}
+
+impl Change {
+    pub fn changes_something(&self) -> bool {
+        !self.old.as_ref().is_some_and(|old| same_value(old, &self.new))
+    }
+
+    pub fn old_number(&self) -> Option<f64> {
+        self.old.as_ref()?.as_f64()
+    }
+}
+
+/// A suggestion with all that the regulator has worked out about it: what anchors see.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Candidate {
+    pub id: String,
+    /// Who proposed it.
+    pub source: String,
+    pub suggestion: Suggestion,
+    /// The config that it would change; `None` for an unknown agent.
+    pub base_version: Option<String>,
+    pub changes: Vec<Change>,
+    pub high_risk: bool,
+    pub effort: Effort,
+    /// The larger of the proposer's estimate and the regulator's own.
+    pub cost: Nanos,
+}
+
+impl Candidate {
+    /// Null for a parameter that is not declared.
+    pub fn old_values(&self) -> Map<String, Value> {
+        self.changes.iter().map(|change| (change.parameter.clone(), change.old.clone().into())).collect()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub anchor: String,
+    pub outcome: Outcome,
+    pub reason: String,
+    /// The rows that the anchor returned.
+    pub evidence: Vec<Map<String, Value>>,
+    pub retry_at: Option<Time>,
+    /// The anchor did not run to its end, which holds the suggestion.
+    pub failed: bool,
+}
+
+/// The most severe verdict.
+pub fn decide(verdicts: &[Verdict]) -> Outcome {
+    verdicts.iter().map(|verdict| verdict.outcome).max().unwrap_or(Outcome::Approve)
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    pub candidate: Candidate,
+    pub snapshot: Snapshot,
+    pub outcome: Outcome,
+    pub verdicts: Vec<Verdict>,
+}
+
+impl Decision {
+    /// The verdicts that made the decision what it is.
+    pub fn objections(&self) -> impl Iterator<Item = &Verdict> {
+        self.verdicts.iter().filter(|verdict| verdict.outcome == self.outcome && verdict.outcome != Outcome::Approve)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn suggestion(json: Value) -> Suggestion {
+        Suggestion::from_object(json.as_object().unwrap().clone())
+    }
+
+    #[test]
+    fn entropy_counts_keys_and_leaves() {
+        let bits = |parameters| suggestion(json!({"parameters": parameters})).entropy_bits();
+        assert_eq!(bits(json!({})), 0.0);
+        assert_eq!(bits(json!({"timeout_ms": 8000, "max_retries": 2})), 2.0);
+        assert_eq!(bits(json!({"a": 1, "b": 1})), 1.5);
+        assert_eq!(bits(json!({"a": [1, {"b": 2}]})), 2.0);
+    }
+
+    #[test]
+    fn unreadable_fields_are_listed_and_the_rest_is_kept() {
+        let read = suggestion(json!({"agent": "a", "parameters": [], "budget": "petty", "estimated_cost_usd": -1}));
+        let fields: Vec<_> = read.malformed.iter().map(|problem| problem.split(':').next().unwrap()).collect();
+        assert_eq!((read.agent.as_str(), fields), ("a", vec!["parameters", "budget", "estimated_cost_usd"]));
+    }
+}

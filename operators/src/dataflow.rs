@@ -1,0 +1,151 @@
+//! Wires the operators together and runs them. [`wire`] is the path of every step.
+
+use std::num::NonZeroUsize;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rrsi_model::batch::Batch;
+use rrsi_model::classify::Classifier;
+use rrsi_model::config::Config;
+use rrsi_model::history::History;
+use rrsi_model::pane::{Panes, calls, ledger};
+use rrsi_model::time::Time;
+use timely::dataflow::operators::vec::{Broadcast, Map};
+use timely::dataflow::operators::{Concat, Concatenate, Probe};
+use timely::dataflow::{InputHandleVec, ProbeHandle};
+use timely::worker::Worker;
+
+use crate::archive::{Entry, commit_drafts, write_drafts};
+use crate::clock::{clock_readings, newest_step};
+use crate::intake::{Intake, Next, TICK};
+use crate::live::Live;
+use crate::resends::{Accepted, drop_resends};
+use crate::run_state::RunState;
+use crate::sessions::track_sessions;
+use crate::{DataflowError, Flow, Tick, views};
+
+/// Timely has no backpressure, so a worker reads no further ahead of the slowest operator.
+const TICKS_IN_FLIGHT: Tick = 2;
+
+pub struct Dataflow<H> {
+    pub history: Arc<H>,
+    pub config: Arc<Config>,
+    pub classifier: Classifier,
+    pub intake: Arc<Intake>,
+    pub live: Arc<Live>,
+    pub workers: NonZeroUsize,
+}
+
+/// What a restart puts back into the views: the clock, and panes rather than steps.
+type Restored = (Time, Panes);
+
+/// Returns a flow whose frontier is the first tick not yet both shown and written.
+fn wire<'scope, H: History>(
+    batches: Flow<'scope, Rc<Batch>>,
+    restored: Flow<'scope, Rc<Restored>>,
+    run: &Arc<RunState<H>>,
+) -> Flow<'scope, ()> {
+    let accepted = drop_resends(batches, run);
+    let sessions = track_sessions(accepted.clone(), run);
+    let panes = fold_into_panes(accepted.clone());
+
+    let clock = clock_readings(accepted.clone()).concat(restored.clone().map(|restored| restored.0).broadcast());
+    let all_panes = panes.clone().concat(restored.map(|restored| Rc::new(Rc::unwrap_or_clone(restored).1)));
+    let restored_scores = all_panes.clone().flat_map(|panes| panes.scores.clone());
+    let scores = sessions.clone().flat_map(|changes| changes.scores.clone()).concat(restored_scores);
+    let health = views::tool_health(all_panes.clone().flat_map(|panes| panes.calls.clone()), clock.clone(), run);
+    let cost = views::cost_ledger(all_panes.flat_map(|panes| panes.ledger.clone()), clock.clone(), run);
+    let drift = views::drift(scores, clock, run);
+
+    let entries = accepted.map(Entry::Records).concat(panes.map(Entry::Panes)).concat(sessions.map(Entry::Sessions));
+    let committed = commit_drafts(write_drafts(entries, run), run);
+    committed.scope().concatenate([health, cost, drift, committed])
+}
+
+fn fold_into_panes(accepted: Flow<'_, Accepted>) -> Flow<'_, Rc<Panes>> {
+    let mut newest = Time(0);
+    accepted.map(move |batches| {
+        newest = newest.max(newest_step(&batches).unwrap_or_default());
+        let calls = calls::fold(&batches, newest.min(Time::now()));
+        Rc::new(Panes { calls, ledger: ledger::fold(&batches), scores: Vec::new() })
+    })
+}
+
+impl<H: History> Dataflow<H> {
+    /// Runs until the intake is closed and all that it held is committed, or until a fault.
+    pub fn run(self) -> Result<(), DataflowError> {
+        let Self { history, config, classifier, intake, live, workers } = self;
+        let ticks_per_commit = Tick::from(config.harness.commit_seconds.get()) * (1000 / TICK.as_millis() as Tick);
+        let (durable_before, fault) = Default::default();
+        let run = Arc::new(RunState { history, config, intake, live, ticks_per_commit, durable_before, fault });
+        if let Err(error) = execute(&run, classifier, workers) {
+            run.fail(error);
+        }
+        run.fault.lock().take().map_or(Ok(()), Err)
+    }
+}
+
+fn execute<H: History>(
+    run: &Arc<RunState<H>>,
+    classifier: Classifier,
+    workers: NonZeroUsize,
+) -> Result<(), DataflowError> {
+    let checkpoint = run.history.checkpoint()?;
+    let first_tick = (checkpoint.commit as Tick + 1) * run.ticks_per_commit;
+    run.intake.resume(first_tick, checkpoint.next_arrival);
+    let restored = checkpoint.newest_step.map(|clock| run.history.panes(clock).map(|panes| (clock, panes)));
+    let restored = Mutex::new(restored.transpose()?);
+
+    let shared = Arc::clone(run);
+    let guards = timely::execute(timely::Config::process(workers.get()), move |worker| {
+        let _stop_on_panic = StopOnPanic(&shared);
+        let restored = restored.lock().take();
+        work(worker, &shared, &classifier, first_tick, restored);
+    });
+    guards.map_err(DataflowError::Worker)?.join().into_iter().try_for_each(|end| end.map_err(DataflowError::Worker))
+}
+
+fn work<H: History>(
+    worker: &mut Worker,
+    run: &Arc<RunState<H>>,
+    classifier: &Classifier,
+    first_tick: Tick,
+    restored: Option<Restored>,
+) {
+    let (mut batches, mut restore, probe) = (InputHandleVec::new(), InputHandleVec::new(), ProbeHandle::new());
+    worker.dataflow(|scope| {
+        wire(batches.to_stream(scope), restore.to_stream(scope), run).probe_with(&probe);
+    });
+    restore.advance_to(first_tick);
+    restored.into_iter().for_each(|restored| restore.send(Rc::new(restored)));
+    restore.close();
+
+    run.intake.enlist();
+    while !run.has_failed() {
+        let (tick, next) = run.intake.take(|tick| !probe.less_than(&tick.saturating_sub(TICKS_IN_FLIGHT)));
+        batches.advance_to(tick);
+        match next {
+            Next::Chunk(chunk) => {
+                batches.send_batch(&mut vec![Rc::new(Batch::decode(&chunk, classifier))]);
+                worker.step();
+            }
+            Next::Wait(rest_of_tick) => drop(worker.step_or_park(Some(rest_of_tick))),
+            Next::End => break,
+        }
+    }
+    batches.close();
+    while !run.has_failed() && worker.step_or_park(Some(TICK)) {}
+    worker.installed_dataflows().into_iter().for_each(|dataflow| worker.drop_dataflow(dataflow));
+}
+
+/// The other workers would wait for ever for one that has panicked.
+struct StopOnPanic<'a, H>(&'a RunState<H>);
+
+impl<H> Drop for StopOnPanic<'_, H> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.fail(DataflowError::Worker("it panicked".into()));
+        }
+    }
+}

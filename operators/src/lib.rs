@@ -1,0 +1,25 @@
+//! The dataflow of rrsi, on timely and differential-dataflow. Start at [`dataflow`].
+//!
+//! Dataflow time is a [`Tick`] of about 100 ms, and event time is data: no watermark drops
+//! anything, and a late step corrects the slice of time that it belongs to.
+
+mod archive;
+mod by_tick;
+mod clock;
+pub mod dataflow;
+mod difference;
+pub mod intake;
+pub mod live;
+mod resends;
+mod run_state;
+mod seen;
+mod session_table;
+mod sessions;
+mod views;
+mod window;
+
+pub type Tick = u64;
+
+type Flow<'scope, D> = timely::dataflow::StreamVec<'scope, Tick, D>;
+
+pub use run_state::DataflowError;

@@ -1,0 +1,24 @@
+//! The rows of the live views as the dataflow last put them out, for other threads to read.
+//! Nothing is computed here.
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use rrsi_model::drift::Drift;
+use rrsi_model::history::Progress;
+use rrsi_model::pane::calls::{CallKey, Health};
+use rrsi_model::pane::ledger::{LedgerKey, Spend};
+use rrsi_model::pane::scores::ScoreKey;
+use rrsi_model::pane::window::Period;
+use rrsi_model::time::Time;
+
+pub type Rows<K, Row> = Mutex<HashMap<K, Row>>;
+
+#[derive(Default)]
+pub struct Live {
+    pub tool_health: Rows<(CallKey, Period), Health>,
+    /// By day, for the clock's month.
+    pub cost_ledger: Rows<(Time, LedgerKey), Spend>,
+    pub drift: Rows<ScoreKey, Drift>,
+    /// What this run has committed.
+    pub committed: Mutex<Progress>,
+}

@@ -1,0 +1,6 @@
+//! One module per command.
+
+pub mod ingest;
+pub mod init;
+pub mod propose;
+pub mod sql;

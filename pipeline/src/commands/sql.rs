@@ -1,0 +1,69 @@
+//! `rrsi sql`.
+
+use anyhow::{Context, Result};
+use comfy_table::{CellAlignment, Table, presets};
+use rrsi_model::query::{Answer, Query, Sql as _};
+use rrsi_model::suggestion::value_text;
+use rrsi_store::catalog::Catalog;
+use serde_json::Value;
+
+use crate::cli::{RowFormat, Sql};
+use crate::output::{clip, counted, print, print_json, printable};
+use crate::site::Site;
+use crate::text::read_text;
+
+const MAX_QUERY_BYTES: u64 = 1 << 20;
+/// A table cuts longer cells, unless they are all that it shows.
+const CELL_CHARACTERS: usize = 100;
+
+pub fn run(arguments: &Sql) -> Result<()> {
+    let site = Site::load(&arguments.folders)?;
+    let sql = match arguments.query.as_str() {
+        "-" => read_text(std::io::stdin(), MAX_QUERY_BYTES).context("cannot read the query")?,
+        query => query.to_owned(),
+    };
+    if !site.folder.has_catalog()? {
+        eprintln!("note: nothing has been ingested into {}, so its tables are empty", site.folder.path().display());
+    }
+    let snapshot = Catalog::open_to_read(&site.folder)?.snapshot()?;
+    let answer = site.query_runner()?.ask(&Query { sql, snapshot, candidate: None })?;
+    match arguments.format {
+        RowFormat::Json => print_json(&answer.rows)?,
+        RowFormat::Csv => print(&csv(&answer)?)?,
+        RowFormat::Table => print(&table(&answer))?,
+    }
+    Ok(())
+}
+
+fn table(answer: &Answer) -> String {
+    let width = if answer.columns.len() <= 2 { usize::MAX } else { CELL_CHARACTERS };
+    let cell = |value: &Value| if value.is_null() { "NULL".to_owned() } else { clip(&value_text(value), width) };
+    let mut table = Table::new();
+    table.load_style(presets::ASCII_MARKDOWN).set_header(answer.columns.iter().map(|name| printable(name)));
+    table.add_rows(answer.rows.iter().map(|row| row.values().map(cell)));
+    for (column, name) in table.column_iter_mut().zip(&answer.columns) {
+        if answer.rows.iter().any(|row| row[name].is_number()) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    format!("{table}\n{}\n", counted(answer.rows.len() as u64, "row"))
+}
+
+fn csv(answer: &Answer) -> Result<String> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(answer.columns.iter().map(|name| inert(name)))?;
+    for row in &answer.rows {
+        writer.write_record(row.values().map(|value| match value {
+            Value::Null => String::new(),
+            Value::String(text) => inert(text),
+            other => other.to_string(),
+        }))?;
+    }
+    Ok(String::from_utf8(writer.into_inner()?)?)
+}
+
+/// A spreadsheet would run text that starts like a formula.
+fn inert(text: &str) -> String {
+    let is_formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
+    if is_formula { format!("'{text}") } else { text.to_owned() }
+}

@@ -1,0 +1,49 @@
+//! The dataflow's own views as the run left them.
+
+use std::collections::BTreeMap;
+
+use rrsi_model::drift::Drift;
+use rrsi_model::money::Nanos;
+use rrsi_model::pane::calls::{CallKey, Health};
+use rrsi_model::pane::scores::ScoreKey;
+use rrsi_model::pane::window::Period;
+use rrsi_operators::live::Live;
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct LiveViews {
+    tool_health: Vec<HealthRow>,
+    pub drift: Vec<DriftRow>,
+    /// In the UTC month of the newest step. `None` if no step of it is priced.
+    pub month_cost_usd: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct HealthRow {
+    #[serde(flatten)]
+    key: CallKey,
+    period: Period,
+    #[serde(flatten)]
+    health: Health,
+}
+
+#[derive(Serialize)]
+pub struct DriftRow {
+    #[serde(flatten)]
+    pub key: ScoreKey,
+    #[serde(flatten)]
+    pub drift: Drift,
+}
+
+impl LiveViews {
+    pub fn of(live: &Live) -> Self {
+        let health = BTreeMap::from_iter(live.tool_health.lock().clone());
+        let drift = BTreeMap::from_iter(live.drift.lock().clone());
+        let month_cost = live.cost_ledger.lock().values().filter_map(|spend| spend.cost).reduce(|sum, cost| sum + cost);
+        Self {
+            tool_health: health.into_iter().map(|((key, period), health)| HealthRow { key, period, health }).collect(),
+            drift: drift.into_iter().map(|(key, drift)| DriftRow { key, drift }).collect(),
+            month_cost_usd: month_cost.map(Nanos::dollars),
+        }
+    }
+}

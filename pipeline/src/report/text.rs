@@ -1,0 +1,201 @@
+//! The report as a screenful. Each section shows its top rows, and where the rest are.
+
+use std::fmt::{self, Formatter, Result};
+
+use rrsi_model::drift::DriftStatus;
+use rrsi_model::finding::Finding;
+use rrsi_model::record::FailureClass;
+use rrsi_model::time::Time;
+
+use super::Report;
+use crate::output::{clip, columns, count, counted, dollars, duration, percent};
+
+const FINDINGS: usize = 5;
+const ROWS: usize = 3;
+const LINE: usize = 112;
+const NAME: usize = 40;
+
+impl fmt::Display for Report {
+    fn fmt(&self, out: &mut Formatter<'_>) -> Result {
+        writeln!(
+            out,
+            "Read {} in {:.1} s: {} accepted, {}, {} rejected.",
+            counted(self.accepted + self.duplicates + self.rejected, "record"),
+            self.seconds,
+            count(self.accepted),
+            counted(self.duplicates, "resend"),
+            count(self.rejected),
+        )?;
+        if self.steps > 0 {
+            self.overview(out)?;
+            self.top_findings(out)?;
+            self.slowest_tools(out)?;
+            self.spend(out)?;
+            self.drift(out)?;
+            self.decisions(out)?;
+        }
+        self.unusable_records(out)?;
+        self.warnings.iter().try_for_each(|warning| writeln!(out, "\nWarning: {}", clip(warning, 4 * LINE)))
+    }
+}
+
+impl Report {
+    fn overview(&self, out: &mut Formatter<'_>) -> Result {
+        let minute = |time: Time| format!("{:.16}", time.to_string().replace('T', " "));
+        write!(out, "{} to {} UTC: ", minute(self.since), minute(self.now))?;
+        write!(out, "{} in {}", counted(self.steps, "step"), counted(self.sessions, "session"))?;
+        let (calls, failures) = self.tools.iter().fold((0, 0), |sum, tool| (sum.0 + tool.steps, sum.1 + tool.failures));
+        if calls > 0 {
+            write!(out, "; {} of tool calls failed", percent(failures as f64 / calls as f64))?;
+        }
+        writeln!(out, ".")
+    }
+
+    fn top_findings(&self, out: &mut Formatter<'_>) -> Result {
+        if self.findings.is_empty() {
+            return writeln!(out, "\nFindings: none. No failure keeps coming back.");
+        }
+        // Low scores say that something is wrong, failed calls say what: neither may crowd the other out.
+        let (low_scores, calls): (Vec<_>, Vec<_>) =
+            self.findings.iter().enumerate().partition(|(_, finding)| finding.failure_class == FailureClass::ScoreLow);
+        let low_score_rows = low_scores.len().min(2.max(FINDINGS.saturating_sub(calls.len())));
+        let mut shown: Vec<_> = low_scores.iter().take(low_score_rows).chain(&calls).take(FINDINGS).collect();
+        shown.sort_by_key(|(rank, _)| *rank);
+        writeln!(out, "\nFindings, by sessions touched{}", more(shown.len(), self.findings.len(), "findings"))?;
+        shown.into_iter().try_for_each(|(rank, finding)| one_finding(out, rank + 1, finding))
+    }
+
+    fn slowest_tools(&self, out: &mut Formatter<'_>) -> Result {
+        let timed: Vec<_> = self.tools.iter().filter(|tool| tool.p95_ms.is_some()).collect();
+        if timed.is_empty() {
+            return writeln!(out, "\nSlowest tools: unknown. No call has a duration_ms.");
+        }
+        writeln!(out, "\nSlowest tools{}", more(ROWS, timed.len(), "tool_health"))?;
+        let rows = timed.iter().take(ROWS).map(|tool| {
+            let names = [&tool.agent, tool.tool.as_deref().unwrap_or_default()].map(|name| clip(name, NAME));
+            let times = [tool.p50_ms, tool.p95_ms, tool.p99_ms].map(|time| time.map(duration).unwrap_or_default());
+            [&names[..], &[count(tool.steps), percent(tool.failures as f64 / tool.steps as f64)], &times].concat()
+        });
+        out.write_str(&columns(&["agent", "tool", "calls", "failed", "P50", "P95", "P99"], rows, 2))
+    }
+
+    fn spend(&self, out: &mut Formatter<'_>) -> Result {
+        if self.cost.is_empty() {
+            return writeln!(out, "\nCost: unknown. No step has tokens or a cost_usd.");
+        }
+        let priced: Vec<_> = self.cost.iter().filter_map(|row| Some((row, row.cost_usd?))).collect();
+        match priced.iter().map(|(_, cost)| *cost).reduce(|sum, cost| sum + cost) {
+            Some(total) => write!(out, "\nCost: {} since {:.10}", dollars(total), self.since.to_string())?,
+            None => write!(out, "\nCost: unknown")?,
+        }
+        if let Some(month) = self.live.month_cost_usd {
+            write!(out, "; {} in {:.7}", dollars(month), self.now.to_string())?;
+        }
+        writeln!(out, "{}", more(ROWS, priced.len(), "cost_ledger"))?;
+        let model = |row: &super::CostSummary| clip(row.model.as_deref().unwrap_or("no model"), NAME);
+        for (row, cost) in priced.iter().take(ROWS) {
+            writeln!(out, "  {:>9}  {} with {}", dollars(*cost), clip(&row.agent, NAME), model(row))?;
+        }
+        if let Some(worst) = self.cost.iter().filter(|row| row.unpriced_steps > 0).max_by_key(|row| row.unpriced_steps)
+        {
+            let unpriced = counted(self.cost.iter().map(|row| row.unpriced_steps).sum::<i64>(), "step");
+            writeln!(
+                out,
+                "  Left out: {unpriced} with tokens but no price in prices.yaml, most of them with {}.",
+                model(worst)
+            )?;
+        }
+        Ok(())
+    }
+
+    fn drift(&self, out: &mut Formatter<'_>) -> Result {
+        if self.live.drift.is_empty() {
+            return writeln!(out, "\nDrift: unknown. No session has an eval_score.");
+        }
+        let with = |status| self.live.drift.iter().filter(move |row| row.drift.status == status);
+        let counts = [DriftStatus::Drifting, DriftStatus::Stable, DriftStatus::Learning]
+            .map(|status| (with(status).count(), status));
+        let counts: Vec<_> =
+            counts.iter().filter(|(rows, _)| *rows > 0).map(|(rows, status)| format!("{rows} {status}")).collect();
+        writeln!(
+            out,
+            "\nDrift, by agent and capability: {}{}",
+            counts.join(", "),
+            more(ROWS, with(DriftStatus::Drifting).count(), "drift")
+        )?;
+        for row in with(DriftStatus::Drifting).take(ROWS) {
+            writeln!(
+                out,
+                "  {}/{} scores {:.2} against a baseline of {:.2}, over {} in the last {}",
+                clip(&row.key.agent, NAME),
+                clip(&row.key.capability, NAME),
+                row.drift.recent.unwrap_or_default(),
+                row.drift.baseline.unwrap_or_default(),
+                counted(row.drift.sessions, "session"),
+                row.drift.period,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn decisions(&self, out: &mut Formatter<'_>) -> Result {
+        if self.suggestions.is_empty() && self.standing_suggestions.is_empty() {
+            let why = match (self.findings.is_empty(), self.declares_agents) {
+                (true, _) => "",
+                (false, true) => " No declared parameter answers a finding of the last 24 hours.",
+                (false, false) => " They change only what is declared: start with `rrsi init DIR --from SOURCE`.",
+            };
+            return writeln!(out, "\nSuggestions: none.{why}");
+        }
+        writeln!(out, "\nSuggestions")?;
+        for summary in &self.suggestions {
+            writeln!(out, "  {}", summary.headline())?;
+            writeln!(out, "     why: {}", clip(&format!("{} ({})", summary.trigger, summary.justification), 2 * LINE))?;
+            writeln!(out, "     {}", clip(&summary.reason, 2 * LINE))?;
+        }
+        self.standing_suggestions
+            .iter()
+            .try_for_each(|summary| writeln!(out, "  {}  (made earlier)", summary.headline()))
+    }
+
+    fn unusable_records(&self, out: &mut Formatter<'_>) -> Result {
+        if self.rejected > 0 {
+            writeln!(out, "\nRejected{}", more(ROWS, self.rejections.len(), "rejected"))?;
+        }
+        for summary in self.rejections.iter().take(ROWS) {
+            let place = format!("{}:{}", summary.source.rsplit('/').next().unwrap_or_default(), summary.position);
+            writeln!(
+                out,
+                "  {} like {}: {}",
+                count(summary.count),
+                clip(&place, NAME),
+                clip(&summary.reason, 2 * LINE)
+            )?;
+        }
+        if self.future_timestamps > 0 {
+            let records = counted(self.future_timestamps, "record");
+            writeln!(
+                out,
+                "\nCounted at arrival: {records} dated over 5 minutes ahead. Check the sender's clock and zone."
+            )?;
+        }
+        Ok(())
+    }
+}
+
+fn one_finding(out: &mut Formatter<'_>, rank: usize, finding: &Finding) -> Result {
+    let place = finding.tool.as_ref().or(finding.capability.as_ref()).map_or("", String::as_str);
+    let extent = match (&finding.tool, &finding.model) {
+        (Some(_), _) => format!("{} ({} of its calls)", counted(finding.steps, "call"), percent(finding.share)),
+        (None, Some(model)) => format!("with {}", clip(model, NAME)),
+        (None, None) => "with any model".to_owned(),
+    };
+    let (sessions, class) = (counted(finding.sessions, "session"), finding.failure_class);
+    writeln!(out, "{rank:>3}. {sessions}: {class} in {}/{}, {extent}", clip(&finding.agent, NAME), clip(place, NAME))?;
+    writeln!(out, "     {}  [{}]", clip(&finding.example, LINE), clip(&finding.example_session, LINE))?;
+    writeln!(out, "     next: {}", clip(&finding.next_step, 2 * LINE))
+}
+
+fn more(shown: usize, all: usize, table: &str) -> String {
+    if all > shown { format!("  ({shown} of {all}; see the table {table})") } else { String::new() }
+}

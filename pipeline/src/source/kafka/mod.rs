@@ -1,0 +1,144 @@
+//! A Kafka topic, read to the end that it had when reading began.
+//!
+//! Partitions are assigned by hand at the offsets of our last commit. The group's offsets are
+//! never read; they are written afterwards, for lag monitors.
+
+mod client;
+mod partition;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use rdkafka::consumer::{CommitMode, Consumer};
+use rdkafka::error::KafkaError;
+use rdkafka::{Message, Offset, TopicPartitionList};
+use rrsi_model::intake::Mark;
+
+use self::client::Client;
+use self::partition::{Partition, START_OVER};
+use super::{CHUNK_BYTES, Feed};
+use crate::progress;
+
+const POLL: Duration = Duration::from_millis(100);
+/// A broker that sends nothing for this long, with messages still due, has gone.
+const MAX_SILENCE: Duration = Duration::from_secs(60);
+/// All partitions together hold no more than this before it is passed on.
+const MAX_HELD_BYTES: usize = 8 * CHUNK_BYTES;
+
+#[derive(Clone, Debug)]
+pub struct Topic {
+    brokers: String,
+    name: String,
+    had_credentials: bool,
+}
+
+impl Topic {
+    pub fn new(address: &str) -> Self {
+        let public = address.rsplit_once('@').map_or(address, |(_, public)| public);
+        let (brokers, name) = public.split_once('/').unwrap_or((public, ""));
+        Self { brokers: brokers.into(), name: name.trim_end_matches('/').into(), had_credentials: public != address }
+    }
+}
+
+impl fmt::Display for Topic {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "kafka://{}/{}", self.brokers, self.name)
+    }
+}
+
+pub fn read(topic: &Topic, feed: &Feed<'_>) -> Result<LagReporter> {
+    ensure!(!topic.had_credentials, "credentials go under `kafka` in harness_config.yaml, not in the address");
+    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    let is_whole = !topic.brokers.is_empty() && !topic.name.is_empty() && topic.name.bytes().all(is_legal);
+    ensure!(is_whole, "expected kafka://host:port/topic");
+
+    let client = Client::connect(&topic.brokers, &feed.site.config.harness.kafka)?;
+    let mut partitions = find_partitions(&client, topic, feed)?;
+    let mut assignment = TopicPartitionList::new();
+    for (id, partition) in partitions.iter().filter(|(_, partition)| !partition.is_done) {
+        assignment.add_partition_offset(&topic.name, *id, Offset::Offset(partition.first_offset))?;
+    }
+    client.consumer.assign(&assignment)?;
+    progress::begin(feed.bar, &topic.name, Some(partitions.values().map(Partition::remaining).sum()));
+
+    let outcome = consume(&client, &topic.name, &mut partitions, feed);
+    partitions.values_mut().try_for_each(|partition| partition.pass_on(feed))?;
+    outcome?;
+    client.consumer.unassign()?;
+    let mut offsets = TopicPartitionList::new();
+    for (id, partition) in &partitions {
+        offsets.add_partition_offset(&topic.name, *id, Offset::Offset(partition.next_offset()))?;
+    }
+    Ok(LagReporter { client, offsets })
+}
+
+fn find_partitions(client: &Client, topic: &Topic, feed: &Feed<'_>) -> Result<BTreeMap<i32, Partition>> {
+    let ids = client.partitions(&topic.name)?;
+    // By cluster, not by address: a broker has many names, and a name may get a new cluster.
+    let prefix = format!("kafka:{}/{}/", client.cluster_id()?, topic.name);
+    for stored in feed.positions.keys().filter_map(|key| key.strip_prefix(&prefix)?.parse().ok()) {
+        ensure!(ids.contains(&stored), "partition {stored} is gone, so the topic was made again; {START_OVER}");
+    }
+    let partition = |id: i32| {
+        let key = format!("{prefix}{id}");
+        let stored =
+            feed.positions.get(&key).and_then(|mark| if let Mark::Kafka(mark) = mark { Some(*mark) } else { None });
+        let partition = Partition::new(key, format!("{topic}#{id}"), stored, client.offsets(&topic.name, id)?);
+        Ok((id, partition.with_context(|| format!("partition {id}"))?))
+    };
+    ids.iter().copied().map(partition).collect()
+}
+
+fn consume(client: &Client, topic: &str, partitions: &mut BTreeMap<i32, Partition>, feed: &Feed<'_>) -> Result<()> {
+    let mut unfinished = partitions.values().filter(|partition| !partition.is_done).count();
+    let (mut held_bytes, mut silent_since) = (0, None);
+    while unfinished > 0 {
+        let event = client.consumer.poll(POLL);
+        let id = match &event {
+            Some(Ok(message)) => message.partition(),
+            Some(Err(KafkaError::PartitionEOF(id))) => *id,
+            Some(Err(_)) | None => {
+                event.as_ref().and_then(|event| event.as_ref().err()).map_or(Ok(()), |error| client.check(error))?;
+                if silent_since.get_or_insert_with(Instant::now).elapsed() > MAX_SILENCE {
+                    bail!("the brokers sent nothing for {} s{}", MAX_SILENCE.as_secs(), client.last_problem());
+                }
+                continue;
+            }
+        };
+        silent_since = None;
+        let Some(partition) = partitions.get_mut(&id).filter(|partition| !partition.is_done) else { continue };
+        if let Some(Ok(message)) = &event {
+            partition.add(message).with_context(|| format!("partition {id}"))?;
+            held_bytes += message.payload_len();
+        } else {
+            partition.finish_at(client.position(topic, id)?);
+        }
+        if partition.is_done {
+            unfinished -= 1;
+            client.pause(topic, id)?;
+        }
+        if partition.is_done || partition.is_full() {
+            partition.pass_on(feed)?;
+        }
+        if held_bytes >= MAX_HELD_BYTES {
+            partitions.values_mut().try_for_each(|partition| partition.pass_on(feed))?;
+            held_bytes = 0;
+        }
+    }
+    Ok(())
+}
+
+/// Tells the consumer group how far we have read, once that is committed.
+pub struct LagReporter {
+    client: Client,
+    offsets: TopicPartitionList,
+}
+
+impl LagReporter {
+    pub fn report(self) -> Result<()> {
+        let committed = self.client.consumer.commit(&self.offsets, CommitMode::Sync);
+        committed.context("the consumer group's offsets were not updated, so lag monitors will be behind")
+    }
+}

@@ -1,0 +1,230 @@
+//! Cuts a byte stream at line ends, and knows where each piece ends.
+//!
+//! Only complete lines move the position. A last line with no line end is passed on too, since
+//! many files end so; but its writer may not have finished it, so it is read again if it changes.
+
+use std::io::{self, Read};
+
+use memchr::{memchr, memchr_iter, memrchr};
+use rrsi_model::intake::{FileMark, Framing, MAX_RECORD_BYTES, OVERSIZE_SAMPLE_BYTES};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+
+use super::CHUNK_BYTES;
+
+/// What a full pipe holds.
+const PIPE_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pace {
+    FullChunks,
+    /// Lines are passed on whenever the writer pauses.
+    AsItComes,
+}
+
+pub struct Piece {
+    pub bytes: Vec<u8>,
+    pub framing: Framing,
+    pub mark: FileMark,
+}
+
+pub struct Lines<R> {
+    reader: R,
+    pace: Pace,
+    /// Read, but not yet passed on.
+    pending: Vec<u8>,
+    /// Of the bytes that `mark` counts.
+    hasher: Xxh3,
+    mark: FileMark,
+    /// The open line of an earlier run, which is skipped if it comes again.
+    already_read: Option<u64>,
+    /// Set once the reader has nothing more to give.
+    end: Option<io::Result<()>>,
+}
+
+impl<R: Read> Lines<R> {
+    pub fn new(reader: R, pace: Pace) -> Self {
+        let hasher = Xxh3::new();
+        let mark = FileMark { hash: hasher.digest(), ..FileMark::default() };
+        Self { reader, pace, pending: Vec::new(), hasher, mark, already_read: None, end: None }
+    }
+
+    pub fn lines_read(&self) -> i64 {
+        self.mark.lines
+    }
+
+    /// False if the stream does not start with what was read before; it is then of no more use.
+    pub fn skip_to(&mut self, mark: &FileMark) -> bool {
+        let (mut before, mut block) = ((&mut self.reader).take(mark.bytes), vec![0; CHUNK_BYTES]);
+        while let Ok(length @ 1..) = before.read(&mut block) {
+            self.hasher.update(&block[..length]);
+        }
+        (self.mark, self.already_read) = (FileMark { open_line: None, ..*mark }, mark.open_line);
+        before.limit() == 0 && self.hasher.digest() == mark.hash
+    }
+
+    /// A read error comes after the complete lines before it.
+    pub fn next_piece(&mut self) -> io::Result<Option<Piece>> {
+        let mut searched = 0;
+        loop {
+            if let Some(last) = memrchr(b'\n', &self.pending[searched..]) {
+                return Ok(Some(self.complete_lines(searched + last + 1)));
+            }
+            searched = self.pending.len();
+            if searched > MAX_RECORD_BYTES + CHUNK_BYTES {
+                return self.oversize_line().map(Some);
+            }
+            match self.end.take() {
+                None => self.fill(),
+                Some(end) => {
+                    self.end = Some(Ok(()));
+                    return end.map(|()| self.open_line());
+                }
+            }
+        }
+    }
+
+    fn fill(&mut self) {
+        self.pending.reserve(CHUNK_BYTES);
+        let read = match self.pace {
+            Pace::FullChunks => (&mut self.reader).take(CHUNK_BYTES as u64).read_to_end(&mut self.pending),
+            Pace::AsItComes => self.read_until_pause(),
+        };
+        self.end = match read {
+            Ok(0) => Some(Ok(())),
+            Ok(_) => None,
+            Err(error) => Some(Err(error)),
+        };
+    }
+
+    fn read_until_pause(&mut self) -> io::Result<usize> {
+        let (mut block, mut total) = ([0; PIPE_BYTES], 0);
+        loop {
+            let length = self.reader.read(&mut block)?;
+            self.pending.extend_from_slice(&block[..length]);
+            total += length;
+            if length < PIPE_BYTES || total >= CHUNK_BYTES {
+                return Ok(total);
+            }
+        }
+    }
+
+    fn complete_lines(&mut self, length: usize) -> Piece {
+        let rest = self.pending.split_off(length);
+        let mut bytes = std::mem::replace(&mut self.pending, rest);
+        let framing = Framing::Lines { first: self.mark.lines + 1 };
+        self.hasher.update(&bytes);
+        self.advance(length as u64, memchr_iter(b'\n', &bytes).count() as i64);
+        let first_line = memchr(b'\n', &bytes).unwrap_or(length);
+        if self.already_read.take().is_some_and(|known| known == line_hash(&bytes[..first_line])) {
+            bytes.drain(..first_line);
+        }
+        Piece { bytes, framing, mark: self.mark }
+    }
+
+    fn open_line(&mut self) -> Option<Piece> {
+        let bytes = std::mem::take(&mut self.pending);
+        let open_line = Some(line_hash(&bytes));
+        let framing = Framing::Lines { first: self.mark.lines + 1 };
+        (!bytes.is_empty() && open_line != self.already_read).then_some(Piece {
+            bytes,
+            framing,
+            mark: FileMark { open_line, ..self.mark },
+        })
+    }
+
+    /// Keeps the start of the line, and passes over the rest without holding it.
+    fn oversize_line(&mut self) -> io::Result<Piece> {
+        let sample = self.pending[..OVERSIZE_SAMPLE_BYTES].to_vec();
+        let (position, hash) = (self.mark.lines + 1, xxh3_64(&sample));
+        let mut skipped = 0;
+        let mark = loop {
+            let line_end = memchr(b'\n', &self.pending);
+            let length = line_end.map_or(self.pending.len(), |at| at + 1);
+            self.hasher.update(self.pending.drain(..length).as_slice());
+            skipped += length as u64;
+            if line_end.is_some() {
+                self.advance(skipped, 1);
+                break self.mark;
+            }
+            if let Some(end) = self.end.take() {
+                self.end = Some(Ok(()));
+                break end.map(|()| FileMark { open_line: Some(hash), ..self.mark })?;
+            }
+            self.fill();
+        };
+        Ok(match self.already_read.take() == Some(hash) {
+            true => Piece { bytes: Vec::new(), framing: Framing::Lines { first: position }, mark },
+            false => Piece { bytes: sample, framing: Framing::Oversize { position }, mark },
+        })
+    }
+
+    fn advance(&mut self, bytes: u64, lines: i64) {
+        let FileMark { bytes: bytes_before, lines: lines_before, .. } = self.mark;
+        self.mark = FileMark {
+            bytes: bytes_before + bytes,
+            lines: lines_before + lines,
+            hash: self.hasher.digest(),
+            open_line: None,
+        };
+    }
+}
+
+fn line_hash(line: &[u8]) -> u64 {
+    xxh3_64(line.trim_ascii_end())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The non-blank lines read from `mark` on, with their numbers, and the mark after them.
+    fn read(text: &str, mark: Option<FileMark>) -> (Vec<(i64, String)>, Option<FileMark>) {
+        let mut lines = Lines::new(text.as_bytes(), Pace::FullChunks);
+        if mark.is_some_and(|mark| !lines.skip_to(&mark)) {
+            return read(text, None);
+        }
+        let (mut found, mut last) = (Vec::new(), mark);
+        while let Some(piece) = lines.next_piece().unwrap() {
+            let text = String::from_utf8(piece.bytes).unwrap();
+            match piece.framing {
+                Framing::Lines { first } => found.extend((first..).zip(text.lines().map(String::from))),
+                Framing::Oversize { position } => found.push((position, format!("{} kept", text.len()))),
+                Framing::Messages(_) => unreachable!(),
+            }
+            last = Some(piece.mark);
+        }
+        found.retain(|(_, line)| !line.is_empty());
+        (found, last)
+    }
+
+    fn numbered(lines: &[(i64, &str)]) -> Vec<(i64, String)> {
+        lines.iter().map(|(number, line)| (*number, line.to_string())).collect()
+    }
+
+    #[test]
+    fn a_half_written_line_is_read_again_once_it_is_whole() {
+        let (first, mark) = read("one\ntw", None);
+        assert_eq!(first, numbered(&[(1, "one"), (2, "tw")]));
+        assert_eq!(read("one\ntw", mark).0, []);
+        assert_eq!(read("one\ntwo\nthree\n", mark).0, numbered(&[(2, "two"), (3, "three")]));
+        assert_eq!(read("one\ntw\r\nthree\n", mark).0, numbered(&[(3, "three")]));
+    }
+
+    #[test]
+    fn a_rewritten_or_shortened_file_starts_over() {
+        let (_, mark) = read("one\ntwo\n", None);
+        assert_eq!(read("one\ntwo\nmore\n", mark).0, numbered(&[(3, "more")]));
+        assert_eq!(read("one\ntoo\nmore\n", mark).0.len(), 3);
+        assert_eq!(read("one\n", mark).0.len(), 1);
+    }
+
+    #[test]
+    fn an_oversize_line_is_sampled_once_and_its_neighbours_are_kept() {
+        let open = format!("one\n{}", "x".repeat(MAX_RECORD_BYTES + 3 * CHUNK_BYTES));
+        let whole = format!("{open}\nthree\n");
+        let (lines, mark) = read(&whole, None);
+        assert_eq!(lines, numbered(&[(1, "one"), (2, "65536 kept"), (3, "three")]));
+        assert_eq!(read(&whole, mark).0, []);
+        assert_eq!(read(&whole, read(&open, None).1).0, numbered(&[(3, "three")]));
+    }
+}

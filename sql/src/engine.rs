@@ -1,0 +1,178 @@
+//! DataFusion, set up to read the store and nothing else.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::catalog::{
+    CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList, MemorySchemaProvider,
+    SchemaProvider,
+};
+use datafusion::common::{DataFusionError, Result, plan_err};
+use datafusion::execution::context::SQLOptions;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{FunctionRegistry, SendableRecordBatchStream, SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::execute_stream;
+use datafusion::prelude::SessionConfig;
+use futures::TryStreamExt;
+use rrsi_model::config::Config;
+use rrsi_model::pane::window::Period;
+use rrsi_model::query::{Query, QueryError};
+use rrsi_store::catalog::Catalog;
+use rrsi_store::columns::TIME_ZONE;
+use rrsi_store::folder::Folder;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+use crate::child::Setup;
+use crate::statement::{self, Literal, Literals};
+use crate::{answer, functions, tables};
+
+pub const HISTORY_URL: &str = "rrsi://history";
+/// Operators spill at this share of the memory limit; the rest is for what they do not count.
+const POOL_SHARE: f64 = 0.5;
+
+pub struct Engine {
+    folder: Folder,
+    config: Arc<Config>,
+    state: SessionState,
+}
+
+/// One query's view of the store. It holds only the tables that the query has needed so far.
+pub struct Scope<'e> {
+    pub config: &'e Config,
+    pub query: &'e Query,
+    pub catalog: Catalog,
+    state: SessionState,
+    tables: Arc<MemorySchemaProvider>,
+    literals: Literals,
+}
+
+impl Engine {
+    pub fn new(Setup { folder, config, spill }: Setup) -> Result<Self> {
+        let memory_bytes = (config.harness.sql.memory_mib.get() as usize) << 20;
+        let runtime = RuntimeEnvBuilder::new().with_memory_limit(memory_bytes, POOL_SHARE).with_temp_file_path(spill);
+        let runtime = runtime.build_arc()?;
+        runtime.deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
+
+        let mut settings = SessionConfig::new().with_information_schema(true);
+        settings.options_mut().execution.time_zone = Some(TIME_ZONE.parse()?);
+        let builder = SessionStateBuilder::new().with_config(settings).with_runtime_env(runtime);
+        let mut state = builder.with_default_features().build();
+        state.register_udaf(Arc::new(functions::percentile()))?;
+        for function in [functions::price_nanos(config.prices.clone()), functions::words(), functions::show()] {
+            state.register_udf(Arc::new(function))?;
+        }
+        Ok(Self { folder, config, state })
+    }
+
+    /// A serialized [`rrsi_model::query::Answer`].
+    pub async fn answer(&self, query: &Query) -> Result<Box<RawValue>> {
+        let scope = self.scope(query)?;
+        let statement = statement::parse(&query.sql, &scope.literals)?;
+        statement::check_read_only(&statement, query.candidate.is_some())?;
+        let plan = scope.plan_statement(statement).await?;
+        SQLOptions::new()
+            .with_allow_ddl(false)
+            .with_allow_dml(false)
+            .with_allow_statements(false)
+            .verify_plan(&plan)?;
+        answer::to_json(scope.execute(&plan).await?, self.config.harness.sql.result_mib.get()).await
+    }
+
+    fn scope<'e>(&'e self, query: &'e Query) -> Result<Scope<'e>> {
+        let mut state = self.state.clone();
+        state.execution_props_mut().query_execution_start_time = Some(query.snapshot.now.utc());
+        if query.snapshot.commit > 0 {
+            let objects = self.folder.objects().map_err(external)?;
+            state.runtime_env().register_object_store(ObjectStoreUrl::parse(HISTORY_URL)?.as_ref(), objects);
+        }
+
+        let (names, tables) = (&state.config_options().catalog, Arc::new(MemorySchemaProvider::new()));
+        let (schemas, catalogs) = (MemoryCatalogProvider::new(), MemoryCatalogProviderList::new());
+        schemas.register_schema(&names.default_schema, Arc::clone(&tables) as _)?;
+        catalogs.register_catalog(names.default_catalog.clone(), Arc::new(schemas));
+        state.register_catalog_list(Arc::new(catalogs));
+
+        let thresholds = self.config.regularization.parameters().into_iter();
+        let mut literals: BTreeMap<_, _> = thresholds.map(|(name, value)| (name, Literal::Json(value))).collect();
+        let snapshot = query.snapshot;
+        for (name, time) in [
+            ("wall_now", snapshot.wall_now),
+            ("day_since", Period::Day.range(snapshot.now).since),
+            ("findings_since", snapshot.findings_since()),
+        ] {
+            literals.insert(name.into(), Literal::Time(time));
+        }
+        let catalog = Catalog::open_to_read(&self.folder).map_err(external)?;
+        Ok(Scope { config: &self.config, query, catalog, state, tables, literals })
+    }
+}
+
+impl Scope<'_> {
+    /// Plans SQL of our own, with more `$` parameters.
+    pub async fn plan(&self, sql: &str, more: &[(&str, Literal)]) -> Result<LogicalPlan> {
+        let mut literals = self.literals.clone();
+        literals.extend(more.iter().map(|(name, literal)| ((*name).to_owned(), literal.clone())));
+        self.plan_statement(statement::parse(sql, &literals)?).await
+    }
+
+    pub async fn batches(&self, sql: &str) -> Result<Vec<RecordBatch>> {
+        self.execute(&self.plan(sql, &[]).await?).await?.try_collect().await
+    }
+
+    pub async fn rows<Row: DeserializeOwned>(&self, sql: &str, more: &[(&str, Literal)]) -> Result<Vec<Row>> {
+        let json = answer::to_json(self.execute(&self.plan(sql, more).await?).await?, u32::MAX).await?;
+        serde_json::from_str::<rrsi_model::query::Answer>(json.get()).map_err(external)?.into_rows().map_err(external)
+    }
+
+    async fn plan_statement(&self, statement: datafusion::sql::parser::Statement) -> Result<LogicalPlan> {
+        let references = self.state.resolve_table_references(&statement)?;
+        let lists_tables = references.iter().any(|table| table.schema() == Some("information_schema"));
+        let named = references.iter().filter(|table| table.schema() != Some("information_schema"));
+        for name in named.map(|table| table.table()) {
+            let is_function = self.state.table_functions().contains_key(name);
+            if !self.provide(name, tables::Need::Rows).await? && !is_function {
+                return plan_err!("there is no table `{name}`; there are {}", tables::names(self).join(", "));
+            }
+        }
+        if lists_tables {
+            for name in tables::names(self) {
+                self.provide(&name, tables::Need::Columns).await?;
+            }
+        }
+        self.state.statement_to_plan(statement).await
+    }
+
+    /// Whether there is such a table.
+    async fn provide(&self, name: &str, need: tables::Need) -> Result<bool> {
+        if !self.tables.table_exist(name) {
+            let Some(table) = Box::pin(tables::build(self, name, need)).await? else { return Ok(false) };
+            self.tables.register_table(name.to_owned(), table)?;
+        }
+        Ok(true)
+    }
+
+    async fn execute(&self, plan: &LogicalPlan) -> Result<SendableRecordBatchStream> {
+        execute_stream(self.state.create_physical_plan(plan).await?, self.state.task_ctx())
+    }
+}
+
+pub fn external(error: impl std::error::Error + Send + Sync + 'static) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
+}
+
+/// The cause, without the layers that DataFusion wraps it in.
+pub fn describe(error: &DataFusionError) -> QueryError {
+    QueryError(match error.find_root() {
+        DataFusionError::External(cause) => cause.to_string(),
+        DataFusionError::Plan(message) | DataFusionError::Execution(message) => message.clone(),
+        DataFusionError::SQL(cause, _) => cause.to_string(),
+        DataFusionError::ResourcesExhausted(_) => {
+            "the query passed its memory limit (sql.memory_mib in harness_config.yaml)".into()
+        }
+        other => other.strip_backtrace(),
+    })
+}

@@ -1,0 +1,112 @@
+//! `percentile(value, fraction [, weight])`: nearest rank over the buckets of the live views,
+//! so it gives the same figure from `steps`, from `panes` and in `tool_health`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Float64Type, Int64Type};
+use datafusion::common::{Result, ScalarValue, exec_err};
+use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature, TypeSignature, Volatility};
+use rrsi_model::pane::calls::{Bucket, MAX_DURATION_MS, nearest_rank};
+
+pub fn percentile() -> AggregateUDF {
+    use DataType::{Float64, Int64};
+    let forms = [vec![Float64, Float64], vec![Float64, Float64, Int64]].map(TypeSignature::Exact);
+    AggregateUDF::from(Percentile(Signature::one_of(forms.into(), Volatility::Immutable)))
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Percentile(Signature);
+
+impl AggregateUDFImpl for Percentile {
+    fn name(&self) -> &str {
+        "percentile"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(DataType::Float64)
+    }
+
+    fn accumulator(&self, arguments: AccumulatorArgs<'_>) -> Result<Box<dyn Accumulator>> {
+        if arguments.is_distinct {
+            return exec_err!("percentile does not take DISTINCT");
+        }
+        Ok(Box::<Counts>::default())
+    }
+
+    fn state_fields(&self, arguments: StateFieldsArgs<'_>) -> Result<Vec<FieldRef>> {
+        let field = |part, kind| Arc::new(Field::new(format!("{}[{part}]", arguments.name), kind, true));
+        Ok(vec![field("fraction", DataType::Float64), field("counts", DataType::Binary)])
+    }
+}
+
+#[derive(Debug, Default)]
+struct Counts {
+    fraction: Option<f64>,
+    by_bucket: BTreeMap<Bucket, i64>,
+}
+
+impl Counts {
+    fn set_fraction(&mut self, fraction: Option<f64>) -> Result<()> {
+        match fraction {
+            Some(new) if !(0.0..=1.0).contains(&new) || *self.fraction.get_or_insert(new) != new => {
+                exec_err!("the fraction of a percentile must be one number from 0 to 1, such as 0.95; it is {new}")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn add(&mut self, value: f64, weight: i64) -> Result<()> {
+        if !(0.0..=2.0 * MAX_DURATION_MS).contains(&value) || weight < 0 {
+            return exec_err!("percentile takes values from 0 to {MAX_DURATION_MS:e}, and no negative weight");
+        }
+        let count = self.by_bucket.entry(Bucket::of(value)).or_default();
+        *count = count.saturating_add(weight);
+        Ok(())
+    }
+}
+
+impl Accumulator for Counts {
+    fn update_batch(&mut self, arguments: &[ArrayRef]) -> Result<()> {
+        arguments[1].as_primitive::<Float64Type>().iter().try_for_each(|fraction| self.set_fraction(fraction))?;
+        let weights = arguments.get(2).map(|weights| weights.as_primitive::<Int64Type>());
+        for (row, value) in arguments[0].as_primitive::<Float64Type>().iter().enumerate() {
+            let weight = weights.map_or(Some(1), |weights| weights.is_valid(row).then(|| weights.value(row)));
+            if let Some((value, weight)) = value.zip(weight) {
+                self.add(value, weight)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        let pairs =
+            self.by_bucket.iter().flat_map(|(bucket, count)| [bucket.middle_ms().to_le_bytes(), count.to_le_bytes()]);
+        Ok(vec![self.fraction.into(), ScalarValue::Binary(Some(pairs.flatten().collect()))])
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        states[0].as_primitive::<Float64Type>().iter().try_for_each(|fraction| self.set_fraction(fraction))?;
+        for bytes in states[1].as_binary::<i32>().iter().flatten() {
+            for [value, count] in bytes.as_chunks::<8>().0.as_chunks::<2>().0 {
+                self.add(f64::from_le_bytes(*value), i64::from_le_bytes(*count))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        let counts = self.by_bucket.iter().map(|(bucket, count)| (*bucket, *count));
+        Ok(self.fraction.and_then(|fraction| nearest_rank(counts, fraction)).map(Bucket::middle_ms).into())
+    }
+
+    fn size(&self) -> usize {
+        size_of::<Self>() + self.by_bucket.len() * 2 * size_of::<(Bucket, i64)>()
+    }
+}

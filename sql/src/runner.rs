@@ -1,0 +1,103 @@
+//! The parent's side of a query runner. Each message is one line of JSON.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::Arc;
+
+use rrsi_model::config::Config;
+use rrsi_model::query::{Answer, Query, QueryError, Sql};
+use rrsi_store::folder::Folder;
+use tempfile::TempDir;
+
+use crate::child::{OUT_OF_MEMORY, OUT_OF_TIME, Setup};
+
+/// Starts its child at the first query, and again after any query that ends it.
+pub struct Runner {
+    command: Command,
+    folder: Folder,
+    config: Arc<Config>,
+    process: Option<Process>,
+}
+
+struct Process {
+    child: Child,
+    requests: ChildStdin,
+    replies: BufReader<ChildStdout>,
+    /// Owned here, because a child that is killed cannot remove it.
+    spill: TempDir,
+}
+
+impl Runner {
+    /// `command` must run [`crate::serve_queries`].
+    pub fn new(mut command: Command, folder: Folder, config: Arc<Config>) -> Self {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        Self { command, folder, config, process: None }
+    }
+
+    fn start(&mut self) -> io::Result<Process> {
+        let spill = tempfile::Builder::new().prefix("rrsi-sql-").tempdir()?;
+        let mut child = self.command.spawn()?;
+        let (requests, replies) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
+        let mut process = Process { child, requests, replies: BufReader::new(replies), spill };
+        let spill = process.spill.path().to_owned();
+        process.send(&Setup { folder: self.folder.clone(), config: Arc::clone(&self.config), spill })?;
+        Ok(process)
+    }
+
+    fn explain(&self, end: io::Result<ExitStatus>) -> QueryError {
+        let limits = self.config.harness.sql;
+        QueryError(match end {
+            Ok(status) if status.code() == Some(OUT_OF_MEMORY) => {
+                format!(
+                    "the query passed its limit of {} MiB (sql.memory_mib in harness_config.yaml)",
+                    limits.memory_mib
+                )
+            }
+            Ok(status) if status.code() == Some(OUT_OF_TIME) => {
+                format!("the query passed its limit of {} s (sql.seconds in harness_config.yaml)", limits.seconds)
+            }
+            Ok(status) => format!("the query ended its runner ({status}); it may be too large or too deeply nested"),
+            Err(error) => format!("the query runner was lost: {error}"),
+        })
+    }
+}
+
+impl Sql for Runner {
+    fn ask(&mut self, query: &Query) -> Result<Answer, QueryError> {
+        let mut process = match self.process.take() {
+            Some(process) => process,
+            None => self.start().map_err(|error| QueryError(format!("cannot start the query runner: {error}")))?,
+        };
+        match process.send(query).and_then(|()| process.receive()) {
+            Ok(reply) => {
+                self.process = Some(process);
+                reply.and_then(|answer| {
+                    serde_json::from_str(answer.get())
+                        .map_err(|error| QueryError(format!("cannot read the result: {error}")))
+                })
+            }
+            Err(_) => Err(self.explain(process.child.wait())),
+        }
+    }
+}
+
+impl Process {
+    fn send(&mut self, message: &impl serde::Serialize) -> io::Result<()> {
+        self.requests.write_all((serde_json::to_string(message)? + "\n").as_bytes())
+    }
+
+    /// Fails only if the child has gone: any whole line is a reply.
+    fn receive(&mut self) -> io::Result<Result<Box<serde_json::value::RawValue>, QueryError>> {
+        let mut line = String::new();
+        self.replies.read_line(&mut line)?;
+        Ok(serde_json::from_str(&line)?)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // Both fail only if the child has already been waited for.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,132 @@
+//! SQL text to one statement, with each `$` parameter replaced by its value.
+//!
+//! Values go into the syntax tree, never into the text, so no value can be read as SQL.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
+use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
+use datafusion::sql::parser::{DFParser, Statement};
+use datafusion::sql::sqlparser::ast::{self, Expr, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+use rrsi_model::time::Time;
+use serde_json::Value;
+
+const MAX_SQL_BYTES: usize = 1 << 20;
+/// Planning a longer chain of operators takes minutes, or overflows the stack.
+const MAX_EXPRESSION_DEPTH: usize = 1000;
+
+#[derive(Clone, Debug)]
+pub enum Literal {
+    Json(Value),
+    Time(Time),
+}
+
+pub type Literals = BTreeMap<String, Literal>;
+
+pub fn parse(sql: &str, literals: &Literals) -> Result<Statement> {
+    if sql.len() > MAX_SQL_BYTES {
+        return plan_err!("the SQL is longer than the limit of 1 MiB");
+    }
+    let mut statements = DFParser::parse_sql(sql)?;
+    let (Some(mut statement), None) = (statements.pop_front(), statements.pop_front()) else {
+        return plan_err!("expected exactly one SQL statement");
+    };
+    if let Some(inner) = innermost(&mut statement)
+        && let ControlFlow::Break(error) = inner.visit(&mut Binder { literals, depth: 0 })
+    {
+        return Err(error);
+    }
+    Ok(statement)
+}
+
+fn innermost(statement: &mut Statement) -> Option<&mut ast::Statement> {
+    match statement {
+        Statement::Statement(inner) => Some(inner),
+        Statement::Explain(explain) => innermost(&mut explain.statement),
+        _ => None,
+    }
+}
+
+pub fn check_read_only(statement: &Statement, is_anchor: bool) -> Result<()> {
+    use ast::Statement::{ExplainTable, Query, ShowColumns, ShowFunctions, ShowTables};
+    match statement {
+        Statement::Statement(inner) if matches!(**inner, Query(_)) => Ok(()),
+        _ if is_anchor => plan_err!("an anchor must be one SELECT"),
+        Statement::Explain(explain) => check_read_only(&explain.statement, false),
+        Statement::Statement(inner)
+            if matches!(
+                **inner,
+                ExplainTable { .. } | ShowTables { .. } | ShowColumns { .. } | ShowFunctions { .. }
+            ) =>
+        {
+            Ok(())
+        }
+        _ => plan_err!("SQL here only reads: use SELECT, EXPLAIN, DESCRIBE or SHOW TABLES"),
+    }
+}
+
+struct Binder<'a> {
+    literals: &'a Literals,
+    depth: usize,
+}
+
+impl VisitorMut for Binder<'_> {
+    type Break = DataFusionError;
+
+    fn pre_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Self::Break> {
+        self.depth += 1;
+        if self.depth > MAX_EXPRESSION_DEPTH {
+            return ControlFlow::Break(plan_datafusion_err!(
+                "an expression chains more than {MAX_EXPRESSION_DEPTH} operators"
+            ));
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Self::Break> {
+        self.depth -= 1;
+        if let Expr::Value(ast::ValueWithSpan { value: ast::Value::Placeholder(name), .. }) = expression {
+            match self.bind(name) {
+                Ok(value) => *expression = value,
+                Err(error) => return ControlFlow::Break(error),
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+impl Binder<'_> {
+    fn bind(&self, placeholder: &str) -> Result<Expr> {
+        match self.literals.get(placeholder.trim_start_matches('$')) {
+            Some(Literal::Json(value)) => json(value),
+            Some(Literal::Time(time)) => {
+                fixed(&format!("arrow_cast({}, 'Timestamp(Microsecond, Some(\"+00:00\"))')", time.0))
+            }
+            None => {
+                let known: Vec<_> = self.literals.keys().map(|name| format!("${name}")).collect();
+                plan_err!("there is no parameter {placeholder}; there are {}", known.join(", "))
+            }
+        }
+    }
+}
+
+fn json(value: &Value) -> Result<Expr> {
+    Ok(match value {
+        Value::Null => Expr::value(ast::Value::Null),
+        Value::Bool(flag) => Expr::value(ast::Value::Boolean(*flag)),
+        Value::Number(number) => Expr::value(ast::Value::Number(number.to_string(), false)),
+        Value::String(text) => Expr::value(ast::Value::SingleQuotedString(text.clone())),
+        Value::Array(items) if items.is_empty() => fixed("CAST([] AS VARCHAR[])")?,
+        Value::Array(items) => {
+            Expr::Array(ast::Array { elem: items.iter().map(json).collect::<Result<_>>()?, named: false })
+        }
+        Value::Object(_) => Expr::value(ast::Value::SingleQuotedString(value.to_string())),
+    })
+}
+
+/// For text that holds nothing of the user's.
+fn fixed(sql: &str) -> Result<Expr> {
+    Ok(Parser::new(&GenericDialect).try_with_sql(sql)?.parse_expr()?)
+}

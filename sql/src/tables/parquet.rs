@@ -1,0 +1,81 @@
+//! The committed files of one kind, as a table.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::stats::Precision;
+use datafusion::common::{Result, ScalarValue, Statistics};
+use datafusion::datasource::TableType;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::logical_expr::Expr;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::empty::EmptyExec;
+use rrsi_model::time::Time;
+use rrsi_store::columns::TIME_ZONE;
+use rrsi_store::files::{FileEntry, FileKind};
+
+use crate::engine::HISTORY_URL;
+
+#[derive(Debug)]
+pub struct ParquetTable {
+    schema: SchemaRef,
+    files: Vec<FileEntry>,
+}
+
+impl ParquetTable {
+    pub fn new(kind: FileKind, files: Vec<FileEntry>) -> Self {
+        Self { schema: kind.schema(), files }
+    }
+
+    /// With the catalog's range of times, so that a file outside a query's range is never opened.
+    fn describe(&self, file: &FileEntry) -> Result<PartitionedFile> {
+        let mut statistics = Statistics::new_unknown(&self.schema).with_num_rows(Precision::Exact(file.rows as usize));
+        if file.min_ts <= file.max_ts {
+            let exactly =
+                |time: Time| Precision::Exact(ScalarValue::TimestampMicrosecond(Some(time.0), Some(TIME_ZONE.into())));
+            let times = &mut statistics.column_statistics[self.schema.index_of(file.kind.time_column())?];
+            (times.min_value, times.max_value) = (exactly(file.min_ts), exactly(file.max_ts));
+        }
+        Ok(PartitionedFile::new(&file.path, file.bytes as u64).with_statistics(Arc::new(statistics)))
+    }
+}
+
+#[async_trait]
+impl TableProvider for ParquetTable {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&[usize]>,
+        _filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        if self.files.is_empty() {
+            let schema = projection.map(|columns| self.schema.project(columns)).transpose()?;
+            return Ok(Arc::new(EmptyExec::new(schema.map_or_else(|| self.schema(), Arc::new))));
+        }
+        let files = self.files.iter().map(|file| self.describe(file)).collect::<Result<Vec<_>>>()?;
+        let rows = self.files.iter().map(|file| file.rows as usize).sum();
+        let scan = FileScanConfigBuilder::new(
+            ObjectStoreUrl::parse(HISTORY_URL)?,
+            Arc::new(ParquetSource::new(self.schema())),
+        )
+        .with_file_groups(FileGroup::new(files).split_files(state.config().target_partitions()))
+        .with_statistics(Statistics::new_unknown(&self.schema).with_num_rows(Precision::Inexact(rows)))
+        .with_projection_indices(projection.map(<[usize]>::to_vec))?
+        .with_limit(limit);
+        Ok(DataSourceExec::from_data_source(scan.build()))
+    }
+}

@@ -1,0 +1,13 @@
+SELECT session_id, step_id, ts, ts_source, future_ts, agent, capability, tenant, model, config_version,
+       tool, input, output, duration_ms, is_error, task, final_output, eval_score,
+       input_tokens, cache_read_tokens, cache_write_tokens, output_tokens,
+       CAST(cost_nanos AS DOUBLE) / 1e9 AS cost_usd, cost_nanos, reported_nanos IS NOT NULL AS cost_reported,
+       errored, failure_class, error_line, error_signature, extra, arrival, commit_id
+FROM (
+    SELECT *, CASE
+        WHEN reported_nanos IS NOT NULL THEN CAST(reported_nanos AS DECIMAL(38, 0))
+        ELSE price_nanos(ts, model, tool, 1, input_tokens, cache_read_tokens, cache_write_tokens, output_tokens)
+    END AS cost_nanos
+    FROM records
+    WHERE step_id IS NOT NULL
+)

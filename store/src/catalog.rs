@@ -1,0 +1,206 @@
+//! The SQLite catalog: the format version, commits, files and source positions.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rrsi_model::history::Checkpoint;
+use rrsi_model::intake::Mark;
+use rrsi_model::query::Snapshot;
+use rrsi_model::record::Arrival;
+use rrsi_model::time::{DAY, Time};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, Row, TransactionBehavior, params};
+
+use crate::draft::Sealed;
+use crate::files::{FileEntry, FileKind};
+use crate::folder::Folder;
+use crate::{Result, StoreError};
+
+pub const FORMAT_VERSION: i64 = 1;
+const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
+const APPEND_ONLY: [&str; 7] =
+    ["journal", "configs", "suggestions", "verdicts", "refinement_ledger", "rollouts", "config_history"];
+
+pub struct Catalog {
+    pub(crate) connection: Connection,
+}
+
+impl Catalog {
+    /// Creates the folder and the catalog if need be.
+    pub fn open(folder: &Folder) -> Result<Self> {
+        if folder.has_catalog()? {
+            format_version(&connect(folder, OpenFlags::SQLITE_OPEN_READ_ONLY)?, folder)?;
+        }
+        folder.create()?;
+        let _alone = folder.lock_for_creating()?;
+        let mut connection = connect(folder, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;")?;
+        if format_version(&connection, folder)? == 0 {
+            create_schema(&mut connection)?;
+        }
+        Ok(Self { connection })
+    }
+
+    /// Creates nothing. A folder that has never been written to reads as empty.
+    pub fn open_to_read(folder: &Folder) -> Result<Self> {
+        if folder.has_catalog()? {
+            let connection = connect(folder, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+            if format_version(&connection, folder)? > 0 {
+                return Ok(Self { connection });
+            }
+        }
+        let mut connection = Connection::open_in_memory()?;
+        create_schema(&mut connection)?;
+        Ok(Self { connection })
+    }
+
+    pub fn checkpoint(&self) -> Result<Checkpoint> {
+        let query = "SELECT id, newest_step, next_arrival FROM commits ORDER BY id DESC LIMIT 1";
+        let read = |row: &Row<'_>| {
+            Ok(Checkpoint { commit: row.get(0)?, newest_step: time(row, 1)?, next_arrival: Arrival(row.get(2)?) })
+        };
+        Ok(self.connection.query_row(query, [], read).optional()?.unwrap_or_default())
+    }
+
+    /// The last commit and journal entry, with the clock at the newest step.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        let query = "SELECT (SELECT max(entry) FROM journal), id, newest_step, read_since
+                     FROM (SELECT 1) LEFT JOIN (SELECT * FROM commits ORDER BY id DESC LIMIT 1)";
+        let wall_now = Time::now();
+        Ok(self.connection.query_row(query, [], |row| {
+            Ok(Snapshot {
+                journal: row.get::<_, Option<i64>>(0)?.unwrap_or(0),
+                commit: row.get::<_, Option<i64>>(1)?.unwrap_or(0),
+                now: time(row, 2)?.unwrap_or(wall_now),
+                read_since: time(row, 3)?,
+                wall_now,
+            })
+        })?)
+    }
+
+    /// The files of one kind up to a commit, oldest first.
+    pub fn files(&self, kind: FileKind, up_to_commit: i64) -> Result<Vec<FileEntry>> {
+        let query = "SELECT path, row_count, bytes, min_ts, max_ts, untimed, coverage FROM files
+                     WHERE kind = ? AND commit_id <= ? ORDER BY commit_id, rowid";
+        self.rows(query, params![kind.name(), up_to_commit], |row| {
+            Ok(FileEntry {
+                kind,
+                path: row.get(0)?,
+                rows: row.get(1)?,
+                bytes: row.get(2)?,
+                min_ts: Time(row.get(3)?),
+                max_ts: Time(row.get(4)?),
+                untimed: row.get(5)?,
+                coverage: json(row, 6)?,
+            })
+        })
+    }
+
+    pub fn positions(&self) -> Result<BTreeMap<String, Mark>> {
+        let rows = self.rows("SELECT key, mark FROM positions", [], |row| Ok((row.get(0)?, json(row, 1)?)))?;
+        Ok(rows.into_iter().collect())
+    }
+
+    pub(crate) fn rejected_bytes_kept(&self, on: Time) -> Result<i64> {
+        let query = "SELECT coalesce(sum(kept_bytes), 0) FROM rejection_counts WHERE day = ?";
+        Ok(self.connection.query_row(query, [on.floor(DAY).0], |row| row.get(0))?)
+    }
+
+    /// `read_since` is the oldest step of this run so far.
+    pub(crate) fn commit(
+        &mut self,
+        commit: &rrsi_model::history::Commit<Sealed>,
+        read_since: Option<Time>,
+    ) -> Result<()> {
+        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let last = "SELECT newest_step, read_since FROM commits ORDER BY id DESC LIMIT 1";
+        let (newest_before, since_before) =
+            transaction.query_row(last, [], |row| Ok((time(row, 0)?, time(row, 1)?))).optional()?.unwrap_or_default();
+        let tally = commit.progress.total();
+        transaction.execute(
+            "INSERT INTO commits VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                commit.id,
+                Time::now().0,
+                newest_before.max(tally.newest_step()).map(|time| time.0),
+                read_since.or(since_before).map(|time| time.0),
+                commit.progress.next_arrival.0,
+                tally.accepted as i64,
+                tally.duplicates as i64,
+                tally.rejected as i64,
+            ],
+        )?;
+        for file in commit.drafts.iter().flat_map(|draft| &draft.files) {
+            let (kind, coverage) = (file.kind.name(), serde_json::to_string(&file.coverage)?);
+            transaction.execute(
+                "INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                params![
+                    file.path,
+                    commit.id,
+                    kind,
+                    file.rows,
+                    file.bytes,
+                    file.min_ts.0,
+                    file.max_ts.0,
+                    file.untimed,
+                    coverage
+                ],
+            )?;
+        }
+        for ((day, source, cause), count) in commit.drafts.iter().flat_map(|draft| &draft.rejections) {
+            transaction.execute(
+                "INSERT INTO rejection_counts VALUES (?, ?, ?, ?, ?, ?, ?)",
+                params![commit.id, day.0, source, cause, count.records, count.kept, count.kept_bytes],
+            )?;
+        }
+        for position in commit.progress.positions() {
+            let mark = serde_json::to_string(&position.mark)?;
+            transaction.execute("INSERT OR REPLACE INTO positions VALUES (?, ?)", params![position.key, mark])?;
+        }
+        Ok(transaction.commit()?)
+    }
+
+    pub(crate) fn rows<T>(
+        &self,
+        query: &str,
+        parameters: impl Params,
+        read: impl Fn(&Row<'_>) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.connection.prepare(query)?.query_and_then(parameters, read)?.collect()
+    }
+}
+
+fn connect(folder: &Folder, flags: OpenFlags) -> Result<Connection> {
+    let connection = Connection::open_with_flags(folder.catalog_path(), flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    Ok(connection)
+}
+
+/// Zero until the schema exists.
+fn format_version(connection: &Connection, folder: &Folder) -> Result<i64> {
+    let found = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if found > FORMAT_VERSION {
+        return Err(StoreError::NewerFormat { path: folder.path().to_owned(), found });
+    }
+    Ok(found)
+}
+
+fn create_schema(connection: &mut Connection) -> Result<()> {
+    let transaction = connection.transaction()?;
+    transaction.execute_batch(include_str!("schema.sql"))?;
+    for (table, change) in APPEND_ONLY.into_iter().flat_map(|table| [(table, "UPDATE"), (table, "DELETE")]) {
+        transaction.execute_batch(&format!(
+            "CREATE TRIGGER {table}_no_{change} BEFORE {change} ON {table}
+             BEGIN SELECT RAISE(ABORT, '{table} is append-only'); END"
+        ))?;
+    }
+    transaction.pragma_update(None, "user_version", FORMAT_VERSION)?;
+    Ok(transaction.commit()?)
+}
+
+pub(crate) fn time(row: &Row<'_>, column: usize) -> rusqlite::Result<Option<Time>> {
+    Ok(row.get::<_, Option<i64>>(column)?.map(Time))
+}
+
+pub(crate) fn json<T: serde::de::DeserializeOwned>(row: &Row<'_>, column: usize) -> Result<T> {
+    Ok(serde_json::from_str(&row.get::<_, String>(column)?)?)
+}

@@ -1,0 +1,127 @@
+//! Rows to Arrow columns and back. A table's schema is whatever its encoder makes of no rows.
+
+use std::sync::Arc;
+
+use arrow_array::builder::{FixedSizeBinaryBuilder, ListBuilder, StringBuilder};
+use arrow_array::{
+    Array, ArrayRef, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int64Array, RecordBatch, StringArray,
+    TimestampMicrosecondArray,
+};
+use arrow_schema::DataType;
+use rrsi_model::money::Nanos;
+use rrsi_model::record::Fingerprint;
+use rrsi_model::time::{DAY, Time};
+
+use crate::{Result, StoreError};
+
+pub const TIME_ZONE: &str = "+00:00";
+/// Sums of nano-dollars pass 64 bits at nine billion dollars.
+pub const NANOS: DataType = DataType::Decimal128(38, 0);
+const DAY_MICROS: i64 = DAY.as_micros() as i64;
+
+pub struct Columns<'r, R> {
+    rows: &'r [R],
+    columns: Vec<(String, ArrayRef, bool)>,
+}
+
+impl<'r, R> Columns<'r, R> {
+    pub fn of(rows: &'r [R]) -> Self {
+        Self { rows, columns: Vec::new() }
+    }
+
+    pub fn text<T: Into<Option<&'r str>>>(self, name: &str, value: impl Fn(&'r R) -> T) -> Self {
+        let values = || self.rows.iter().map(|row| value(row).into());
+        let mut builder = StringBuilder::with_capacity(self.rows.len(), values().flatten().map(str::len).sum());
+        builder.extend(values());
+        self.with(name, builder.finish())
+    }
+
+    pub fn texts(self, name: &str, values: impl Fn(&R) -> &[String]) -> Self {
+        let mut builder = ListBuilder::new(StringBuilder::new());
+        self.rows.iter().for_each(|row| builder.append_value(values(row).iter().map(Some)));
+        self.with(name, builder.finish())
+    }
+
+    pub fn integer<T: Into<Option<i64>>>(self, name: &str, value: impl Fn(&R) -> T) -> Self {
+        let array: Int64Array = self.rows.iter().map(|row| value(row).into()).collect();
+        self.with(name, array)
+    }
+
+    pub fn number<T: Into<Option<f64>>>(self, name: &str, value: impl Fn(&R) -> T) -> Self {
+        let array: Float64Array = self.rows.iter().map(|row| value(row).into()).collect();
+        self.with(name, array)
+    }
+
+    pub fn flag<T: Into<Option<bool>>>(self, name: &str, value: impl Fn(&R) -> T) -> Self {
+        let array: BooleanArray = self.rows.iter().map(|row| value(row).into()).collect();
+        self.with(name, array)
+    }
+
+    pub fn time<T: Into<Option<Time>>>(self, name: &str, value: impl Fn(&R) -> T) -> Self {
+        let array: TimestampMicrosecondArray = self.rows.iter().map(|row| Some(value(row).into()?.0)).collect();
+        self.with(name, array.with_timezone(TIME_ZONE))
+    }
+
+    pub fn day<T: Into<Option<Time>>>(self, name: &str, value: impl Fn(&R) -> T) -> Self {
+        let day = |time: Time| time.0.div_euclid(DAY_MICROS) as i32;
+        let array: Date32Array = self.rows.iter().map(|row| value(row).into().map(day)).collect();
+        self.with(name, array)
+    }
+
+    pub(crate) fn nanos(self, name: &str, value: impl Fn(&R) -> Nanos) -> Self {
+        let array = Decimal128Array::from_iter_values(self.rows.iter().map(|row| value(row).0));
+        self.with(name, array.with_data_type(NANOS))
+    }
+
+    pub(crate) fn fingerprint(self, name: &str, value: impl Fn(&R) -> Fingerprint) -> Self {
+        let mut builder = FixedSizeBinaryBuilder::with_capacity(self.rows.len(), size_of::<Fingerprint>() as i32);
+        self.rows.iter().for_each(|row| builder.append_value(value(row).0).expect("a fingerprint has one width"));
+        self.with(name, builder.finish())
+    }
+
+    fn with(mut self, name: &str, array: impl Array + 'static) -> Self {
+        self.columns.push((name.to_owned(), Arc::new(array), true));
+        self
+    }
+
+    pub fn finish(self) -> RecordBatch {
+        RecordBatch::try_from_iter_with_nullable(self.columns).expect("every column has one value per row")
+    }
+}
+
+pub(crate) fn column<'b, A: Array + 'static>(batch: &'b RecordBatch, name: &'static str) -> Result<&'b A> {
+    batch.column_by_name(name).and_then(|array| array.as_any().downcast_ref()).ok_or(StoreError::Column(name))
+}
+
+/// One row of a batch, read by column name. For small tables; large ones are read by column.
+#[derive(Clone, Copy)]
+pub struct Cells<'b> {
+    batch: &'b RecordBatch,
+    row: usize,
+}
+
+macro_rules! cell_reader {
+    ($optional:ident, $required:ident, $array:ty, $value:ty, $convert:expr) => {
+        pub fn $optional(self, name: &'static str) -> Result<Option<$value>> {
+            let array: &'b $array = column(self.batch, name)?;
+            Ok(array.is_valid(self.row).then(|| array.value(self.row)).map($convert))
+        }
+
+        pub fn $required(self, name: &'static str) -> Result<$value> {
+            self.$optional(name)?.ok_or(StoreError::Column(name))
+        }
+    };
+}
+
+impl<'b> Cells<'b> {
+    pub fn rows(batch: &'b RecordBatch) -> impl Iterator<Item = Self> {
+        (0..batch.num_rows()).map(move |row| Self { batch, row })
+    }
+
+    cell_reader!(optional_text, text, StringArray, &'b str, |text| text);
+    cell_reader!(optional_integer, integer, Int64Array, i64, |integer| integer);
+    cell_reader!(optional_number, number, Float64Array, f64, |number| number);
+    cell_reader!(optional_time, time, TimestampMicrosecondArray, Time, Time);
+    cell_reader!(optional_day, day, Date32Array, Time, |day| Time(i64::from(day) * DAY_MICROS));
+    cell_reader!(optional_nanos, nanos, Decimal128Array, Nanos, Nanos);
+}

@@ -1,0 +1,119 @@
+//! The tables of the catalog that SQL can read, as they stood at a snapshot.
+
+use arrow_array::RecordBatch;
+use rrsi_model::query::Snapshot;
+use rrsi_model::time::Time;
+use rusqlite::types::{FromSql, Value};
+
+use self::Kind::{Day, Flag, Integer, Moment, Number, Text};
+use crate::Result;
+use crate::catalog::Catalog;
+use crate::columns::Columns;
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Text,
+    Integer,
+    Number,
+    Flag,
+    Moment,
+    Day,
+}
+
+pub struct Table {
+    pub name: &'static str,
+    /// May use `:entry` or `:commit`, the limits of the snapshot.
+    from: &'static str,
+    columns: &'static [(&'static str, Kind)],
+}
+
+#[rustfmt::skip]
+pub const TABLES: &[Table] = &[
+    Table {
+        name: "suggestions",
+        from: "suggestions WHERE entry <= :entry",
+        columns: &[
+            ("id", Text), ("created_at", Moment), ("source", Text), ("agent", Text), ("target_module", Text),
+            ("action", Text), ("parameters", Text), ("old_values", Text), ("high_risk", Flag), ("decision", Text),
+            ("trigger", Text), ("expected_gain", Text), ("risk", Text), ("verification", Text),
+            ("justification", Text), ("base_version", Text),
+        ],
+    },
+    Table {
+        name: "verdicts",
+        from: "verdicts WHERE entry <= :entry",
+        columns: &[
+            ("suggestion_id", Text), ("anchor", Text), ("outcome", Text), ("reason", Text), ("evidence", Text),
+            ("retry_at", Moment),
+        ],
+    },
+    Table {
+        name: "rollouts",
+        from: "(SELECT *, max(entry) FROM rollouts WHERE entry <= :entry GROUP BY suggestion_id)",
+        columns: &[
+            ("suggestion_id", Text), ("agent", Text), ("version", Text), ("started_at", Moment), ("ended_at", Moment),
+            ("reason", Text), ("status", Text),
+        ],
+    },
+    Table {
+        name: "refinement_ledger",
+        from: "(SELECT *, cost_nanos / 1e9 AS cost_usd FROM refinement_ledger WHERE entry <= :entry)",
+        columns: &[
+            ("suggestion_id", Text), ("booked_at", Moment), ("budget", Text), ("cost_usd", Number),
+            ("cost_nanos", Integer), ("cpu_hours", Number), ("peak_memory_gb", Number), ("network_gb", Number),
+            ("api_calls", Number),
+        ],
+    },
+    Table {
+        name: "config_history",
+        from: "config_history WHERE entry <= :entry",
+        columns: &[("agent", Text), ("version", Text), ("created_at", Moment), ("suggestion_id", Text), ("parameters", Text)],
+    },
+    Table {
+        name: "journal",
+        from: "journal WHERE entry <= :entry",
+        columns: &[("entry", Integer), ("written_at", Moment), ("kind", Text), ("subject", Text), ("body", Text)],
+    },
+    Table {
+        name: "commits",
+        from: "commits WHERE id <= :commit",
+        columns: &[
+            ("id", Integer), ("committed_at", Moment), ("newest_step", Moment), ("accepted", Integer),
+            ("duplicates", Integer), ("rejected", Integer),
+        ],
+    },
+    Table {
+        name: "rejection_counts",
+        from: "(SELECT day, source, cause, sum(records) AS records, sum(kept) AS kept
+                FROM rejection_counts WHERE commit_id <= :commit GROUP BY 1, 2, 3)",
+        columns: &[("day", Day), ("source", Text), ("cause", Text), ("records", Integer), ("kept", Integer)],
+    },
+];
+
+impl Catalog {
+    pub fn read_table(&self, table: &Table, snapshot: &Snapshot) -> Result<RecordBatch> {
+        let names: Vec<_> = table.columns.iter().map(|(name, _)| format!("\"{name}\"")).collect();
+        let limit = if table.from.contains(":entry") { snapshot.journal } else { snapshot.commit };
+        let rows: Vec<Vec<Value>> =
+            self.rows(&format!("SELECT {} FROM {}", names.join(", "), table.from), [limit], |row| {
+                Ok((0..names.len()).map(|column| row.get(column)).collect::<rusqlite::Result<_>>()?)
+            })?;
+        let mut columns = Columns::of(&rows);
+        for (at, (name, kind)) in table.columns.iter().enumerate() {
+            columns = match kind {
+                Text => columns.text(name, |row| if let Value::Text(text) = &row[at] { Some(&**text) } else { None }),
+                Integer => columns.integer(name, |row| read::<i64>(&row[at])),
+                Number => columns.number(name, |row| read::<f64>(&row[at])),
+                Flag => columns.flag(name, |row| read::<bool>(&row[at])),
+                Moment => columns.time(name, |row| read(&row[at]).map(Time)),
+                Day => columns.day(name, |row| read(&row[at]).map(Time)),
+            };
+        }
+        Ok(columns.finish())
+    }
+}
+
+/// The tables are strict, so only NULL has no value.
+fn read<T: FromSql>(value: &Value) -> Option<T> {
+    T::column_result(value.into()).ok()
+}

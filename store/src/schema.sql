@@ -1,0 +1,123 @@
+-- Times are microseconds since 1970 UTC. Money is nano-dollars.
+
+CREATE TABLE commits (
+    id           INTEGER PRIMARY KEY,
+    committed_at INTEGER NOT NULL,
+    newest_step  INTEGER,           -- of this commit and all before it
+    read_since   INTEGER,           -- the oldest step of the latest run that read any
+    next_arrival INTEGER NOT NULL,
+    accepted     INTEGER NOT NULL,
+    duplicates   INTEGER NOT NULL,
+    rejected     INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE files (
+    path      TEXT PRIMARY KEY,
+    commit_id INTEGER NOT NULL REFERENCES commits,
+    kind      TEXT NOT NULL,
+    row_count INTEGER NOT NULL,
+    bytes     INTEGER NOT NULL,
+    min_ts    INTEGER NOT NULL,
+    max_ts    INTEGER NOT NULL,
+    untimed   INTEGER NOT NULL,     -- records with no timestamp of their own
+    coverage  TEXT NOT NULL         -- JSON: the ranges that hold the other records' own timestamps
+) STRICT;
+CREATE INDEX files_by_kind ON files (kind, commit_id);
+
+CREATE TABLE positions (
+    key  TEXT PRIMARY KEY,
+    mark TEXT NOT NULL              -- JSON
+) STRICT;
+
+CREATE TABLE rejection_counts (
+    commit_id  INTEGER NOT NULL REFERENCES commits,
+    day        INTEGER NOT NULL,
+    source     TEXT NOT NULL,
+    cause      TEXT NOT NULL,
+    records    INTEGER NOT NULL,
+    kept       INTEGER NOT NULL,    -- how many of them are in `rejected`
+    kept_bytes INTEGER NOT NULL
+) STRICT;
+
+-- The journal is append-only, and so is every table below it. Each row names its entry, so
+-- any of them can be read as it stood when a decision was made.
+CREATE TABLE journal (
+    entry      INTEGER PRIMARY KEY,
+    written_at INTEGER NOT NULL,
+    kind       TEXT NOT NULL,
+    subject    TEXT NOT NULL,
+    config_id  INTEGER REFERENCES configs,
+    body       TEXT NOT NULL        -- JSON
+) STRICT;
+CREATE INDEX journal_by_subject ON journal (subject);
+
+-- A whole config as JSON, with the SQL of its anchors and the text of its lookup tables.
+CREATE TABLE configs (
+    id   INTEGER PRIMARY KEY,
+    json TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE suggestions (
+    entry         INTEGER NOT NULL REFERENCES journal,
+    id            TEXT NOT NULL,
+    created_at    INTEGER NOT NULL,
+    source        TEXT NOT NULL,
+    agent         TEXT NOT NULL,
+    target_module TEXT NOT NULL,
+    action        TEXT NOT NULL,
+    parameters    TEXT NOT NULL,
+    old_values    TEXT NOT NULL,
+    "trigger"     TEXT NOT NULL,
+    expected_gain TEXT NOT NULL,
+    risk          TEXT NOT NULL,
+    verification  TEXT NOT NULL,
+    justification TEXT NOT NULL,
+    base_version  TEXT,
+    high_risk     INTEGER NOT NULL,
+    decision      TEXT NOT NULL,
+    PRIMARY KEY (id, entry)
+) STRICT;
+
+CREATE TABLE verdicts (
+    entry         INTEGER NOT NULL REFERENCES journal,
+    suggestion_id TEXT NOT NULL,
+    anchor        TEXT NOT NULL,
+    outcome       TEXT NOT NULL,
+    reason        TEXT NOT NULL,
+    evidence      TEXT NOT NULL,
+    retry_at      INTEGER
+) STRICT;
+
+CREATE TABLE refinement_ledger (
+    entry          INTEGER NOT NULL REFERENCES journal,
+    suggestion_id  TEXT NOT NULL,
+    booked_at      INTEGER NOT NULL,
+    budget         TEXT NOT NULL,
+    cost_nanos     INTEGER NOT NULL,
+    cpu_hours      REAL NOT NULL,
+    peak_memory_gb REAL NOT NULL,
+    network_gb     REAL NOT NULL,
+    api_calls      REAL NOT NULL
+) STRICT;
+
+-- One row for each state that a rollout has been in.
+CREATE TABLE rollouts (
+    entry         INTEGER NOT NULL REFERENCES journal,
+    suggestion_id TEXT NOT NULL,
+    agent         TEXT NOT NULL,
+    version       TEXT NOT NULL,
+    started_at    INTEGER,
+    ended_at      INTEGER,
+    reason        TEXT NOT NULL,
+    status        TEXT NOT NULL,
+    PRIMARY KEY (suggestion_id, entry)
+) STRICT;
+
+CREATE TABLE config_history (
+    entry         INTEGER NOT NULL REFERENCES journal,
+    agent         TEXT NOT NULL,
+    version       TEXT NOT NULL,
+    created_at    INTEGER NOT NULL,
+    suggestion_id TEXT,             -- NULL for a version declared in task_config.yaml
+    parameters    TEXT NOT NULL
+) STRICT;
