@@ -1,73 +1,110 @@
-//! The decoded and classified records of one chunk, with all their text in one allocation.
+//! The decoded and classified records of one chunk. Their text is held by column, in Arrow's
+//! layout, so it is copied once on its way from the chunk to the Parquet encoder.
+
+use std::sync::Arc;
 
 use crate::classify::Classifier;
 use crate::decode::{Context, DecodeError, Decoder};
 use crate::intake::{Chunk, Framing, MAX_RECORD_BYTES, OVERSIZE_SAMPLE_BYTES, Position, Rejection, Tally};
-use crate::record::{Arrival, Facts, Record};
+use crate::record::{Arrival, Facts, Text};
 use crate::time::Time;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+/// To guess the number of records in a chunk.
+const TYPICAL_RECORD_BYTES: usize = 700;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Span {
-    start: u32,
-    end: u32,
+#[derive(Clone, Debug)]
+pub struct TextColumn {
+    pub values: String,
+    /// Where each row starts in `values`, and where the last ends.
+    pub offsets: Vec<i32>,
+    pub is_present: Vec<bool>,
 }
+
+impl Default for TextColumn {
+    fn default() -> Self {
+        Self::with_capacity(0, 0)
+    }
+}
+
+impl TextColumn {
+    fn with_capacity(rows: usize, bytes: usize) -> Self {
+        let mut offsets = Vec::with_capacity(rows + 1);
+        offsets.push(0);
+        Self { values: String::with_capacity(bytes), offsets, is_present: Vec::with_capacity(rows) }
+    }
+
+    #[inline]
+    fn push(&mut self, text: Option<&str>) {
+        if let Some(text) = text {
+            self.values.push_str(text);
+        }
+        self.offsets.push(self.values.len() as i32);
+        self.is_present.push(text.is_some());
+    }
+
+    #[inline]
+    fn get(&self, row: usize) -> Option<&str> {
+        self.is_present[row].then(|| &self.values[self.offsets[row] as usize..self.offsets[row + 1] as usize])
+    }
+}
+
+/// Indexed by [`Text`].
+pub type TextColumns = [TextColumn; Text::ALL.len()];
 
 #[derive(Clone, Debug)]
 pub struct Batch {
     pub origin: usize,
     pub next_arrival: Arrival,
     pub resume: Option<Position>,
+    /// More input was waiting when this was taken, so the pipeline is catching up.
+    pub is_backlog: bool,
     pub rejections: Vec<Rejection>,
-    pub duplicates: u64,
-    text: String,
-    records: Vec<Record<Span>>,
+    duplicates: u64,
+    facts: Vec<Facts>,
+    texts: Arc<TextColumns>,
 }
 
-impl Batch {
-    /// Each record is decoded alone, so a bad one costs only itself.
-    pub fn decode(chunk: &Chunk, classifier: &Classifier) -> Self {
-        let mut batch = Self {
-            origin: chunk.origin,
-            next_arrival: chunk.next_arrival(),
-            resume: chunk.resume.clone(),
-            rejections: Vec::new(),
-            duplicates: 0,
-            text: String::with_capacity(chunk.bytes.len()),
-            records: Vec::with_capacity(chunk.bytes.len() / 512),
-        };
-        let mut decoder = Decoder::default();
-        let mut start = 0;
-        let mut add = |end: usize, gap: usize, position: i64, kafka_time: Option<Time>| {
-            let raw = &chunk.bytes[start..end];
-            let context =
-                Context { arrived: chunk.arrived, kafka_time, arrival: Arrival(chunk.first_arrival.0 + start as i64) };
-            if let Err(error) = batch.add(raw, context, &mut decoder, classifier) {
-                batch.reject(chunk, position, raw, &error);
-            }
-            start = end + gap;
-        };
-        match &chunk.framing {
-            Framing::Lines { first } => {
-                let ends = memchr::memchr_iter(b'\n', &chunk.bytes).chain([chunk.bytes.len()]);
-                ends.zip(*first..).for_each(|(end, line)| add(end, 1, line, None));
-            }
-            Framing::Messages(messages) => {
-                messages.iter().for_each(|message| add(message.end, 0, message.offset, message.time));
-            }
-            Framing::Oversize { position } => batch.reject(chunk, *position, &chunk.bytes, &DecodeError::TooLarge),
-        }
-        batch
+/// One record of a batch.
+#[derive(Clone, Copy)]
+pub struct Row<'b> {
+    pub facts: &'b Facts,
+    texts: &'b TextColumns,
+    index: usize,
+}
+
+impl<'b> Row<'b> {
+    #[inline]
+    pub fn get(self, field: Text) -> Option<&'b str> {
+        self.texts[field as usize].get(self.index)
     }
 
-    fn add(
-        &mut self,
-        raw: &[u8],
-        context: Context,
-        decoder: &mut Decoder,
-        classifier: &Classifier,
-    ) -> Result<(), DecodeError> {
+    /// For the session id, the agent and the capability, which every record has.
+    #[inline]
+    pub fn label(self, field: Text) -> &'b str {
+        self.get(field).unwrap_or_default()
+    }
+}
+
+struct Builder<'c> {
+    chunk: &'c Chunk,
+    classifier: &'c Classifier,
+    decoder: Decoder,
+    facts: Vec<Facts>,
+    texts: TextColumns,
+    rejections: Vec<Rejection>,
+}
+
+impl Builder<'_> {
+    fn add(&mut self, start: usize, end: usize, position: i64, kafka_time: Option<Time>) {
+        let Chunk { bytes, arrived, first_arrival, .. } = self.chunk;
+        let context = Context { arrived: *arrived, kafka_time, arrival: Arrival(first_arrival.0 + start as i64) };
+        if let Err(error) = self.accept(&bytes[start..end], context) {
+            self.reject(&bytes[start..end], position, &error);
+        }
+    }
+
+    fn accept(&mut self, raw: &[u8], context: Context) -> Result<(), DecodeError> {
         // Files joined with `cat` have a byte order mark on inner lines too.
         let raw = raw.strip_prefix(BYTE_ORDER_MARK).unwrap_or(raw).trim_ascii();
         if raw.is_empty() {
@@ -76,59 +113,99 @@ impl Batch {
         if raw.len() > MAX_RECORD_BYTES {
             return Err(DecodeError::TooLarge);
         }
-        let mut record = decoder.decode(raw, context)?;
-        classifier.classify(&mut record);
-        let text = record.text.map(|text| {
-            let start = self.text.len() as u32;
-            self.text.push_str(text);
-            Span { start, end: self.text.len() as u32 }
-        });
-        self.records.push(Record { text, facts: record.facts });
+        let mut record = self.decoder.decode(raw, context)?;
+        self.classifier.classify(&mut record);
+        for (column, text) in self.texts.iter_mut().zip(record.text.by_field()) {
+            column.push(text);
+        }
+        self.facts.push(record.facts);
         Ok(())
     }
 
-    fn reject(&mut self, chunk: &Chunk, position: i64, raw: &[u8], error: &DecodeError) {
+    fn reject(&mut self, raw: &[u8], position: i64, error: &DecodeError) {
         let kept = match error {
             DecodeError::TooLarge => &raw[..raw.len().min(OVERSIZE_SAMPLE_BYTES)],
             _ => raw.strip_suffix(b"\r").unwrap_or(raw),
         };
         self.rejections.push(Rejection {
-            ts: chunk.arrived,
-            source: chunk.source.clone(),
+            ts: self.chunk.arrived,
+            source: self.chunk.source.clone(),
             position,
             cause: error.cause(),
             reason: error.to_string(),
             raw: String::from_utf8_lossy(kept).into_owned(),
         });
     }
+}
 
-    pub fn records(&self) -> &[Record<Span>] {
-        &self.records
+impl Batch {
+    /// Each record is decoded alone, so a bad one costs only itself.
+    pub fn decode(chunk: &Chunk, classifier: &Classifier) -> Self {
+        let (length, rows) = (chunk.bytes.len(), chunk.bytes.len() / TYPICAL_RECORD_BYTES);
+        let column =
+            |field| TextColumn::with_capacity(rows, if field == Text::Output as usize { length / 2 } else { 0 });
+        let (decoder, rejections) = Default::default();
+        let (facts, texts) = (Vec::with_capacity(rows), std::array::from_fn(column));
+        let mut builder = Builder { chunk, classifier, decoder, facts, texts, rejections };
+        let mut start = 0;
+        match &chunk.framing {
+            Framing::Lines { first } => {
+                for (end, line) in memchr::memchr_iter(b'\n', &chunk.bytes).chain([length]).zip(*first..) {
+                    builder.add(std::mem::replace(&mut start, end + 1), end, line, None);
+                }
+            }
+            Framing::Messages(messages) => {
+                for message in messages {
+                    builder.add(std::mem::replace(&mut start, message.end), message.end, message.offset, message.time);
+                }
+            }
+            Framing::Oversize { position } => builder.reject(&chunk.bytes, *position, &DecodeError::TooLarge),
+        }
+        Self {
+            origin: chunk.origin,
+            next_arrival: chunk.next_arrival(),
+            resume: chunk.resume.clone(),
+            is_backlog: chunk.is_backlog,
+            rejections: builder.rejections,
+            duplicates: 0,
+            facts: builder.facts,
+            texts: Arc::new(builder.texts),
+        }
     }
 
-    pub fn steps(&self) -> impl Iterator<Item = &Record<Span>> {
-        self.records.iter().filter(|record| record.facts.is_step())
+    pub fn facts(&self) -> &[Facts] {
+        &self.facts
     }
 
-    #[inline]
-    pub fn text(&self, span: Span) -> &str {
-        &self.text[span.start as usize..span.end as usize]
+    pub fn texts(&self) -> &Arc<TextColumns> {
+        &self.texts
     }
 
-    #[inline]
-    pub fn optional(&self, span: Option<Span>) -> Option<&str> {
-        span.map(|span| self.text(span))
+    pub fn records(&self) -> impl Iterator<Item = Row<'_>> {
+        self.facts.iter().enumerate().map(|(index, facts)| Row { facts, texts: &self.texts, index })
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = Row<'_>> {
+        self.records().filter(|record| record.facts.is_step())
     }
 
     pub fn drop_resends(&mut self, is_resend: impl Fn(&Facts) -> bool) {
-        let before = self.records.len();
-        self.records.retain(|record| !is_resend(&record.facts));
-        self.duplicates += (before - self.records.len()) as u64;
+        let kept: Vec<usize> = (0..self.facts.len()).filter(|row| !is_resend(&self.facts[*row])).collect();
+        if kept.len() == self.facts.len() {
+            return;
+        }
+        self.duplicates += (self.facts.len() - kept.len()) as u64;
+        self.facts = kept.iter().map(|row| self.facts[*row]).collect();
+        self.texts = Arc::new(self.texts.each_ref().map(|old| {
+            let mut new = TextColumn::with_capacity(kept.len(), old.values.len());
+            kept.iter().for_each(|row| new.push(old.get(*row)));
+            new
+        }));
     }
 
     pub fn tally(&self) -> Tally {
-        let mut tally = Tally { accepted: self.records.len() as u64, duplicates: self.duplicates, ..Tally::default() };
-        for Record { facts, .. } in &self.records {
+        let mut tally = Tally { accepted: self.facts.len() as u64, duplicates: self.duplicates, ..Tally::default() };
+        for facts in &self.facts {
             tally.future_timestamps += u64::from(facts.future_ts().is_some());
             if facts.is_step() {
                 tally.note_step(facts.ts);

@@ -23,7 +23,9 @@ pub struct Chunk {
     /// Where reading resumes once the chunk is committed. Standard input has no such place.
     pub resume: Option<Position>,
     pub arrived: Time,
+    /// These two are set as it leaves the queue.
     pub first_arrival: Arrival,
+    pub is_backlog: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -49,7 +51,16 @@ pub struct Message {
 
 impl Chunk {
     pub fn new(origin: usize, source: String, bytes: Vec<u8>, framing: Framing, resume: Option<Position>) -> Self {
-        Self { origin, source, bytes, framing, resume, arrived: Time::now(), first_arrival: Arrival(0) }
+        Self {
+            origin,
+            source,
+            bytes,
+            framing,
+            resume,
+            arrived: Time::now(),
+            first_arrival: Arrival(0),
+            is_backlog: false,
+        }
     }
 
     /// A record's arrival is `first_arrival` plus the byte at which it starts.

@@ -9,6 +9,7 @@ pub mod drift;
 pub mod finding;
 pub mod history;
 pub mod intake;
+mod json;
 pub mod money;
 pub mod named;
 pub mod pane;

@@ -1,5 +1,7 @@
 //! A decoded record: a step, or a score for a session.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use crate::named_enum;
@@ -17,6 +19,13 @@ named_enum! {
         /// A bottleneck, but not a failure.
         Slow = "SLOW",
         Ok = "OK",
+    }
+}
+
+impl FailureClass {
+    /// A low score is a failure too, but of the session and not of the call.
+    pub fn is_failed_call(self) -> bool {
+        matches!(self, Self::Timeout | Self::ToolError | Self::EmptyOutput)
     }
 }
 
@@ -54,31 +63,51 @@ pub struct Tokens {
     pub output: Option<u32>,
 }
 
-/// `T` is how text is held: borrowed from a line, or as a span of a [`crate::batch::Batch`].
+/// Borrows from the line that it was decoded from.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Record<T> {
-    pub text: Texts<T>,
+pub struct Record<'a> {
+    pub text: Texts<'a>,
     pub facts: Facts,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Texts<T> {
-    pub session_id: T,
-    pub agent: T,
-    pub capability: T,
-    pub tenant: Option<T>,
-    pub model: Option<T>,
-    pub config_version: Option<T>,
-    pub tool: Option<T>,
-    pub input: Option<T>,
-    pub output: Option<T>,
-    pub task: Option<T>,
-    pub final_output: Option<T>,
+pub struct Texts<'a> {
+    pub session_id: &'a str,
+    pub agent: &'a str,
+    pub capability: &'a str,
+    pub tenant: Option<&'a str>,
+    pub model: Option<&'a str>,
+    pub config_version: Option<&'a str>,
+    pub tool: Option<&'a str>,
+    pub input: Option<Cow<'a, str>>,
+    pub output: Option<Cow<'a, str>>,
+    pub task: Option<Cow<'a, str>>,
+    pub final_output: Option<Cow<'a, str>>,
     /// Unknown fields, as a JSON object.
-    pub extra: Option<T>,
+    pub extra: Option<String>,
     /// The line of the output that says what went wrong.
-    pub error_line: Option<T>,
-    pub error_signature: Option<T>,
+    pub error_line: Option<String>,
+    pub error_signature: Option<String>,
+}
+
+named_enum! {
+    /// A field of [`Texts`], named as its column is.
+    pub enum Text {
+        SessionId = "session_id",
+        Agent = "agent",
+        Capability = "capability",
+        Tenant = "tenant",
+        Model = "model",
+        ConfigVersion = "config_version",
+        Tool = "tool",
+        Input = "input",
+        Output = "output",
+        Task = "task",
+        FinalOutput = "final_output",
+        Extra = "extra",
+        ErrorLine = "error_line",
+        ErrorSignature = "error_signature",
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -111,24 +140,25 @@ impl Facts {
     }
 }
 
-impl<T> Texts<T> {
+impl Texts<'_> {
+    /// Indexed by [`Text`].
     #[inline]
-    pub fn map<'a, U>(&'a self, mut convert: impl FnMut(&'a T) -> U) -> Texts<U> {
-        Texts {
-            session_id: convert(&self.session_id),
-            agent: convert(&self.agent),
-            capability: convert(&self.capability),
-            tenant: self.tenant.as_ref().map(&mut convert),
-            model: self.model.as_ref().map(&mut convert),
-            config_version: self.config_version.as_ref().map(&mut convert),
-            tool: self.tool.as_ref().map(&mut convert),
-            input: self.input.as_ref().map(&mut convert),
-            output: self.output.as_ref().map(&mut convert),
-            task: self.task.as_ref().map(&mut convert),
-            final_output: self.final_output.as_ref().map(&mut convert),
-            extra: self.extra.as_ref().map(&mut convert),
-            error_line: self.error_line.as_ref().map(&mut convert),
-            error_signature: self.error_signature.as_ref().map(&mut convert),
-        }
+    pub fn by_field(&self) -> [Option<&str>; Text::ALL.len()] {
+        [
+            Some(self.session_id),
+            Some(self.agent),
+            Some(self.capability),
+            self.tenant,
+            self.model,
+            self.config_version,
+            self.tool,
+            self.input.as_deref(),
+            self.output.as_deref(),
+            self.task.as_deref(),
+            self.final_output.as_deref(),
+            self.extra.as_deref(),
+            self.error_line.as_deref(),
+            self.error_signature.as_deref(),
+        ]
     }
 }

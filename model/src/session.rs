@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Label;
-use crate::batch::{Batch, Span};
+use crate::batch::Row;
 use crate::pane::scores::{self, ScoreKey, Scores};
 use crate::pane::{Pane, ScorePane};
-use crate::record::{Arrival, DEFAULT_LABEL, Record};
+use crate::record::{Arrival, DEFAULT_LABEL, Text};
 use crate::time::Time;
 
 /// Stable across builds, so it may be stored.
@@ -51,13 +51,13 @@ impl Score {
 
 impl Session {
     #[inline]
-    pub fn observe(&mut self, batch: &Batch, record: &Record<Span>) {
-        let Record { text, facts } = record;
+    pub fn observe(&mut self, record: Row<'_>) {
+        let facts = record.facts;
         if let Some(step_id) = facts.step_id {
-            let named = |span| Some(batch.text(span)).filter(|label| *label != DEFAULT_LABEL);
-            keep_first(&mut self.agent, step_id, named(text.agent));
-            keep_first(&mut self.capability, step_id, named(text.capability));
-            keep_first(&mut self.model, step_id, batch.optional(text.model));
+            let named = |field| record.get(field).filter(|label| *label != DEFAULT_LABEL);
+            keep_first(&mut self.agent, step_id, named(Text::Agent));
+            keep_first(&mut self.capability, step_id, named(Text::Capability));
+            keep_first(&mut self.model, step_id, record.get(Text::Model));
             self.ended_at = self.ended_at.max(Some(facts.ts));
         }
         self.offer(facts.eval_score.map(|value| Score {

@@ -4,7 +4,6 @@
 //! when the last of those ticks is complete. The first worker then commits all the drafts with
 //! the source positions that they cover, so each record counts once whenever the run ends.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -18,10 +17,10 @@ use rrsi_model::pane::scores::{ScoreKey, Scores};
 use rrsi_model::pane::{Pane, PaneSums, Panes};
 use rrsi_model::session::Session;
 use rrsi_model::time::Time;
-use timely::dataflow::channels::pact::{Exchange, Pipeline};
-use timely::dataflow::operators::{Capability, Operator};
+use timely::dataflow::channels::pact::Exchange;
 
 use crate::by_tick::by_tick;
+use crate::gather::{Gatherer, gather, last_of_run};
 use crate::resends::Accepted;
 use crate::run_state::RunState;
 use crate::session_table::SessionChanges;
@@ -38,8 +37,6 @@ type Sealed<H> = (<<H as History>::Draft as Draft>::Sealed, Progress);
 
 /// One worker's share of one commit.
 struct Share<D> {
-    /// For the last tick of the commit.
-    capability: Capability<Tick>,
     draft: D,
     progress: Progress,
     calls: PaneSums<CallKey, Calls>,
@@ -49,11 +46,6 @@ struct Share<D> {
 }
 
 impl<D: Draft> Share<D> {
-    fn new(capability: Capability<Tick>, draft: D) -> Self {
-        let (progress, calls, ledger, scores, sessions) = Default::default();
-        Self { capability, draft, progress, calls, ledger, scores, sessions }
-    }
-
     fn add(&mut self, entry: &Entry) -> HistoryResult<()> {
         match entry {
             Entry::Records(batches) => {
@@ -93,32 +85,37 @@ pub fn write_drafts<'scope, H: History>(
     entries: Flow<'scope, Entry>,
     run: &Arc<RunState<H>>,
 ) -> Flow<'scope, Sealed<H>> {
-    let run = Arc::clone(run);
-    entries.unary_frontier(Pipeline, "WriteDrafts", |_, _| {
-        let mut shares: BTreeMap<Tick, Share<H::Draft>> = BTreeMap::new();
-        move |(input, frontier), output| {
-            input.for_each(|stamp, entries| {
-                let commit = stamp.least().expect("every message has a tick") / run.ticks_per_commit;
-                let last_tick = (commit + 1) * run.ticks_per_commit - 1;
-                let share = shares
-                    .entry(last_tick)
-                    .or_insert_with(|| Share::new(stamp.delayed(&last_tick, 0), run.history.draft(commit as i64)));
-                run.or_fail(entries.drain(..).try_for_each(|entry| share.add(&entry)));
-            });
-            while let Some(complete) = shares.first_entry().filter(|share| !frontier.less_equal(share.key())) {
-                let share = complete.remove();
-                let capability = share.capability.clone();
-                output.session(&capability).give_iterator(run.or_fail(share.seal()).into_iter());
-            }
-        }
-    })
+    gather("WriteDrafts", entries, Drafter(Arc::clone(run)))
+}
+
+struct Drafter<H>(Arc<RunState<H>>);
+
+impl<H: History> Gatherer<Entry> for Drafter<H> {
+    type Partial = Share<H::Draft>;
+    type Output = Sealed<H>;
+
+    fn due(&self, tick: Tick, _: &Entry) -> Tick {
+        last_of_run(tick, self.0.ticks_per_commit)
+    }
+
+    fn begin(&self, due: Tick) -> Self::Partial {
+        let (progress, calls, ledger, scores, sessions) = Default::default();
+        Share { draft: self.0.history.draft(self.0.commit_of(due)), progress, calls, ledger, scores, sessions }
+    }
+
+    fn add(&mut self, share: &mut Self::Partial, entry: Entry) {
+        self.0.or_fail(share.add(&entry));
+    }
+
+    fn finish(&mut self, share: Self::Partial) -> Option<Self::Output> {
+        self.0.or_fail(share.seal())
+    }
 }
 
 pub fn commit_drafts<'scope, H: History>(sealed: Flow<'scope, Sealed<H>>, run: &Arc<RunState<H>>) -> Flow<'scope, ()> {
     let run = Arc::clone(run);
     by_tick("Commit", sealed, Exchange::new(|_: &Sealed<H>| 0), move |tick, sealed| {
-        let mut commit =
-            Commit { id: (tick / run.ticks_per_commit) as i64, drafts: vec![], progress: Progress::default() };
+        let mut commit = Commit { id: run.commit_of(tick), drafts: vec![], progress: Progress::default() };
         for (draft, progress) in sealed {
             commit.drafts.push(draft);
             commit.progress.add(&progress);

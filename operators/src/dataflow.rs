@@ -9,7 +9,7 @@ use rrsi_model::batch::Batch;
 use rrsi_model::classify::Classifier;
 use rrsi_model::config::Config;
 use rrsi_model::history::History;
-use rrsi_model::pane::{Panes, calls, ledger};
+use rrsi_model::pane::Panes;
 use rrsi_model::time::Time;
 use timely::dataflow::operators::vec::{Broadcast, Map};
 use timely::dataflow::operators::{Concat, Concatenate, Probe};
@@ -17,10 +17,11 @@ use timely::dataflow::{InputHandleVec, ProbeHandle};
 use timely::worker::Worker;
 
 use crate::archive::{Entry, commit_drafts, write_drafts};
-use crate::clock::{clock_readings, newest_step};
-use crate::intake::{Intake, Next, TICK};
+use crate::clock::clock_readings;
+use crate::intake::{Intake, Next, TICK, TICKS_PER_SECOND};
 use crate::live::Live;
-use crate::resends::{Accepted, drop_resends};
+use crate::panes::fold_into_panes;
+use crate::resends::drop_resends;
 use crate::run_state::RunState;
 use crate::sessions::track_sessions;
 use crate::{DataflowError, Flow, Tick, views};
@@ -63,20 +64,11 @@ fn wire<'scope, H: History>(
     committed.scope().concatenate([health, cost, drift, committed])
 }
 
-fn fold_into_panes(accepted: Flow<'_, Accepted>) -> Flow<'_, Rc<Panes>> {
-    let mut newest = Time(0);
-    accepted.map(move |batches| {
-        newest = newest.max(newest_step(&batches).unwrap_or_default());
-        let calls = calls::fold(&batches, newest.min(Time::now()));
-        Rc::new(Panes { calls, ledger: ledger::fold(&batches), scores: Vec::new() })
-    })
-}
-
 impl<H: History> Dataflow<H> {
     /// Runs until the intake is closed and all that it held is committed, or until a fault.
     pub fn run(self) -> Result<(), DataflowError> {
         let Self { history, config, classifier, intake, live, workers } = self;
-        let ticks_per_commit = Tick::from(config.harness.commit_seconds.get()) * (1000 / TICK.as_millis() as Tick);
+        let ticks_per_commit = Tick::from(config.harness.commit_seconds.get()) * TICKS_PER_SECOND;
         let (durable_before, fault) = Default::default();
         let run = Arc::new(RunState { history, config, intake, live, ticks_per_commit, durable_before, fault });
         if let Err(error) = execute(&run, classifier, workers) {

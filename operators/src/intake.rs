@@ -14,7 +14,8 @@ use rrsi_model::time::Time;
 
 use crate::Tick;
 
-pub const TICK: Duration = Duration::from_millis(100);
+pub(crate) const TICKS_PER_SECOND: Tick = 10;
+pub(crate) const TICK: Duration = Duration::from_millis(1000 / TICKS_PER_SECOND);
 const QUEUE_BYTES: usize = 16 << 20;
 /// A tick ends early at this size, which bounds what is in flight.
 const TICK_BYTES: usize = 32 << 20;
@@ -122,6 +123,7 @@ impl Intake {
         (state.next_arrival, state.last_arrived) = (chunk.next_arrival(), chunk.arrived);
         state.queued_bytes -= chunk.bytes.len();
         state.bytes_in_tick += chunk.bytes.len();
+        chunk.is_backlog = state.queued_bytes >= self.tick_bytes.min(QUEUE_BYTES / 4);
         if state.queued_bytes <= QUEUE_BYTES / 2 {
             self.has_room.notify_all();
         }

@@ -64,7 +64,7 @@ pub fn drop_resends<'scope, H: History>(
 }
 
 fn claims_of(batch: &Batch, reader: u32) -> Vec<Claim> {
-    let facts = batch.records().iter().map(|record| &record.facts);
+    let facts = batch.facts().iter();
     facts
         .map(|facts| Claim {
             fingerprint: facts.fingerprint,

@@ -31,6 +31,10 @@ pub struct RunState<H> {
 }
 
 impl<H> RunState<H> {
+    pub fn commit_of(&self, tick: Tick) -> i64 {
+        (tick / self.ticks_per_commit) as i64
+    }
+
     pub fn is_durable(&self, tick: Tick) -> bool {
         tick < self.durable_before.load(Ordering::Acquire)
     }

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use rrsi_model::Label;
 use rrsi_model::batch::Batch;
 use rrsi_model::history::History;
+use rrsi_model::record::Text;
 use rrsi_model::session::{Session, session_hash};
 use timely::dataflow::channels::pact::Exchange;
 use timely::dataflow::operators::vec::Map;
@@ -39,12 +40,12 @@ fn summarize(batches: &[Batch]) -> Vec<(Label, Session)> {
     let mut parts: Vec<(Label, Session)> = Vec::new();
     for batch in batches {
         for record in batch.records() {
-            let id = batch.text(record.text.session_id);
+            let id = record.label(Text::SessionId);
             let place = *places.entry(id).or_insert_with(|| {
                 parts.push((id.into(), Session::default()));
                 parts.len() - 1
             });
-            parts[place].1.observe(batch, record);
+            parts[place].1.observe(record);
         }
     }
     parts

@@ -11,7 +11,7 @@ use std::time::Duration;
 use differential_dataflow::{AsCollection, VecCollection};
 use foldhash::HashMap;
 use rrsi_model::pane::window::Period;
-use rrsi_model::pane::{Additive, Pane};
+use rrsi_model::pane::{Additive, Pane, PaneSums};
 use rrsi_model::time::{DAY, Time, TimeRange};
 use serde::{Deserialize, Serialize};
 use timely::dataflow::channels::pact::Pipeline;
@@ -73,7 +73,7 @@ where
             let window = contents.window;
             let mut emit = |key, value| updates.push(((key, window), tick, Difference(value)));
             contents.move_to(clock, &mut emit);
-            panes.iter().for_each(|pane| contents.add(pane, &mut emit));
+            contents.add(&panes, &mut emit);
         }
         updates
     })
@@ -102,14 +102,16 @@ impl<K: Clone + Hash + Eq, V: Additive, W: Window> Contents<K, V, W> {
         self.range = new;
     }
 
-    fn add(&mut self, pane: &Pane<K, V>, emit: &mut impl FnMut(K, V)) {
-        if pane.start < self.range.since {
-            return;
+    fn add(&mut self, panes: &[Pane<K, V>], emit: &mut impl FnMut(K, V)) {
+        let mut by_slice = PaneSums::<&K, V>::default();
+        for pane in panes.iter().filter(|pane| pane.start >= self.range.since) {
+            by_slice.at(&pane.key, pane.start.floor(self.window.stride())).add(&pane.value);
         }
-        let sums = self.slices.entry(pane.start.floor(self.window.stride())).or_default();
-        sums.entry(pane.key.clone()).or_default().add(&pane.value);
-        if pane.start < self.range.until {
-            emit(pane.key.clone(), pane.value.clone());
+        for Pane { key, start, value } in by_slice.into_panes() {
+            self.slices.entry(start).or_default().entry(key.clone()).or_default().add(&value);
+            if start < self.range.until {
+                emit(key.clone(), value);
+            }
         }
     }
 }

@@ -14,7 +14,7 @@ WITH texts AS (
     -- Names: switching on `allow_sudo` raises privileges, whatever the value is called.
     SELECT parameter,
            CASE WHEN new_number IS NULL AND new_value NOT IN ('false', '', '[]') THEN 'prose' ELSE 'subject' END,
-           parameter, ''
+           parameter AS name, ''
     FROM changes WHERE changed
     UNION ALL
     SELECT 'the action', 'prose', action, '' FROM suggestion

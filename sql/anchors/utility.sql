@@ -9,7 +9,7 @@ WITH replay AS (
     JOIN suggestion ON panes.agent = suggestion.agent AND panes.tool = suggestion.target_module
     CROSS JOIN changes
     WHERE parameter = 'timeout_ms'
-      AND start >= now() - $utility_history_days * INTERVAL '1 day'
+      AND start >= now() - CAST($utility_history_days || ' days' AS INTERVAL)
       AND failure_class NOT IN ('TIMEOUT', 'TOOL_ERROR')
       AND duration_ms IS NOT NULL
 ),

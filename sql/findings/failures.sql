@@ -2,8 +2,8 @@
 WITH by_session AS (
     SELECT agent, tool, failure_class, error_signature AS signature, session_id,
            count(*) AS steps, max(ts) AS last_seen, max(error_line) AS error_line, max(duration_ms) AS duration_ms
-    FROM steps
-    WHERE ts >= $since AND failure_class IN ('TIMEOUT', 'TOOL_ERROR', 'EMPTY_OUTPUT')
+    FROM failed_calls
+    WHERE ts >= $since
     GROUP BY agent, tool, failure_class, error_signature, session_id
 ),
 by_kind AS (

@@ -2,8 +2,8 @@
 -- do not break a streak. Along a streak, a call's two ranks rise together.
 WITH suspects AS (
     SELECT session_id
-    FROM steps
-    WHERE ts >= $since AND failure_class IN ('TIMEOUT', 'TOOL_ERROR', 'EMPTY_OUTPUT')
+    FROM failed_calls
+    WHERE ts >= $since
     GROUP BY session_id, agent, tool, failure_class, error_signature
     HAVING count(*) >= $streak_steps
 ),

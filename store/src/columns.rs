@@ -79,7 +79,7 @@ impl<'r, R> Columns<'r, R> {
         self.with(name, builder.finish())
     }
 
-    fn with(mut self, name: &str, array: impl Array + 'static) -> Self {
+    pub(crate) fn with(mut self, name: &str, array: impl Array + 'static) -> Self {
         self.columns.push((name.to_owned(), Arc::new(array), true));
         self
     }

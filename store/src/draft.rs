@@ -79,8 +79,10 @@ impl Draft for FileDraft {
     type Sealed = Sealed;
 
     fn write(&mut self, batch: &Batch) -> HistoryResult<()> {
-        let rows = records::encode(batch.records(), |span| batch.text(span), self.commit);
-        self.append(FileKind::Records, &rows, batch.records().iter().map(|record| record.facts.stated_ts))?;
+        let rows = records::encode(batch.facts(), batch.texts(), self.commit);
+        self.append(FileKind::Records, &rows, batch.facts().iter().map(|facts| facts.stated_ts))?;
+        let failures: Vec<_> = batch.steps().filter(|step| step.facts.failure_class.is_failed_call()).collect();
+        self.append(FileKind::FailedCalls, &records::encode_failures(&failures, self.commit), std::iter::empty())?;
 
         let mut kept = Vec::new();
         for rejection in &batch.rejections {

@@ -1,77 +1,67 @@
 //! Tells an error object from data. Only the envelope is read: a row whose own `status` is
 //! "failed" is something that the tool found, not something that happened to it.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use foldhash::HashSet;
 use regex::Regex;
-use serde_json::{Map, Value};
 
 use super::Failure;
-use super::lines::compile;
+use super::lines::{compile, says_timed_out};
+use super::text::opening_line;
 use super::tool::ToolKind;
+use crate::Label;
+use crate::json::Scanner;
 
 /// Envelopes inside envelopes are opened this far.
-const MAX_DEPTH: usize = 3;
-/// A list is an envelope only if it shows that within this many bytes.
-const LIST_OPENING_BYTES: usize = 48;
+const MAX_DEPTH: usize = 4;
 
 /// Keys are compared in lower case, without `_` and `-`.
-const EXIT_KEYS: &[&str] = &["exitcode", "returncode", "exitstatus", "rc"];
-const ERROR_KEYS: &[&str] = &["error", "err", "errormessage", "errormsg", "errmsg", "exception", "traceback"];
-const MESSAGE_KEYS: &[&str] = &["message", "msg", "detail", "errordescription", "reason", "description", "title"];
-const CODE_KEYS: &[&str] = &["statuscode", "httpstatus", "status", "code", "errorcode"];
-const BODY_KEYS: &[&str] = &["stderr", "stdout", "output", "content", "text", "result", "observation", "body"];
-const OTHER_ENVELOPE_KEYS: &[&str] = &[
-    "type",
-    "data",
-    "details",
-    "errors",
-    "metadata",
-    "headers",
-    "timestamp",
-    "requestid",
-    "documentationurl",
-    "url",
-    "path",
-    "instance",
-    "tool",
-    "command",
-    "interrupted",
-    "retryafter",
-    "jsonrpc",
+type Keys = &'static [&'static str];
+const FLAG_KEYS: Keys = &["iserror", "success", "ok", "timedout", "errors", "type", "errortype", "data", "metadata"];
+const EXIT_KEYS: Keys = &["exitcode", "returncode", "exitstatus", "rc"];
+const ERROR_KEYS: Keys = &["error", "err", "errormessage", "errormsg", "errmsg", "exception", "traceback"];
+const MESSAGE_KEYS: Keys = &["message", "msg", "detail", "errordescription", "reason", "description", "title"];
+const CODE_KEYS: Keys = &["statuscode", "httpstatus", "status", "code", "errorcode"];
+const BODY_KEYS: Keys = &["stderr", "stdout", "output", "content", "text", "result", "observation", "body"];
+#[rustfmt::skip]
+const IDLE_KEYS: Keys = &[
+    "details", "headers", "timestamp", "requestid", "documentationurl", "url", "path", "instance", "tool", "command",
+    "interrupted", "retryafter", "jsonrpc",
 ];
 
-pub enum Reading<'a> {
-    Failed(Failure<'a>),
+pub enum Reading {
+    Failed(Failure<'static>),
     Data,
     NotJson,
 }
 
-pub fn examine(output: &str, kind: &dyn Fn() -> ToolKind, depth: usize) -> Reading<'static> {
-    static ENVELOPE_LIST: LazyLock<Regex> =
-        LazyLock::new(|| compile(r#"(?i-u)^\[\s*\{\s*["'](type|text|error|message)"#));
-    static ENVELOPE_KEY: LazyLock<Regex> = LazyLock::new(|| {
-        let keys =
-            r"err\w*|exception|traceback|is_?error|success|ok|\w*code|\w*status|rc|type|timed_?out|message|msg|detail";
-        compile(&format!(r#"(?i-u)["']({keys}|{})["']\s*:"#, BODY_KEYS.join("|")))
-    });
-    let bytes = output.as_bytes();
-    let worth_parsing = match (bytes.first(), bytes.get(1..).and_then(|rest| rest.trim_ascii_start().first())) {
-        (Some(b'{'), Some(b'"' | b'\'' | b'}')) => ENVELOPE_KEY.is_match(output),
-        (Some(b'['), Some(b'{' | b'[' | b'"' | b']')) => {
-            ENVELOPE_LIST.is_match(&output[..output.floor_char_boundary(LIST_OPENING_BYTES)])
+pub fn examine(output: &str, kind: &dyn Fn() -> ToolKind, depth: usize) -> Reading {
+    let is_whole = match output.as_bytes().first() {
+        Some(b'[') if is_list_of_data(output) => return Reading::Data,
+        Some(b'{') => match Envelope::open(output) {
+            Some(envelope) => return Judge { kind, depth }.object(&envelope).map_or(Reading::Data, Reading::Failed),
+            None => false,
+        },
+        Some(b'[' | b'"') => {
+            let mut scanner = Scanner::new(output);
+            scanner.value().and_then(|_| scanner.end()).is_ok()
         }
-        (Some(b'"'), _) => true,
         _ => return Reading::NotJson,
     };
-    if !worth_parsing || depth > MAX_DEPTH {
-        // Data that a script printed before it crashed is not the whole output.
-        return if matches!(bytes.last(), Some(b'}' | b']')) { Reading::Data } else { Reading::NotJson };
+    match is_whole {
+        true => Judge { kind, depth }.value(output).map_or(Reading::Data, Reading::Failed),
+        false => unparsed(output).map_or(Reading::NotJson, Reading::Failed),
     }
-    match serde_json::from_str(output) {
-        Ok(value) => Judge { kind, depth }.value(&value).map_or(Reading::Data, Reading::Failed),
-        Err(_) => unparsed(output).map_or(Reading::NotJson, Reading::Failed),
-    }
+}
+
+/// Rows are the commonest output, and their first key is enough to pass them.
+fn is_list_of_data(output: &str) -> bool {
+    let first_key =
+        output[1..].trim_ascii_start().strip_prefix('{').and_then(|row| row.trim_ascii_start().strip_prefix('"'));
+    let opens_envelope = |key: &str| ["type", "text", "error", "message"].iter().any(|name| key.starts_with(name));
+    output.ends_with(']') && first_key.is_some_and(|key| !opens_envelope(key))
 }
 
 /// A Python dict, or JSON that was cut short, that opens as an error.
@@ -96,135 +86,161 @@ struct Judge<'k> {
 }
 
 impl Judge<'_> {
-    fn value(&self, value: &Value) -> Option<Failure<'static>> {
-        match value {
-            Value::String(text) => super::examine(text, self.kind, self.depth + 1).map(Failure::into_owned),
-            Value::Array(items) if items.len() == 1 => self.value(&items[0]),
-            Value::Object(members) => self.object(Envelope(members)),
-            _ => None,
+    fn value(&self, json: &str) -> Option<Failure<'static>> {
+        let inner = Judge { depth: self.depth + 1, ..*self };
+        match json.as_bytes()[0] {
+            _ if self.depth > MAX_DEPTH => None,
+            b'"' => inner.text(&Scanner::unquote(json)),
+            b'{' => inner.object(&Envelope::open(json)?),
+            _ => match items(json)[..] {
+                [only] => inner.value(only),
+                _ => None,
+            },
         }
     }
 
-    fn object(&self, envelope: Envelope<'_>) -> Option<Failure<'static>> {
-        let in_body = || envelope.all(BODY_KEYS).find_map(|body| self.value(body));
+    fn text(&self, text: &str) -> Option<Failure<'static>> {
+        super::examine(text, self.kind, self.depth).map(Failure::into_owned)
+    }
+
+    fn object(&self, envelope: &Envelope<'_>) -> Option<Failure<'static>> {
+        let within = |keys| envelope.all(keys).find_map(|json| self.value(json));
         match envelope.verdict() {
-            Some(false) => None,
             Some(true) => {
-                let stated = envelope.message().map(|message| self.value(&message.as_str().into()).ok_or(message));
-                let mut failure = match stated {
-                    Some(Ok(failure)) => failure,
-                    Some(Err(message)) => Failure::new(super::text::opening_line(&message)).into_owned(),
-                    None => in_body().unwrap_or_else(|| Failure::new(envelope.summary())),
+                let (found, otherwise) = match envelope.message() {
+                    Some(message) => (self.text(&message), message),
+                    None => (within(BODY_KEYS), envelope.body()),
                 };
+                let mut failure = found.unwrap_or_else(|| Failure::new(opening_line(&otherwise)).into_owned());
                 failure.timed_out |= envelope.timed_out();
                 Some(failure)
             }
-            None if envelope.is_bare() => {
-                in_body().or_else(|| envelope.all(&["message", "msg", "detail"]).find_map(|text| self.value(text)))
-            }
-            None => None,
+            None if envelope.is_bare => within(BODY_KEYS).or_else(|| within(&["message", "msg", "detail"])),
+            Some(false) | None => None,
         }
     }
 }
 
-#[derive(Clone, Copy)]
-struct Envelope<'a>(&'a Map<String, Value>);
+struct Envelope<'a> {
+    json: &'a str,
+    /// The JSON of each member that an envelope could have.
+    members: Vec<(&'static str, &'a str)>,
+    /// Whether it has no other members.
+    is_bare: bool,
+}
 
 impl<'a> Envelope<'a> {
+    fn open(json: &'a str) -> Option<Self> {
+        static KNOWN: LazyLock<HashSet<&str>> = LazyLock::new(|| {
+            HashSet::from_iter(
+                [FLAG_KEYS, EXIT_KEYS, ERROR_KEYS, MESSAGE_KEYS, CODE_KEYS, BODY_KEYS, IDLE_KEYS].concat(),
+            )
+        });
+        let (mut envelope, mut scanner) = (Self { json, members: Vec::new(), is_bare: true }, Scanner::new(json));
+        let scanned = scanner.members(|scanner, quoted_name| {
+            let letters = quoted_name.chars().filter(|letter| !matches!(letter, '"' | '_' | '-'));
+            let (key, value) = (Label::from_iter(letters.map(|letter| letter.to_ascii_lowercase())), scanner.value()?);
+            match KNOWN.get(key.as_str()) {
+                Some(key) => envelope.members.push((key, value)),
+                None => envelope.is_bare = false,
+            }
+            Ok(())
+        });
+        scanned.and_then(|()| scanner.end()).ok().map(|()| envelope)
+    }
+
     /// Whether it says that the call failed, that it did not, or neither.
-    fn verdict(self) -> Option<bool> {
-        let flag = |keys| self.all(keys).find_map(Value::as_bool);
-        if let Some(is_error) = flag(&["iserror"]) {
-            return Some(is_error);
-        }
-        let exit = self.all(EXIT_KEYS).chain(self.inner("metadata").into_iter().flat_map(|inner| inner.all(EXIT_KEYS)));
-        if let Some(code) = exit.into_iter().find_map(Value::as_i64) {
-            return Some(code != 0);
-        }
-        if let Some(success) = flag(&["success", "ok"]) {
-            return Some(!success);
-        }
-        let has_data = self.all(&["data"]).any(says_something);
-        let lists_errors = self.all(&["errors"]).any(|errors| !errors.is_number() && says_something(errors));
-        let names_an_error = self.all(ERROR_KEYS).any(says_something);
+    fn verdict(&self) -> Option<bool> {
+        let exit_code = || self.codes(EXIT_KEYS).next().or_else(|| self.inner(&["metadata"])?.codes(EXIT_KEYS).next());
+        let stated = (self.flag(&["iserror"]))
+            .or_else(|| exit_code().map(|code| code != 0))
+            .or_else(|| self.flag(&["success", "ok"]).map(|success| !success));
+        let says = |keys| self.all(keys).any(says_something);
         let http_error = |keys| self.codes(keys).any(|code| (400..600).contains(&code));
-        let status = |words: &[&str]| {
-            let mut statuses = self.all(&["status", "type"]).filter_map(Value::as_str);
+        let status = |words: Keys| {
+            let mut statuses = self.all(&["status", "type"]).filter_map(text);
             statuses.any(|status| words.iter().any(|word| status.eq_ignore_ascii_case(word)))
         };
-        let failed = names_an_error
-            || (lists_errors && !has_data)
-            || flag(&["timedout"]) == Some(true)
-            || http_error(&["statuscode", "httpstatus"])
-            || (status(&["error"]) && self.message().is_some())
-            || (self.is_bare()
-                && (http_error(CODE_KEYS) || status(&["error", "fail", "failed", "failure", "timeout"])))
-            || (self.is_bare() && self.all(&["errorcode"]).any(says_something));
-        failed.then_some(true)
+        let failed = || {
+            says(ERROR_KEYS)
+                || (says(&["errors"]) && !says(&["data"]))
+                || self.flag(&["timedout"]) == Some(true)
+                || http_error(&["statuscode", "httpstatus"])
+                || (status(&["error"]) && self.message().is_some())
+                || (self.is_bare && (http_error(CODE_KEYS) || says(&["errorcode"])))
+                || (self.is_bare && status(&["error", "fail", "failed", "failure", "timeout"]))
+        };
+        stated.or_else(|| failed().then_some(true))
     }
 
-    /// Whether it holds nothing but the keys of an envelope.
-    fn is_bare(self) -> bool {
-        let known = [ERROR_KEYS, MESSAGE_KEYS, CODE_KEYS, BODY_KEYS, OTHER_ENVELOPE_KEYS];
-        self.0.keys().all(|key| known.iter().copied().flatten().any(|name| is_key(key, name)))
-    }
-
-    fn message(self) -> Option<String> {
+    fn message(&self) -> Option<Cow<'a, str>> {
         let stated = self.all(ERROR_KEYS).chain(self.all(&["errors"])).chain(self.all(MESSAGE_KEYS));
-        stated.filter(|value| says_something(value)).find_map(|value| {
-            match value.as_array().and_then(|items| items.first()).unwrap_or(value) {
-                Value::String(text) => Some(text.clone()),
-                Value::Object(inner) => Some(Envelope(inner).message().unwrap_or_else(|| value.to_string())),
-                _ => None,
-            }
+        stated.filter(|json| says_something(json)).find_map(|json| {
+            let first = items(json).first().copied().unwrap_or(json);
+            text(first).or_else(|| Envelope::open(first).map(|inner| inner.message().unwrap_or(first.into())))
         })
     }
 
-    fn summary(self) -> String {
-        let text = |body: &'a Value| body.as_str().or(body[0]["text"].as_str()).filter(|text| !text.trim().is_empty());
-        match self.all(BODY_KEYS).find_map(text) {
-            Some(body) => super::text::opening_line(body).into_owned(),
-            None => Value::Object(self.0.clone()).to_string(),
-        }
+    /// Its text, or that of its first content block, or else all of it.
+    fn body(&self) -> Cow<'a, str> {
+        let of_block = |json| Some(Envelope::open(items(json).first()?)?.body());
+        let mut bodies = self.all(BODY_KEYS).filter_map(|json| text(json).or_else(|| of_block(json)));
+        bodies.find(|body| !body.trim().is_empty()).unwrap_or_else(|| self.json.replace('\n', " ").into())
     }
 
-    fn timed_out(self) -> bool {
-        let mut names = self.all(&["status", "code", "type", "errorcode", "errortype"]).filter_map(Value::as_str);
-        names.any(super::lines::says_timed_out)
-            || self.all(&["timedout"]).any(|flag| *flag == true)
+    fn timed_out(&self) -> bool {
+        self.all(&["status", "code", "type", "errorcode", "errortype"])
+            .filter_map(text)
+            .any(|name| says_timed_out(&name))
+            || self.flag(&["timedout"]) == Some(true)
             || self.codes(CODE_KEYS).any(|code| code == 408 || code == 504)
             || self.codes(EXIT_KEYS).any(|code| code == 124)
-            || self.inner("error").is_some_and(Self::timed_out)
+            || self.inner(&["error"]).is_some_and(|inner| inner.timed_out())
     }
 
-    fn codes(self, names: &'a [&str]) -> impl Iterator<Item = i64> {
-        self.all(names).filter_map(|code| code.as_i64().or_else(|| code.as_str()?.parse().ok()))
+    fn flag(&self, keys: Keys) -> Option<bool> {
+        self.all(keys).find_map(|json| json.parse().ok())
     }
 
-    fn inner(self, name: &str) -> Option<Self> {
-        self.0.get(name)?.as_object().map(Envelope)
+    fn codes(&self, keys: Keys) -> impl Iterator<Item = i64> {
+        self.all(keys).filter_map(|json| json.trim_matches('"').parse().ok())
+    }
+
+    fn inner(&self, keys: Keys) -> Option<Self> {
+        self.all(keys).find_map(Self::open)
     }
 
     /// The values of these keys, in the order of the keys.
-    fn all(self, names: &'a [&str]) -> impl Iterator<Item = &'a Value> {
-        names.iter().flat_map(move |name| self.0.iter().filter(|(key, _)| is_key(key, name)).map(|(_, value)| value))
+    fn all(&self, keys: Keys) -> impl Iterator<Item = &'a str> {
+        keys.iter().filter_map(|key| self.members.iter().find(|member| member.0 == *key)).map(|member| member.1)
     }
 }
 
-fn is_key(key: &str, name: &str) -> bool {
-    key.bytes().filter(|byte| !b"_-".contains(byte)).map(|byte| byte.to_ascii_lowercase()).eq(name.bytes())
+fn text(json: &str) -> Option<Cow<'_, str>> {
+    json.starts_with('"').then(|| Scanner::unquote(json))
+}
+
+/// None if it is not an array.
+fn items(json: &str) -> Vec<&str> {
+    let mut items = Vec::new();
+    let scanned = Scanner::new(json).items(|scanner| scanner.value().map(|item| items.push(item)));
+    scanned.map_or_else(|_| Vec::new(), |()| items)
 }
 
 /// False for the ways in which an API says "no error". A number is a measurement.
-fn says_something(value: &Value) -> bool {
-    match value {
-        Value::Null | Value::Number(_) => false,
-        Value::Bool(flag) => *flag,
-        Value::String(text) => {
-            let nothing = ["", "none", "null", "nil", "false", "0", "ok", "success", "no error", "n/a"];
-            !nothing.iter().any(|word| text.trim().eq_ignore_ascii_case(word))
+fn says_something(json: &str) -> bool {
+    const NOTHING: Keys = &["", "none", "null", "nil", "false", "0", "ok", "success", "no error", "n/a"];
+    match json.as_bytes()[0] {
+        b'"' => !NOTHING.iter().any(|word| Scanner::unquote(json).trim().eq_ignore_ascii_case(word)),
+        b'[' => !items(json).is_empty(),
+        b'{' => {
+            let mut found = false;
+            let is_code = |value: &str| value.parse::<i64>().is_ok_and(|code| code != 0);
+            let scanned = Scanner::new(json).members(|scanner, _| {
+                scanner.value().map(|value| found = found || is_code(value) || says_something(value))
+            });
+            scanned.is_ok() && found
         }
-        Value::Array(items) => !items.is_empty(),
-        Value::Object(members) => members.values().any(|member| says_something(member) || member.as_i64() > Some(0)),
+        _ => json == "true",
     }
 }

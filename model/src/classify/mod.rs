@@ -70,14 +70,14 @@ impl Classifier {
         Self { settings: config.harness.classes, agents }
     }
 
-    pub fn classify(&self, record: &mut Record<Cow<'_, str>>) {
+    pub fn classify(&self, record: &mut Record<'_>) {
         let Record { text, facts } = record;
-        let tool = text.tool.as_deref();
-        let rules = tool.and_then(|tool| self.agents.get(text.agent.as_ref())?.get(tool));
+        let tool = text.tool;
+        let rules = tool.and_then(|tool| self.agents.get(text.agent)?.get(tool));
         let output = text.output.as_deref();
         let duration_exceeds = |limit: f64| facts.duration_ms.is_some_and(|duration| duration > limit);
         let limit_ms = rules.and_then(|rules| {
-            let of_version = text.config_version.as_deref().and_then(|version| rules.limits_ms.get(version));
+            let of_version = text.config_version.and_then(|version| rules.limits_ms.get(version));
             *of_version.unwrap_or(&rules.declared_limit_ms)
         });
 
@@ -106,8 +106,8 @@ impl Classifier {
         facts.failure_class = class;
         if let Some(Failure { line, .. }) = failure.filter(|failure| !failure.line.is_empty()) {
             let line = line[..line.floor_char_boundary(MAX_ERROR_LINE_BYTES)].to_owned();
-            text.error_signature = Some(signature::mask(&line).into());
-            text.error_line = Some(line.into());
+            text.error_signature = Some(signature::mask(&line));
+            text.error_line = Some(line);
         }
     }
 }

@@ -2,43 +2,50 @@
 
 use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use regex::Regex;
 
 use super::lines::compile;
 
 const MAX_SIGNATURE_BYTES: usize = 200;
 
-/// A quoted single word is kept: `KeyError: 'region'` and `KeyError: 'name'` need different fixes.
+/// A URL, an e-mail address, a path, quoted text, or a word with a digit. A quoted single word
+/// is kept: `KeyError: 'region'` and `KeyError: 'name'` need different fixes.
 static PARTICULAR: LazyLock<Regex> = LazyLock::new(|| {
     compile(
         r#"(?x)
-          (?<url> [a-zA-Z][a-zA-Z0-9+]*://[^\ '"<>)]+ )
-        | (?<email> [a-zA-Z0-9._+-]+@[a-zA-Z0-9-]+(\.[a-zA-Z0-9-]+)+ )
-        | (?<path> ([A-Za-z]:\\|[^\ \t'"`‘(\[=:,/]*/)[^\ \t'"`’)\]:,;]+(::[^\ '")]+)?
+          ( [a-zA-Z][a-zA-Z0-9+]*://[^\ '"<>)]+ )
+        | ( [a-zA-Z0-9._+-]+@[a-zA-Z0-9-]+(\.[a-zA-Z0-9-]+)+ )
+        | ( ([A-Za-z]:\\|[^\ \t'"`‘(\[=:,/]*/)[^\ \t'"`’)\]:,;]+(::[^\ '")]+)?
                  | [a-zA-Z0-9_-]+\.(py|[jt]sx?|rs|go|java|rb|[ch]|cpp|sh|txt|md|csv|json|ya?ml|toml|pdf|docx?|xlsx?|html|log)(?-u:\b) )
-        | (?<text> (?-u:\B)('[^'/]*\ [^']*'|"[^"/]*\ [^"]*")(?-u:\B) )
-        | (?<word> [a-zA-Z0-9_]+([-.:][a-zA-Z0-9_]+)* )"#,
+        | ( (?-u:\B)('[^'/]*\ [^']*'|"[^"/]*\ [^"]*")(?-u:\B) )
+        | ([a-zA-Z0-9_]+[-.:])* [a-zA-Z_]*[0-9][a-zA-Z0-9_]* ([-.:][a-zA-Z0-9_]+)* | (?-u:\b)[a-f]{8,}(?-u:\b) "#,
     )
 });
 
 pub fn mask(line: &str) -> String {
-    let mut masked = PARTICULAR.replace_all(line, |found: &Captures<'_>| replacement(found)).into_owned();
+    let (mut masked, mut copied) = (String::with_capacity(line.len()), 0);
+    for found in PARTICULAR.find_iter(line) {
+        masked.extend([&line[copied..found.start()], mask_for(found.as_str())]);
+        copied = found.end();
+    }
+    masked += &line[copied..];
     masked.truncate(masked.floor_char_boundary(MAX_SIGNATURE_BYTES));
     masked.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-fn replacement(found: &Captures<'_>) -> String {
-    let whole = &found[0];
-    match ["url", "email", "path", "text"].into_iter().find(|kind| found.name(kind).is_some()) {
-        Some("path") if whole.eq_ignore_ascii_case("i/o") => whole.into(),
-        Some(kind) => format!("<{kind}>"),
-        None => mask_word(whole),
-    }
-}
-
 /// Numbers and ids share one mask, since a random id is sometimes all digits.
-fn mask_word(word: &str) -> String {
-    let is_hex_id = word.len() >= 8 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let is_class = word.ends_with("Error") || word.ends_with("Exception");
-    if is_hex_id || (word.contains(|c: char| c.is_ascii_digit()) && !is_class) { "<n>".into() } else { word.into() }
+fn mask_for(particular: &str) -> &str {
+    let is_file =
+        |(_, extension): (&str, &str)| extension.len() <= 4 && extension.bytes().all(|byte| byte.is_ascii_lowercase());
+    match particular {
+        _ if particular.starts_with(['\'', '"']) => "<text>",
+        _ if particular.contains("://") => "<url>",
+        _ if particular.eq_ignore_ascii_case("i/o") => particular,
+        _ if particular.contains(['/', '\\']) => "<path>",
+        _ if particular.contains('@') => "<email>",
+        // Such as sqlite3.OperationalError.
+        _ if particular.ends_with("Error") || particular.ends_with("Exception") => particular,
+        _ if particular.rsplit_once('.').is_some_and(is_file) => "<path>",
+        _ => "<n>",
+    }
 }

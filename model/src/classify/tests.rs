@@ -22,9 +22,10 @@ fn classify(mut record: Value) -> (FailureClass, Option<String>) {
     record["step_id"] = 1.into();
     let json = record.to_string();
     let context = Context { arrived: Time(0), kafka_time: None, arrival: Arrival(0) };
-    let mut record = Decoder::default().decode(json.as_bytes(), context).unwrap();
+    let mut decoder = Decoder::default();
+    let mut record = decoder.decode(json.as_bytes(), context).unwrap();
     CLASSIFIER.classify(&mut record);
-    (record.facts.failure_class, record.text.error_signature.map(Cow::into_owned))
+    (record.facts.failure_class, record.text.error_signature)
 }
 
 #[test]

@@ -173,5 +173,5 @@ fn tidy(line: &str) -> &str {
 
 fn without_colour(output: &str) -> Cow<'_, str> {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| compile(r"\x1b\[[0-9;?]*[a-zA-Z]"));
-    ESCAPE.replace_all(output, "")
+    if memchr::memchr(0x1b, output.as_bytes()).is_some() { ESCAPE.replace_all(output, "") } else { output.into() }
 }

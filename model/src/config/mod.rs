@@ -150,26 +150,22 @@ impl<const MAX: u32> From<UpTo<MAX>> for f64 {
 macro_rules! section {
     ($(#[$meta:meta])* $name:ident { $($(#[$key_meta:meta])* $key:ident: $type:ty = $default:expr,)+ }) => {
         $(#[$meta])*
-        #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
-        #[serde(remote = "Self", default, deny_unknown_fields)]
+        #[derive(Clone, Debug, serde::Serialize)]
         pub struct $name {
             $($(#[$key_meta])* pub $key: $type,)+
         }
 
-        impl serde::Serialize for $name {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                Self::serialize(self, serializer)
-            }
-        }
-
-        /// A section whose keys are all commented out is null in YAML.
+        /// Null is absent: that is what YAML makes of a key whose contents are commented out.
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                #[derive(serde::Deserialize)]
-                #[serde(transparent)]
-                struct Present(#[serde(with = "Section")] $name);
-                use $name as Section;
-                Ok(Option::<Present>::deserialize(deserializer)?.map_or_else(Self::default, |present| present.0))
+                #[derive(Default, serde::Deserialize)]
+                #[serde(deny_unknown_fields)]
+                struct Given {
+                    $($key: Option<$type>,)+
+                }
+                let given = Option::<Given>::deserialize(deserializer)?.unwrap_or_default();
+                let defaults = Self::default();
+                Ok(Self { $($key: given.$key.unwrap_or(defaults.$key),)+ })
             }
         }
 

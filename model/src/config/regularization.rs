@@ -84,7 +84,7 @@ section! {
 
 section! {
     Utility {
-        history_days: UpTo<3650> = UpTo(7.0),
+        history_days: u16 = 7,
         max_cut_share: Share = UpTo(0.05),
     }
 }

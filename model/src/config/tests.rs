@@ -9,7 +9,9 @@ fn parse(file: &str, text: &str) -> Result<Config, ConfigError> {
 
 #[test]
 fn empty_files_and_keys_take_their_defaults() {
-    for text in ["", "# nothing yet\n", "---\n", "budget:\n", "\u{feff}budget: {defense_usd: 1}\r\nreview:\r\n"] {
+    for text in
+        ["", "# nothing yet\n", "---\n", "budget:\nthresholds:\n", "\u{feff}budget: {defense_usd: 1}\r\nreview:\r\n"]
+    {
         let config = parse(REGULARIZATION_FILE, text).unwrap_or_else(|error| panic!("{text:?}: {error}"));
         assert_eq!(config.regularization.budget.optimization_usd.0, 50.0);
     }

@@ -1,14 +1,10 @@
 //! A hash of what a record says, whatever its key order, spacing, escapes or number spellings.
 
-use std::borrow::Cow;
-
-use memchr::memchr2;
 use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
-use super::fields::{Fields, Unknown};
-use super::string::unescape;
-use super::{DecodeError, MAX_NESTING};
+use super::fields::{Fields, Name, Unknown};
 use crate::decimal::Decimal;
+use crate::json::{Scanned, Scanner};
 use crate::record::{Facts, Fingerprint, Texts};
 
 /// The record's values in a fixed order, each with a tag and a length.
@@ -25,35 +21,34 @@ enum Tag {
 }
 
 impl Canonical {
-    /// Also enforces the nesting limit, since this is the one place that walks every value.
+    #[inline]
     pub fn fingerprint(
         &mut self,
         fields: &Fields<'_>,
-        text: &Texts<Cow<'_, str>>,
+        text: &Texts<'_>,
         facts: &Facts,
         stated_nanos: Option<i128>,
-    ) -> Result<Fingerprint, DecodeError> {
+    ) -> Fingerprint {
         self.bytes.clear();
-        for label in [&text.session_id, &text.agent, &text.capability] {
+        for label in [text.session_id, text.agent, text.capability] {
             self.push(Tag::Plain, label.as_bytes());
         }
-        for label in [&text.tenant, &text.model, &text.config_version, &text.tool] {
-            self.optional(label.as_deref());
+        for label in [text.tenant, text.model, text.config_version, text.tool] {
+            self.optional(label);
         }
-        let call = &fields.tool_call;
-        for (field, content, level) in [
-            (call.input, &text.input, 2),
-            (call.output, &text.output, 2),
-            (fields.task, &text.task, 1),
-            (fields.final_output, &text.final_output, 1),
+        for (name, content) in [
+            (Name::Input, &text.input),
+            (Name::Output, &text.output),
+            (Name::Task, &text.task),
+            (Name::FinalOutput, &text.final_output),
         ] {
-            match field.structure() {
-                Some(json) => self.push(Tag::Digest, &digest(field.name, json, level)?.to_le_bytes()),
+            match fields.get(name).structure() {
+                Some(json) => self.push(Tag::Digest, &digest(json).to_le_bytes()),
                 None => self.optional(content.as_deref()),
             }
         }
-        self.unknown(&fields.unknown, 1)?;
-        self.unknown(&call.unknown, 2)?;
+        self.unknown(&fields.unknown);
+        self.unknown(&fields.unknown_in_call);
 
         self.optional(stated_nanos.map(i128::to_le_bytes));
         self.optional(facts.is_error.map(|flag| [u8::from(flag)]));
@@ -67,17 +62,12 @@ impl Canonical {
         for count in [tokens.input, tokens.cache_read, tokens.cache_write, tokens.output] {
             self.optional(count.map(u32::to_le_bytes));
         }
-        Ok(Fingerprint(xxh3_128(&self.bytes).to_le_bytes()))
+        Fingerprint(xxh3_128(&self.bytes).to_le_bytes())
     }
 
-    fn unknown(&mut self, members: &Unknown<'_>, level: usize) -> Result<(), DecodeError> {
-        let mut sum = 0u128;
-        for (quoted_name, json) in members {
-            let name = unescape(quoted_name);
-            sum = sum.wrapping_add(pair(xxh3_128(name.as_bytes()), digest(&name, json, level)?));
-        }
+    fn unknown(&mut self, members: &Unknown<'_>) {
+        let sum = members.iter().map(|(name, json)| pair(string(name), digest(json))).fold(0, u128::wrapping_add);
         self.push(Tag::Digest, &sum.to_le_bytes());
-        Ok(())
     }
 
     #[inline]
@@ -96,73 +86,35 @@ impl Canonical {
     }
 }
 
-/// Hashes accepted JSON that sits inside `level` containers.
-fn digest(field: &str, json: &str, level: usize) -> Result<u128, DecodeError> {
-    Walk { json, at: 0 }.value(level).ok_or_else(|| DecodeError::TooDeep { field: format!("{field:.60}") })
+fn digest(accepted_json: &str) -> u128 {
+    value(&mut Scanner::new(accepted_json)).expect("the same scanner has accepted it")
+}
+
+/// Members are summed, so their order does not matter; items are chained, so theirs does.
+fn value(scanner: &mut Scanner<'_>) -> Scanned<u128> {
+    let first = scanner.peek().unwrap_or_default();
+    let mut hash = u128::from(first);
+    match first {
+        b'{' => scanner
+            .members(|scanner, name| value(scanner).map(|value| hash = hash.wrapping_add(pair(string(name), value))))?,
+        b'[' => scanner.items(|scanner| value(scanner).map(|value| hash = pair(hash, value)))?,
+        b'"' => hash = string(scanner.value()?),
+        _ => hash = word(scanner.value()?),
+    }
+    Ok(hash)
+}
+
+fn string(quoted: &str) -> u128 {
+    xxh3_128_with_seed(Scanner::unquote(quoted).as_bytes(), b'"'.into())
+}
+
+fn word(json: &str) -> u128 {
+    match Decimal::parse(json).and_then(Decimal::normalized) {
+        Some((mantissa, exponent)) => pair(mantissa as u128, exponent as u128),
+        None => xxh3_128(json.as_bytes()),
+    }
 }
 
 fn pair(first: u128, second: u128) -> u128 {
     xxh3_128([first.to_le_bytes(), second.to_le_bytes()].as_flattened())
-}
-
-struct Walk<'a> {
-    json: &'a str,
-    at: usize,
-}
-
-impl Walk<'_> {
-    /// `None` past the nesting limit.
-    fn value(&mut self, level: usize) -> Option<u128> {
-        let first = self.peek()?;
-        let start = self.at;
-        self.at += 1;
-        match first {
-            b'{' | b'[' if level >= MAX_NESTING => None,
-            b'{' => self.items(b'}', |walk, sum| {
-                let (name, value) = (walk.value(level + 1)?, walk.value(level + 1)?);
-                Some(sum.wrapping_add(pair(name, value)))
-            }),
-            b'[' => self.items(b']', |walk, so_far| Some(pair(so_far, walk.value(level + 1)?))),
-            b'"' => {
-                self.skip_string()?;
-                Some(xxh3_128_with_seed(unescape(&self.json[start..self.at]).as_bytes(), first.into()))
-            }
-            _ => {
-                let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
-                self.at += self.json[self.at..].bytes().take_while(is_word).count();
-                let word = &self.json[start..self.at];
-                Some(match Decimal::parse(word).and_then(Decimal::normalized) {
-                    Some((mantissa, exponent)) => pair(mantissa as u128, exponent as u128),
-                    None => xxh3_128(word.as_bytes()),
-                })
-            }
-        }
-    }
-
-    fn items(&mut self, close: u8, fold: impl Fn(&mut Self, u128) -> Option<u128>) -> Option<u128> {
-        let mut hash = u128::from(close);
-        while self.peek()? != close {
-            hash = fold(self, hash)?;
-        }
-        self.at += 1;
-        Some(hash)
-    }
-
-    /// The next byte that is not spacing or a separator.
-    fn peek(&mut self) -> Option<u8> {
-        let is_filler = |byte: &u8| byte.is_ascii_whitespace() || b",:".contains(byte);
-        self.at += self.json[self.at..].bytes().take_while(is_filler).count();
-        self.json.as_bytes().get(self.at).copied()
-    }
-
-    fn skip_string(&mut self) -> Option<()> {
-        let bytes = self.json.as_bytes();
-        loop {
-            self.at += memchr2(b'"', b'\\', &bytes[self.at..])? + 1;
-            if bytes[self.at - 1] == b'"' {
-                return Some(());
-            }
-            self.at += 1;
-        }
-    }
 }

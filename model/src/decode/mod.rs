@@ -1,26 +1,23 @@
 //! One JSON object to a [`Record`], or to the reason why it cannot be used.
 //!
-//! The object is first split into the raw text of its fields. That pass does not recurse, so
-//! deep nesting cannot overflow the stack. Each field is then read from its own text, so an
-//! error names the field and a number is never rounded through a float.
+//! The object is first split into the JSON of its fields. Each field is then read from its own
+//! text, so an error names the field and a number is never rounded through a float.
 
 mod fields;
 mod fingerprint;
-mod string;
 mod timestamp;
 mod value;
 
-use std::borrow::Cow;
 use std::time::Duration;
 
-use self::fields::Fields;
+use self::fields::{Fields, Name};
 use self::fingerprint::Canonical;
 use self::value::Field;
+use crate::json::MAX_NESTING;
 use crate::pane::calls::MAX_DURATION_MS;
 use crate::record::{Arrival, DEFAULT_LABEL, Facts, FailureClass, Record, Texts, TimeSource, Tokens};
 use crate::time::Time;
 
-pub const MAX_NESTING: usize = 128;
 /// A timestamp further ahead of arrival than this is taken for a wrong clock.
 pub const MAX_CLOCK_LEAD: Duration = Duration::from_mins(5);
 
@@ -68,43 +65,45 @@ pub struct Context {
 #[derive(Default)]
 pub struct Decoder {
     canonical: Canonical,
+    unescaped: String,
 }
 
 impl Decoder {
     /// The record comes back unclassified.
-    pub fn decode<'a>(&mut self, raw: &'a [u8], context: Context) -> Result<Record<Cow<'a, str>>, DecodeError> {
+    #[inline]
+    pub fn decode<'a>(&'a mut self, raw: &'a [u8], context: Context) -> Result<Record<'a>, DecodeError> {
         let json = str::from_utf8(raw).map_err(|error| DecodeError::NotText(error.valid_up_to() + 1))?;
-        let fields = Fields::split(json)?;
-        let call = &fields.tool_call;
+        let mut fields = Fields::default();
+        fields.split(json, &mut self.unescaped)?;
 
-        let session_id = fields.session_id.label()?.ok_or(DecodeError::Missing("session_id"))?;
-        let step_id = fields.step_id.whole(i64::MAX, "a whole number, zero or more")?;
-        let eval_score = fields.eval_score.number(1.0, "a number from 0 to 1")?;
+        let session_id = fields.get(Name::SessionId).label()?.ok_or(DecodeError::Missing("session_id"))?;
+        let step_id = fields.get(Name::StepId).whole(i64::MAX, "a whole number, zero or more")?;
+        let eval_score = fields.get(Name::EvalScore).number(1.0, "a number from 0 to 1")?;
         if step_id.is_none() && eval_score.is_none() {
             return Err(DecodeError::Missing("step_id"));
         }
-        let tool = call.name.label()?;
-        if tool.is_none() && !call.is_empty() {
+        let tool = fields.get(Name::Tool).label()?;
+        if tool.is_none() && fields.has_call() {
             return Err(DecodeError::Missing("tool_call.name"));
         }
         let text = Texts {
             session_id,
-            agent: fields.agent.label()?.unwrap_or(DEFAULT_LABEL.into()),
-            capability: fields.capability.label()?.unwrap_or(DEFAULT_LABEL.into()),
-            tenant: fields.tenant.label()?,
-            model: fields.model.label()?,
-            config_version: fields.config_version.label()?,
+            agent: fields.get(Name::Agent).label()?.unwrap_or(DEFAULT_LABEL),
+            capability: fields.get(Name::Capability).label()?.unwrap_or(DEFAULT_LABEL),
+            tenant: fields.get(Name::Tenant).label()?,
+            model: fields.get(Name::Model).label()?,
+            config_version: fields.get(Name::ConfigVersion).label()?,
             tool,
-            input: call.input.text(),
-            output: call.output.text(),
-            task: fields.task.text(),
-            final_output: fields.final_output.text(),
-            extra: fields.extra().map(Cow::Owned),
+            input: fields.get(Name::Input).text(),
+            output: fields.get(Name::Output).text(),
+            task: fields.get(Name::Task).text(),
+            final_output: fields.get(Name::FinalOutput).text(),
+            extra: fields.extra(),
             error_line: None,
             error_signature: None,
         };
 
-        let stated_nanos = fields.timestamp.timestamp()?;
+        let stated_nanos = fields.get(Name::Timestamp).timestamp()?;
         let stated_ts = stated_nanos.map(|nanos| Time((nanos / 1000) as i64));
         let (ts, ts_source) = choose_time(stated_ts, context);
         let mut facts = Facts {
@@ -112,22 +111,24 @@ impl Decoder {
             ts,
             ts_source,
             stated_ts,
-            duration_ms: call.duration_ms.number(MAX_DURATION_MS, "a number of milliseconds from 0 to 1e12")?,
-            is_error: call.is_error.flag()?,
+            duration_ms: fields
+                .get(Name::DurationMs)
+                .number(MAX_DURATION_MS, "a number of milliseconds from 0 to 1e12")?,
+            is_error: fields.get(Name::IsError).flag()?,
             eval_score,
             tokens: Tokens {
-                input: tokens(fields.input_tokens)?,
-                cache_read: tokens(fields.cache_read_tokens)?,
-                cache_write: tokens(fields.cache_write_tokens)?,
-                output: tokens(fields.output_tokens)?,
+                input: tokens(fields.get(Name::InputTokens))?,
+                cache_read: tokens(fields.get(Name::CacheReadTokens))?,
+                cache_write: tokens(fields.get(Name::CacheWriteTokens))?,
+                output: tokens(fields.get(Name::OutputTokens))?,
             },
-            reported_nanos: fields.cost_usd.nanos()?,
+            reported_nanos: fields.get(Name::CostUsd).nanos()?,
             errored: false,
             failure_class: FailureClass::Ok,
             fingerprint: Default::default(),
             arrival: context.arrival,
         };
-        facts.fingerprint = self.canonical.fingerprint(&fields, &text, &facts, stated_nanos)?;
+        facts.fingerprint = self.canonical.fingerprint(&fields, &text, &facts, stated_nanos);
         include_cached(&mut facts.tokens);
         Ok(Record { text, facts })
     }

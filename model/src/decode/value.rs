@@ -2,16 +2,18 @@
 
 use std::borrow::Cow;
 
-use super::string::{repair_surrogates, unescape};
 use super::{DecodeError, timestamp};
 use crate::decimal::Decimal;
+use crate::json::repair_surrogates;
 use crate::money::Nanos;
 
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
     pub name: &'static str,
-    /// `None` if absent or null.
-    pub json: Option<&'a str>,
+    /// Empty if absent or null.
+    pub json: &'a str,
+    /// The text of a string, or the JSON of anything else.
+    pub content: &'a str,
 }
 
 type Read<T> = Result<Option<T>, DecodeError>;
@@ -20,21 +22,25 @@ impl<'a> Field<'a> {
     /// A string's text, or any other value as JSON text.
     #[inline]
     pub fn text(self) -> Option<Cow<'a, str>> {
-        self.json.map(|json| if json.starts_with('"') { unescape(json) } else { repair_surrogates(json) })
+        match self.structure() {
+            Some(json) => Some(repair_surrogates(json)),
+            None => (!self.json.is_empty()).then_some(self.content.into()),
+        }
     }
 
     /// The JSON of an object or array.
+    #[inline]
     pub fn structure(self) -> Option<&'a str> {
-        self.json.filter(|json| matches!(json.as_bytes()[0], b'{' | b'['))
+        matches!(self.json.as_bytes().first(), Some(b'{' | b'[')).then_some(self.json)
     }
 
     /// A name or id. An empty one is absent.
     #[inline]
-    pub fn label(self) -> Read<Cow<'a, str>> {
-        let Some(json) = self.json else { return Ok(None) };
-        match json.as_bytes()[0] {
-            b'"' => Ok(Some(unescape(json)).filter(|text| !text.is_empty())),
-            b'-' | b'0'..=b'9' => Ok(Some(integer_label(json))),
+    pub fn label(self) -> Read<&'a str> {
+        match self.json.as_bytes().first() {
+            None | Some(b'"') => Ok(Some(self.content).filter(|text| !text.is_empty())),
+            // Data frames write the id 7 as 7.0.
+            Some(b'-' | b'0'..=b'9') => Ok(Some(self.json.strip_suffix(".0").unwrap_or(self.json))),
             _ => Err(self.invalid("a string or a number")),
         }
     }
@@ -74,18 +80,14 @@ impl<'a> Field<'a> {
     /// Reads a value that may also be written as a string.
     #[inline]
     fn scalar<T>(self, expected: &'static str, read: impl FnOnce(&str) -> Option<T>) -> Read<T> {
-        let Some(json) = self.json else { return Ok(None) };
-        let value = if json.starts_with('"') { read(unescape(json).trim()) } else { read(json) };
-        value.map(Some).ok_or_else(|| self.invalid(expected))
+        if self.json.is_empty() {
+            return Ok(None);
+        }
+        read(self.content.trim_ascii()).map(Some).ok_or_else(|| self.invalid(expected))
     }
 
     #[cold]
-    fn invalid(self, expected: &'static str) -> DecodeError {
-        DecodeError::Invalid { field: self.name, expected, found: format!("{:.60}", self.json.unwrap_or("null")) }
+    pub fn invalid(self, expected: &'static str) -> DecodeError {
+        DecodeError::Invalid { field: self.name, expected, found: format!("{:.60}", self.json) }
     }
-}
-
-/// Data frames write the id 7 as 7.0.
-fn integer_label(json: &str) -> Cow<'_, str> {
-    Cow::Borrowed(json.strip_suffix(".0").unwrap_or(json))
 }

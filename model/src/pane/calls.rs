@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::window::Period;
 use super::{CallPane, Pane, Sparse};
 use crate::Label;
-use crate::batch::Batch;
-use crate::record::FailureClass;
+use crate::batch::Row;
+use crate::record::{FailureClass, Text};
 use crate::time::Time;
 
 /// The width of a pane that the 1-minute and 5-minute windows may still need.
@@ -25,7 +25,7 @@ pub const MAX_DURATION_MS: f64 = 1e12;
 static BUCKETS: LazyLock<Histogram<u8>> = LazyLock::new(|| Histogram::new(2).expect("two digits are in range"));
 
 /// A bucket of an HDR histogram of microseconds, named by its lowest value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Bucket(u64);
 
 impl Bucket {
@@ -94,21 +94,28 @@ pub fn pane_start(ts: Time, clock: Time) -> Time {
     if ts >= clock - Period::FiveMinutes.length() { ts.floor(FINE) } else { ts.floor(COARSE) }
 }
 
-/// `clock` may lag the true clock, but must not be ahead of it.
-pub fn fold(batches: &[Batch], clock: Time) -> Vec<CallPane> {
-    let mut cells: HashMap<(&str, Option<&str>, Time), Vec<Cell>> = HashMap::default();
-    for batch in batches {
-        for step in batch.steps() {
-            let key = (batch.text(step.text.agent), batch.optional(step.text.tool), pane_start(step.facts.ts, clock));
-            cells.entry(key).or_default().push(Cell::new(step.facts.failure_class, step.facts.duration_ms));
-        }
+/// Steps on their way into panes. Cells are only collected here, and sorted once at the end.
+#[derive(Default)]
+pub struct CallFold(HashMap<(CallKey, Time), Vec<Cell>>);
+
+impl CallFold {
+    /// `clock` may lag the true clock, but must not be ahead of it.
+    #[inline]
+    pub fn add(&mut self, step: Row<'_>, clock: Time) {
+        let key = CallKey { agent: step.label(Text::Agent).into(), tool: step.get(Text::Tool).map(Label::from) };
+        let cells = self.0.entry((key, pane_start(step.facts.ts, clock))).or_default();
+        cells.push(Cell::new(step.facts.failure_class, step.facts.duration_ms));
     }
-    let pane = |((agent, tool, start), cells): ((&str, Option<&str>, Time), Vec<Cell>)| Pane {
-        key: CallKey { agent: agent.into(), tool: tool.map(Label::from) },
-        start,
-        value: cells.into_iter().map(|cell| (cell, 1)).collect(),
-    };
-    cells.into_iter().map(pane).collect()
+
+    /// Panes that the clock has left behind meanwhile are coarsened.
+    pub fn into_panes(self, clock: Time) -> Vec<CallPane> {
+        let mut coarsened = Self::default();
+        for ((key, start), mut cells) in self.0 {
+            coarsened.0.entry((key, pane_start(start, clock))).or_default().append(&mut cells);
+        }
+        let count = |cells: Vec<Cell>| cells.into_iter().map(|cell| (cell, 1)).collect();
+        coarsened.0.into_iter().map(|((key, start), cells)| Pane { key, start, value: count(cells) }).collect()
+    }
 }
 
 /// The figures of one row of `tool_health`.

@@ -5,12 +5,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Additive, LedgerPane, PaneSums, Sparse};
+use super::{Additive, PaneSums, Sparse};
 use crate::Label;
-use crate::batch::Batch;
+use crate::batch::Row;
 use crate::config::Prices;
 use crate::money::Nanos;
-use crate::record::Facts;
+use crate::record::{Facts, Text};
 use crate::time::{DAY, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -90,22 +90,15 @@ impl Additive for Usage {
 
 pub type Bill = Sparse<Billing, Usage>;
 
-pub fn fold(batches: &[Batch]) -> Vec<LedgerPane> {
-    let mut sums = PaneSums::<LedgerKey, Bill>::default();
-    for batch in batches {
-        for step in batch.steps() {
-            let label = |span| batch.optional(span).map(Label::from);
-            let key = LedgerKey {
-                agent: batch.text(step.text.agent).into(),
-                tenant: label(step.text.tenant),
-                model: label(step.text.model),
-                tool: label(step.text.tool),
-            };
-            let (billing, usage) = Usage::of_step(&step.facts);
-            sums.at(key, step.facts.ts.floor(DAY)).add_entry(billing, usage);
-        }
+impl PaneSums<LedgerKey, Bill> {
+    #[inline]
+    pub fn add_step(&mut self, step: Row<'_>) {
+        let label = |field| step.get(field).map(Label::from);
+        let agent = step.label(Text::Agent).into();
+        let key = LedgerKey { agent, tenant: label(Text::Tenant), model: label(Text::Model), tool: label(Text::Tool) };
+        let (billing, usage) = Usage::of_step(step.facts);
+        self.at(key, step.facts.ts.floor(DAY)).add_entry(billing, usage);
     }
-    sums.into_panes()
 }
 
 /// The figures of one row of `cost_ledger`.

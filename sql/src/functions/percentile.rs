@@ -1,7 +1,6 @@
 //! `percentile(value, fraction [, weight])`: nearest rank over the buckets of the live views,
 //! so it gives the same figure from `steps`, from `panes` and in `tool_health`.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
@@ -9,6 +8,7 @@ use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Float64Type, Int64
 use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature, TypeSignature, Volatility};
+use foldhash::HashMap;
 use rrsi_model::pane::calls::{Bucket, MAX_DURATION_MS, nearest_rank};
 
 pub fn percentile() -> AggregateUDF {
@@ -49,7 +49,7 @@ impl AggregateUDFImpl for Percentile {
 #[derive(Debug, Default)]
 struct Counts {
     fraction: Option<f64>,
-    by_bucket: BTreeMap<Bucket, i64>,
+    by_bucket: HashMap<Bucket, i64>,
 }
 
 impl Counts {
@@ -102,8 +102,13 @@ impl Accumulator for Counts {
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        let counts = self.by_bucket.iter().map(|(bucket, count)| (*bucket, *count));
-        Ok(self.fraction.and_then(|fraction| nearest_rank(counts, fraction)).map(Bucket::middle_ms).into())
+        let mut counts: Vec<_> = self.by_bucket.iter().map(|(bucket, count)| (*bucket, *count)).collect();
+        counts.sort_unstable();
+        Ok(self
+            .fraction
+            .and_then(|fraction| nearest_rank(counts.iter().copied(), fraction))
+            .map(Bucket::middle_ms)
+            .into())
     }
 
     fn size(&self) -> usize {

@@ -19,6 +19,7 @@ named_enum! {
     pub enum FileKind {
         /// Steps and scores.
         Records = "records",
+        FailedCalls = "failed_calls",
         Rejections = "rejections",
         CallPanes = "call_panes",
         LedgerPanes = "ledger_panes",
@@ -30,7 +31,8 @@ named_enum! {
 impl FileKind {
     pub fn schema(self) -> SchemaRef {
         let no_rows = match self {
-            Self::Records => records::encode(&[], |_| "", 0),
+            Self::Records => records::encode(&[], &Default::default(), 0),
+            Self::FailedCalls => records::encode_failures(&[], 0),
             Self::Rejections => encode_rejections(&[], 0),
             Self::CallPanes => panes::encode_calls(&[], 0),
             Self::LedgerPanes => panes::encode_ledger(&[], 0),
@@ -43,7 +45,7 @@ impl FileKind {
     /// The column that a file's `min_ts` and `max_ts` describe.
     pub fn time_column(self) -> &'static str {
         match self {
-            Self::Records | Self::Rejections => "ts",
+            Self::Records | Self::FailedCalls | Self::Rejections => "ts",
             Self::CallPanes | Self::LedgerPanes | Self::ScorePanes => "start",
             Self::SessionSummaries => "ended_at",
         }

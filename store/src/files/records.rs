@@ -1,45 +1,61 @@
 //! Steps and scores, one row each. A score has no `step_id`.
 
+use std::sync::Arc;
+
 use arrow_array::{Array, FixedSizeBinaryArray, RecordBatch, StringArray, TimestampMicrosecondArray};
-use rrsi_model::batch::Span;
-use rrsi_model::record::{Fingerprint, Record, TimeSource};
+use arrow_buffer::OffsetBuffer;
+use bytes::Bytes;
+use rrsi_model::batch::{Row, TextColumns};
+use rrsi_model::record::{Facts, Fingerprint, Text, TimeSource};
 use rrsi_model::time::Time;
 
 use crate::columns::{Columns, column};
 use crate::{Result, StoreError};
 
-pub fn encode<'r>(records: &'r [Record<Span>], text: impl Fn(Span) -> &'r str + Copy, commit: i64) -> RecordBatch {
-    Columns::of(records)
-        .text("session_id", |row| text(row.text.session_id))
-        .integer("step_id", |row| row.facts.step_id)
+pub fn encode(facts: &[Facts], texts: &Arc<TextColumns>, commit: i64) -> RecordBatch {
+    (Text::ALL.iter().fold(Columns::of(facts), |columns, field| columns.with(field.name(), text_array(texts, *field))))
+        .integer("step_id", |facts| facts.step_id)
+        .time("ts", |facts| facts.ts)
+        .text("ts_source", |facts| facts.ts_source.name())
+        .time("future_ts", Facts::future_ts)
+        .number("duration_ms", |facts| facts.duration_ms)
+        .flag("is_error", |facts| facts.is_error)
+        .number("eval_score", |facts| facts.eval_score)
+        .integer("input_tokens", |facts| facts.tokens.input.map(i64::from))
+        .integer("cache_read_tokens", |facts| facts.tokens.cache_read.map(i64::from))
+        .integer("cache_write_tokens", |facts| facts.tokens.cache_write.map(i64::from))
+        .integer("output_tokens", |facts| facts.tokens.output.map(i64::from))
+        .integer("reported_nanos", |facts| facts.reported_nanos)
+        .flag("errored", |facts| facts.errored)
+        .text("failure_class", |facts| facts.failure_class.name())
+        .fingerprint("fingerprint", |facts| facts.fingerprint)
+        .integer("arrival", |facts| facts.arrival.0)
+        .integer("commit_id", |_| commit)
+        .finish()
+}
+
+/// Shares the batch's text rather than copy it.
+fn text_array(texts: &Arc<TextColumns>, field: Text) -> StringArray {
+    struct Values(Arc<TextColumns>, Text);
+    impl AsRef<[u8]> for Values {
+        fn as_ref(&self) -> &[u8] {
+            self.0[self.1 as usize].values.as_bytes()
+        }
+    }
+    let column = &texts[field as usize];
+    let values = Bytes::from_owner(Values(Arc::clone(texts), field));
+    let nulls = column.is_present.contains(&false).then(|| column.is_present.as_slice().into());
+    StringArray::new(OffsetBuffer::new(column.offsets.clone().into()), values.into(), nulls)
+}
+
+/// The failed calls again, without their inputs and outputs, so that finding what keeps failing
+/// takes time in proportion to the failures and not to all steps.
+pub fn encode_failures(failures: &[Row<'_>], commit: i64) -> RecordBatch {
+    let texts = [Text::SessionId, Text::Agent, Text::Tool, Text::ErrorLine, Text::ErrorSignature];
+    (texts.into_iter().fold(Columns::of(failures), |columns, field| columns.text(field.name(), |row| row.get(field))))
         .time("ts", |row| row.facts.ts)
-        .text("ts_source", |row| row.facts.ts_source.name())
-        .time("future_ts", |row| row.facts.future_ts())
-        .text("agent", |row| text(row.text.agent))
-        .text("capability", |row| text(row.text.capability))
-        .text("tenant", |row| row.text.tenant.map(text))
-        .text("model", |row| row.text.model.map(text))
-        .text("config_version", |row| row.text.config_version.map(text))
-        .text("tool", |row| row.text.tool.map(text))
-        .text("input", |row| row.text.input.map(text))
-        .text("output", |row| row.text.output.map(text))
-        .number("duration_ms", |row| row.facts.duration_ms)
-        .flag("is_error", |row| row.facts.is_error)
-        .text("task", |row| row.text.task.map(text))
-        .text("final_output", |row| row.text.final_output.map(text))
-        .number("eval_score", |row| row.facts.eval_score)
-        .integer("input_tokens", |row| row.facts.tokens.input.map(i64::from))
-        .integer("cache_read_tokens", |row| row.facts.tokens.cache_read.map(i64::from))
-        .integer("cache_write_tokens", |row| row.facts.tokens.cache_write.map(i64::from))
-        .integer("output_tokens", |row| row.facts.tokens.output.map(i64::from))
-        .integer("reported_nanos", |row| row.facts.reported_nanos)
-        .flag("errored", |row| row.facts.errored)
         .text("failure_class", |row| row.facts.failure_class.name())
-        .text("error_line", |row| row.text.error_line.map(text))
-        .text("error_signature", |row| row.text.error_signature.map(text))
-        .text("extra", |row| row.text.extra.map(text))
-        .fingerprint("fingerprint", |row| row.facts.fingerprint)
-        .integer("arrival", |row| row.facts.arrival.0)
+        .number("duration_ms", |row| row.facts.duration_ms)
         .integer("commit_id", |_| commit)
         .finish()
 }

@@ -1,0 +1,198 @@
+//! A JSON scanner that checks the grammar and builds nothing.
+//!
+//! Decoding is the largest cost of a step. This reads each byte once, leaves numbers as their
+//! exact text, takes half a surrogate pair, and stops at the nesting limit; a general parser
+//! needs a second pass for each of those. Tests hold it to the grammar that serde_json accepts.
+
+mod string;
+
+pub use self::string::repair_surrogates;
+
+/// The record itself is the first level.
+pub const MAX_NESTING: usize = 128;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// The scanner stands at what cannot come there.
+    Syntax,
+    TooDeep,
+}
+
+pub type Scanned<T> = Result<T, Fault>;
+
+pub struct Scanner<'a> {
+    json: &'a str,
+    at: usize,
+    level: usize,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(json: &'a str) -> Self {
+        Self { json, at: 0, level: 0 }
+    }
+
+    pub fn position(&self) -> usize {
+        self.at
+    }
+
+    /// The text from an earlier position to here.
+    #[inline]
+    pub fn since(&self, start: usize) -> &'a str {
+        &self.json[start..self.at]
+    }
+
+    /// The next byte that is not spacing.
+    #[inline]
+    pub fn peek(&mut self) -> Option<u8> {
+        loop {
+            match self.byte()? {
+                b' ' | b'\n' | b'\r' | b'\t' => self.at += 1,
+                byte => return Some(byte),
+            }
+        }
+    }
+
+    /// Checks that nothing is left.
+    pub fn end(&mut self) -> Scanned<()> {
+        self.peek().map_or(Ok(()), |_| Err(Fault::Syntax))
+    }
+
+    /// Passes over any value, and returns its JSON.
+    #[inline]
+    pub fn value(&mut self) -> Scanned<&'a str> {
+        let first = self.peek().ok_or(Fault::Syntax)?;
+        let start = self.at;
+        match first {
+            b'"' => self.skip_string()?,
+            b'-' | b'0'..=b'9' => self.number()?,
+            b'{' | b'[' => self.skip_nested()?,
+            _ => {
+                let word = ["true", "false", "null"].into_iter().find(|word| self.json[start..].starts_with(word));
+                self.at += word.ok_or(Fault::Syntax)?.len();
+            }
+        }
+        Ok(self.since(start))
+    }
+
+    fn skip_nested(&mut self) -> Scanned<()> {
+        match self.byte() {
+            Some(b'{') => self.members(|scanner, _| scanner.value().map(drop)),
+            _ => self.items(|scanner| scanner.value().map(drop)),
+        }
+    }
+
+    /// Calls `member` with each name of an object, still quoted. It must read the value.
+    #[inline]
+    pub fn members(&mut self, mut member: impl FnMut(&mut Self, &'a str) -> Scanned<()>) -> Scanned<()> {
+        self.sequence(b'{', b'}', |scanner| {
+            if scanner.peek() != Some(b'"') {
+                return Err(Fault::Syntax);
+            }
+            let start = scanner.at;
+            scanner.skip_string()?;
+            let quoted_name = scanner.since(start);
+            scanner.expect(b':')?;
+            member(scanner, quoted_name)
+        })
+    }
+
+    /// Calls `item` before each value of an array. It must read the value.
+    pub fn items(&mut self, item: impl FnMut(&mut Self) -> Scanned<()>) -> Scanned<()> {
+        self.sequence(b'[', b']', item)
+    }
+
+    #[inline]
+    fn sequence(&mut self, open: u8, close: u8, mut element: impl FnMut(&mut Self) -> Scanned<()>) -> Scanned<()> {
+        self.expect(open)?;
+        self.level += 1;
+        if self.level > MAX_NESTING {
+            return Err(Fault::TooDeep);
+        }
+        if self.peek() != Some(close) {
+            loop {
+                element(self)?;
+                if self.expect(b',').is_err() {
+                    break;
+                }
+            }
+        }
+        self.level -= 1;
+        self.expect(close)
+    }
+
+    #[inline]
+    fn number(&mut self) -> Scanned<()> {
+        self.accept(b"-");
+        if !self.accept(b"0") {
+            self.digits()?;
+        }
+        if self.accept(b".") {
+            self.digits()?;
+        }
+        if self.accept(b"eE") {
+            self.accept(b"+-");
+            self.digits()?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn digits(&mut self) -> Scanned<()> {
+        let start = self.at;
+        while self.byte().is_some_and(|byte| byte.is_ascii_digit()) {
+            self.at += 1;
+        }
+        if self.at > start { Ok(()) } else { Err(Fault::Syntax) }
+    }
+
+    #[inline]
+    fn expect(&mut self, byte: u8) -> Scanned<()> {
+        let is_there = self.peek() == Some(byte);
+        self.at += usize::from(is_there);
+        if is_there { Ok(()) } else { Err(Fault::Syntax) }
+    }
+
+    #[inline]
+    fn accept<const N: usize>(&mut self, any_of: &[u8; N]) -> bool {
+        let is_there = self.byte().is_some_and(|byte| byte == any_of[0] || byte == any_of[N - 1]);
+        self.at += usize::from(is_there);
+        is_there
+    }
+
+    #[inline]
+    fn byte(&self) -> Option<u8> {
+        self.json.as_bytes().get(self.at).copied()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn accepts(json: &str) -> bool {
+        let mut scanner = Scanner::new(json);
+        scanner.value().and_then(|_| scanner.end()).is_ok()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 20_000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
+
+        #[test]
+        fn damaged_json_is_judged_as_serde_json_judges_it(
+            at in 0..104usize,
+            removed in 0..3usize,
+            inserted in prop::collection::vec(prop::sample::select(Vec::from_iter("\\\"[]{}:,u01e.é-+ \t\n\u{1}nf".chars())), 0..3),
+        ) {
+            let mut json = String::from(
+                r#"{"a": [-1.5e+3, 0, 10, "b\n\u00e9\ud83d\ude00 a longer text", {"c": null}], "d": {}, "e": [[], true, "\\"]}"#,
+            );
+            json.replace_range(at..at + removed, &String::from_iter(inserted));
+            prop_assert_eq!(accepts(&json), serde_json::from_str::<serde::de::IgnoredAny>(&json).is_ok(), "{}", json);
+        }
+    }
+}
