@@ -28,7 +28,7 @@ struct Arguments {
     /// The floor and the pipeline take turns this many times; the medians are compared
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
-    /// Use this log, of distinct and valid steps, in place of a generated one
+    /// Keep the generated log here. One that exists is used as it is; its steps must be distinct and valid
     #[arg(long)]
     log: Option<PathBuf>,
     /// Be the floor, writing into this folder
@@ -44,7 +44,7 @@ fn main() -> Result<()> {
     }
     let scratch = tempfile::tempdir()?;
     let log = arguments.log.clone().unwrap_or_else(|| scratch.path().join("steps.jsonl"));
-    if arguments.log.is_none() {
+    if !log.exists() {
         workload::write(&log, arguments.steps)?;
     }
 

@@ -3,7 +3,7 @@ failure_class: TOOL_ERROR
 when: finding.transient and tool.idempotent
 parameters:
   max_retries: old.max_retries + 1
-trigger: "{{ finding.sessions }} sessions met: {{ finding.signature }}"
+trigger: "{{ finding.sessions }} sessions met: {{ finding.example }}"
 expected_gain: most of these calls succeed when they are tried again
 risk: more load on a service that is already failing
 verification: error_rate

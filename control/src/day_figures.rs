@@ -34,7 +34,7 @@ impl DayFigures {
 
 impl Figures {
     pub fn justification(&self) -> String {
-        let failures = self.timeouts + self.tool_errors + self.empty_outputs + self.low_scores;
+        let failures = self.timeouts + self.tool_errors + self.empty_outputs;
         let subject =
             self.tool.as_ref().map_or_else(|| format!("steps of {}", self.agent), |tool| format!("calls of {tool}"));
         let times = self.mean_ms.zip(self.p95_ms).map_or_else(

@@ -34,7 +34,7 @@ impl TextColumn {
         Self { values: String::with_capacity(bytes), offsets, is_present: Vec::with_capacity(rows) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, text: Option<&str>) {
         if let Some(text) = text {
             self.values.push_str(text);
@@ -43,7 +43,7 @@ impl TextColumn {
         self.is_present.push(text.is_some());
     }
 
-    #[inline]
+    #[inline(always)]
     fn get(&self, row: usize) -> Option<&str> {
         self.is_present[row].then(|| &self.values[self.offsets[row] as usize..self.offsets[row + 1] as usize])
     }
@@ -142,8 +142,11 @@ impl Batch {
     /// Each record is decoded alone, so a bad one costs only itself.
     pub fn decode(chunk: &Chunk, classifier: &Classifier) -> Self {
         let (length, rows) = (chunk.bytes.len(), chunk.bytes.len() / TYPICAL_RECORD_BYTES);
-        let column =
-            |field| TextColumn::with_capacity(rows, if field == Text::Output as usize { length / 2 } else { 0 });
+        let column = |field| match Text::ALL[field] {
+            Text::Output => TextColumn::with_capacity(rows, length / 2),
+            Text::Input => TextColumn::with_capacity(rows, length / 8),
+            _ => TextColumn::with_capacity(rows, length / 64),
+        };
         let (decoder, rejections) = Default::default();
         let (facts, texts) = (Vec::with_capacity(rows), std::array::from_fn(column));
         let mut builder = Builder { chunk, classifier, decoder, facts, texts, rejections };

@@ -90,7 +90,7 @@ pub fn assess(sums: &[(Stretch, Scores)], declared: Option<f64>, settings: &Drif
         let falls = windows
             .iter()
             .filter_map(|window| Some((fall_in_errors(baseline, &window.1, usual_variance, settings)?, *window)));
-        falls.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, window)| window)
+        falls.rev().max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, window)| window)
     });
     let last_day = windows.iter().find(|(period, _)| *period == Period::Day).copied();
     let (period, shown) = clearest_fall.or(last_day).unwrap_or((Period::Day, Scores::default()));

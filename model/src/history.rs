@@ -44,7 +44,7 @@ pub trait History: Send + Sync + 'static {
     fn commit(&self, commit: &Commit<<Self::Draft as Draft>::Sealed>) -> HistoryResult<()>;
 }
 
-pub trait Draft: 'static {
+pub trait Draft: Send + 'static {
     /// Names what was written.
     type Sealed: Clone + Send + Sync + Serialize + for<'de> Deserialize<'de> + 'static;
 

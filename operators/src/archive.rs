@@ -14,11 +14,12 @@ use rrsi_model::history::{Commit, Draft, History, HistoryResult, Progress};
 use rrsi_model::pane::calls::{self, CallKey, Calls};
 use rrsi_model::pane::ledger::{Bill, LedgerKey};
 use rrsi_model::pane::scores::{ScoreKey, Scores};
-use rrsi_model::pane::{Pane, PaneSums, Panes};
+use rrsi_model::pane::{PaneSums, Panes, regroup};
 use rrsi_model::session::Session;
 use rrsi_model::time::Time;
 use timely::dataflow::channels::pact::Exchange;
 
+use crate::background::in_background;
 use crate::by_tick::by_tick;
 use crate::gather::{Gatherer, gather, last_of_run};
 use crate::resends::Accepted;
@@ -36,7 +37,7 @@ pub enum Entry {
 type Sealed<H> = (<<H as History>::Draft as Draft>::Sealed, Progress);
 
 /// One worker's share of one commit.
-struct Share<D> {
+pub struct Share<D> {
     draft: D,
     progress: Progress,
     calls: PaneSums<CallKey, Calls>,
@@ -70,21 +71,18 @@ impl<D: Draft> Share<D> {
 
     fn seal(self) -> HistoryResult<(D::Sealed, Progress)> {
         let clock = self.progress.total().newest_step().unwrap_or_default().min(Time::now());
-        let mut coarsened = PaneSums::<CallKey, Calls>::default();
-        for pane in self.calls.into_panes() {
-            coarsened.add(&Pane { start: calls::pane_start(pane.start, clock), ..pane });
-        }
-        let panes =
-            Panes { calls: coarsened.into_panes(), ledger: self.ledger.into_panes(), scores: self.scores.into_panes() };
+        let calls = regroup(self.calls.into_panes().iter(), |start| calls::pane_start(start, clock));
+        let panes = Panes { calls, ledger: self.ledger.into_panes(), scores: self.scores.into_panes() };
         let sessions: Vec<_> = self.sessions.into_iter().collect();
         Ok((self.draft.seal(&panes, &sessions)?, self.progress))
     }
 }
 
+/// A share comes out when the last tick of its commit is complete.
 pub fn write_drafts<'scope, H: History>(
     entries: Flow<'scope, Entry>,
     run: &Arc<RunState<H>>,
-) -> Flow<'scope, Sealed<H>> {
+) -> Flow<'scope, Share<H::Draft>> {
     gather("WriteDrafts", entries, Drafter(Arc::clone(run)))
 }
 
@@ -92,7 +90,7 @@ struct Drafter<H>(Arc<RunState<H>>);
 
 impl<H: History> Gatherer<Entry> for Drafter<H> {
     type Partial = Share<H::Draft>;
-    type Output = Sealed<H>;
+    type Output = Share<H::Draft>;
 
     fn due(&self, tick: Tick, _: &Entry) -> Tick {
         last_of_run(tick, self.0.ticks_per_commit)
@@ -108,12 +106,13 @@ impl<H: History> Gatherer<Entry> for Drafter<H> {
     }
 
     fn finish(&mut self, share: Self::Partial) -> Option<Self::Output> {
-        self.0.or_fail(share.seal())
+        Some(share)
     }
 }
 
-pub fn commit_drafts<'scope, H: History>(sealed: Flow<'scope, Sealed<H>>, run: &Arc<RunState<H>>) -> Flow<'scope, ()> {
-    let run = Arc::clone(run);
+pub fn commit_drafts<H: History>(shares: Flow<'_, Share<H::Draft>>, run: &Arc<RunState<H>>) {
+    let (sealer, run) = (Arc::clone(run), Arc::clone(run));
+    let sealed = in_background("Seal", shares, move |share| sealer.or_fail(share.seal()));
     by_tick("Commit", sealed, Exchange::new(|_: &Sealed<H>| 0), move |tick, sealed| {
         let mut commit = Commit { id: run.commit_of(tick), drafts: vec![], progress: Progress::default() };
         for (draft, progress) in sealed {
@@ -125,6 +124,6 @@ pub fn commit_drafts<'scope, H: History>(sealed: Flow<'scope, Sealed<H>>, run: &
             run.durable_before.store(tick + 1, Ordering::Release);
             run.live.committed.lock().add(&commit.progress);
         }
-        Vec::new()
-    })
+        Vec::<()>::new()
+    });
 }

@@ -12,7 +12,7 @@ use rrsi_model::history::History;
 use rrsi_model::pane::Panes;
 use rrsi_model::time::Time;
 use timely::dataflow::operators::vec::{Broadcast, Map};
-use timely::dataflow::operators::{Concat, Concatenate, Probe};
+use timely::dataflow::operators::{Concat, Probe};
 use timely::dataflow::{InputHandleVec, ProbeHandle};
 use timely::worker::Worker;
 
@@ -27,7 +27,7 @@ use crate::sessions::track_sessions;
 use crate::{DataflowError, Flow, Tick, views};
 
 /// Timely has no backpressure, so a worker reads no further ahead of the slowest operator.
-const TICKS_IN_FLIGHT: Tick = 2;
+const TICKS_IN_FLIGHT: Tick = 4;
 
 pub struct Dataflow<H> {
     pub history: Arc<H>,
@@ -41,7 +41,7 @@ pub struct Dataflow<H> {
 /// What a restart puts back into the views: the clock, and panes rather than steps.
 type Restored = (Time, Panes);
 
-/// Returns a flow whose frontier is the first tick not yet both shown and written.
+/// Returns a flow whose frontier is the first tick that the views do not yet show.
 fn wire<'scope, H: History>(
     batches: Flow<'scope, Rc<Batch>>,
     restored: Flow<'scope, Rc<Restored>>,
@@ -49,7 +49,7 @@ fn wire<'scope, H: History>(
 ) -> Flow<'scope, ()> {
     let accepted = drop_resends(batches, run);
     let sessions = track_sessions(accepted.clone(), run);
-    let panes = fold_into_panes(accepted.clone());
+    let panes = fold_into_panes(accepted.clone(), run.ticks_per_commit);
 
     let clock = clock_readings(accepted.clone()).concat(restored.clone().map(|restored| restored.0).broadcast());
     let all_panes = panes.clone().concat(restored.map(|restored| Rc::new(Rc::unwrap_or_clone(restored).1)));
@@ -60,8 +60,8 @@ fn wire<'scope, H: History>(
     let drift = views::drift(scores, clock, run);
 
     let entries = accepted.map(Entry::Records).concat(panes.map(Entry::Panes)).concat(sessions.map(Entry::Sessions));
-    let committed = commit_drafts(write_drafts(entries, run), run);
-    committed.scope().concatenate([health, cost, drift, committed])
+    commit_drafts(write_drafts(entries, run), run);
+    health.concat(cost).concat(drift)
 }
 
 impl<H: History> Dataflow<H> {

@@ -18,7 +18,7 @@ pub(crate) const TICKS_PER_SECOND: Tick = 10;
 pub(crate) const TICK: Duration = Duration::from_millis(1000 / TICKS_PER_SECOND);
 const QUEUE_BYTES: usize = 16 << 20;
 /// A tick ends early at this size, which bounds what is in flight.
-const TICK_BYTES: usize = 32 << 20;
+const TICK_BYTES: usize = 16 << 20;
 
 /// The dataflow has failed, so the source should stop.
 #[derive(Debug, thiserror::Error)]

@@ -4,6 +4,7 @@
 //! anything, and a late step corrects the slice of time that it belongs to.
 
 mod archive;
+mod background;
 mod by_tick;
 mod clock;
 pub mod dataflow;

@@ -11,7 +11,7 @@ use std::time::Duration;
 use differential_dataflow::{AsCollection, VecCollection};
 use foldhash::HashMap;
 use rrsi_model::pane::window::Period;
-use rrsi_model::pane::{Additive, Pane, PaneSums};
+use rrsi_model::pane::{Additive, Pane, regroup};
 use rrsi_model::time::{DAY, Time, TimeRange};
 use serde::{Deserialize, Serialize};
 use timely::dataflow::channels::pact::Pipeline;
@@ -103,11 +103,10 @@ impl<K: Clone + Hash + Eq, V: Additive, W: Window> Contents<K, V, W> {
     }
 
     fn add(&mut self, panes: &[Pane<K, V>], emit: &mut impl FnMut(K, V)) {
-        let mut by_slice = PaneSums::<&K, V>::default();
-        for pane in panes.iter().filter(|pane| pane.start >= self.range.since) {
-            by_slice.at(&pane.key, pane.start.floor(self.window.stride())).add(&pane.value);
-        }
-        for Pane { key, start, value } in by_slice.into_panes() {
+        let (since, stride) = (self.range.since, self.window.stride());
+        for Pane { key, start, value } in
+            regroup(panes.iter().filter(|pane| pane.start >= since), |start| start.floor(stride))
+        {
             self.slices.entry(start).or_default().entry(key.clone()).or_default().add(&value);
             if start < self.range.until {
                 emit(key.clone(), value);

@@ -42,9 +42,8 @@ pub fn begin(bar: &ProgressBar, name: &str, length: Option<u64>) {
 fn status(live: &Live) -> String {
     let health = live.tool_health.lock();
     let of_the_day = health.iter().filter(|((_, period), _)| *period == Period::Day).map(|(_, row)| row);
-    let (calls, failures) = of_the_day.fold((0, 0), |(calls, failures), row| {
-        (calls + row.steps, failures + row.timeouts + row.tool_errors + row.empty_outputs)
-    });
+    let (calls, failures) =
+        of_the_day.fold((0, 0), |(calls, failures), row| (calls + row.steps, failures + row.failed_calls()));
     if calls == 0 {
         return String::new();
     }

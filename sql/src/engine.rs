@@ -150,7 +150,10 @@ impl Scope<'_> {
     async fn provide(&self, name: &str, need: tables::Need) -> Result<bool> {
         if !self.tables.table_exist(name) {
             let Some(table) = Box::pin(tables::build(self, name, need)).await? else { return Ok(false) };
-            self.tables.register_table(name.to_owned(), table)?;
+            // Another plan of this query may have built it meanwhile.
+            if !self.tables.table_exist(name) {
+                self.tables.register_table(name.to_owned(), table)?;
+            }
         }
         Ok(true)
     }

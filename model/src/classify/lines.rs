@@ -105,7 +105,7 @@ fn pattern(shape: Shape) -> String {
             | [a-zA-Z./(-][a-zA-Z0-9_.+/()@-]* (:[a-z.]+)? (:[0-9]+)? :\s ([^\s].*[:\s(])? {SYSTEM_ERROR}
             | (/usr)?(/bin/)?-?(ba|z|da)?sh:\s(line\s)?[0-9]+:\s | \(eval\):([a-z.]+:)?[0-9]+:\s
             | curl:\s\([0-9]+\) | sed:\s-e\sexpression | Try\s'.*--help'\sfor\smore | fatal:\s
-            | (\S+\s){{0,4}}\S+\sis\snot\srecognized\sas\s(an\sinternal|the\sname\sof) | Command\s'.*'\snot\sfound
+            | ('[^']*'|\S+\s?:\sThe\sterm\s'[^']*')\sis\snot\srecognized\sas\s(an\sinternal|the\sname\sof) | Command\s'.*'\snot\sfound
             | \[(Errno|WinError)\s-?[0-9]+\]"
         ),
         Shape::Diagnostic => r"(error|ERROR|Error|FATAL|(PHP\s)?(Fatal|Parse|Runtime)(\sPython)?\serror|fatal\serror|panic|PANIC)

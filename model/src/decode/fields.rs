@@ -133,7 +133,7 @@ impl<'a> Fields<'a> {
         DecodeError::Syntax { place: field.map(|name| format!(" in `{name}`")).unwrap_or_default(), detail }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, name: Name) -> Field<'a> {
         let Slot { json, unescaped } = self.slots[name as usize];
         let content = match unescaped {

@@ -41,7 +41,7 @@ impl<'a> Scanner<'a> {
         Self::new(quoted).string(&mut unescaped).ok().flatten().map_or(Cow::Owned(unescaped), Cow::Borrowed)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn skip_string(&mut self) -> Scanned<()> {
         self.at += 1;
         while self.skip_plain_text()? != b'"' {
@@ -52,38 +52,32 @@ impl<'a> Scanner<'a> {
     }
 
     /// Moves to the next quote or backslash, eight bytes at a time, and returns it.
-    #[inline]
+    #[inline(always)]
     fn skip_plain_text(&mut self) -> Scanned<u8> {
         let bytes = self.json.as_bytes();
         let mut at = self.at;
-        while let Some(word) = bytes[at..].first_chunk().map(|word| u64::from_le_bytes(*word)) {
+        let stop = loop {
+            let Some(word) = bytes[at..].first_chunk().map(|word| u64::from_le_bytes(*word)) else {
+                at += bytes[at..].iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..0x20)).count();
+                break bytes.get(at).copied().unwrap_or_default();
+            };
             // Sets the top bit of the first byte that is under `limit`; later bytes may be wrong.
             let under = |word: u64, limit: u64| word.wrapping_sub(EVERY_BYTE * limit) & !word;
             let equal = |byte: u8| under(word ^ (EVERY_BYTE * u64::from(byte)), 1);
             let stops = (equal(b'"') | equal(b'\\') | under(word, 0x20)) & (EVERY_BYTE << 7);
             if stops != 0 {
-                at += stops.trailing_zeros() as usize / 8;
-                break;
+                let bits_before = stops.trailing_zeros() - 7;
+                at += bits_before as usize / 8;
+                break (word >> bits_before) as u8;
             }
             at += 8;
-        }
-        loop {
-            match bytes.get(at) {
-                Some(stop @ (b'"' | b'\\')) => {
-                    self.at = at;
-                    return Ok(*stop);
-                }
-                Some(0x20..) => at += 1,
-                _ => {
-                    self.at = at;
-                    return Err(Fault::Syntax);
-                }
-            }
-        }
+        };
+        self.at = at;
+        if stop < 0x20 { Err(Fault::Syntax) } else { Ok(stop) }
     }
 
     /// Reads the escape that the scanner stands at. `None` is half a surrogate pair.
-    #[inline]
+    #[inline(always)]
     fn escape(&mut self) -> Scanned<Option<char>> {
         let character = match self.json.as_bytes().get(self.at + 1) {
             Some(b'"') => '"',

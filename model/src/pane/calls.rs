@@ -3,15 +3,13 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
+use super::Sparse;
 use super::window::Period;
-use super::{CallPane, Pane, Sparse};
 use crate::Label;
-use crate::batch::Row;
-use crate::record::{FailureClass, Text};
+use crate::record::FailureClass;
 use crate::time::Time;
 
 /// The width of a pane that the 1-minute and 5-minute windows may still need.
@@ -94,30 +92,6 @@ pub fn pane_start(ts: Time, clock: Time) -> Time {
     if ts >= clock - Period::FiveMinutes.length() { ts.floor(FINE) } else { ts.floor(COARSE) }
 }
 
-/// Steps on their way into panes. Cells are only collected here, and sorted once at the end.
-#[derive(Default)]
-pub struct CallFold(HashMap<(CallKey, Time), Vec<Cell>>);
-
-impl CallFold {
-    /// `clock` may lag the true clock, but must not be ahead of it.
-    #[inline]
-    pub fn add(&mut self, step: Row<'_>, clock: Time) {
-        let key = CallKey { agent: step.label(Text::Agent).into(), tool: step.get(Text::Tool).map(Label::from) };
-        let cells = self.0.entry((key, pane_start(step.facts.ts, clock))).or_default();
-        cells.push(Cell::new(step.facts.failure_class, step.facts.duration_ms));
-    }
-
-    /// Panes that the clock has left behind meanwhile are coarsened.
-    pub fn into_panes(self, clock: Time) -> Vec<CallPane> {
-        let mut coarsened = Self::default();
-        for ((key, start), mut cells) in self.0 {
-            coarsened.0.entry((key, pane_start(start, clock))).or_default().append(&mut cells);
-        }
-        let count = |cells: Vec<Cell>| cells.into_iter().map(|cell| (cell, 1)).collect();
-        coarsened.0.into_iter().map(|((key, start), cells)| Pane { key, start, value: count(cells) }).collect()
-    }
-}
-
 /// The figures of one row of `tool_health`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Health {
@@ -133,6 +107,10 @@ pub struct Health {
 }
 
 impl Health {
+    pub fn failed_calls(&self) -> i64 {
+        self.timeouts + self.tool_errors + self.empty_outputs
+    }
+
     pub fn of(calls: &Calls) -> Self {
         let mut by_class = [0; FailureClass::ALL.len()];
         for (cell, count) in calls.entries() {

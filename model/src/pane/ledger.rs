@@ -5,13 +5,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Additive, PaneSums, Sparse};
+use super::{Additive, Sparse};
 use crate::Label;
-use crate::batch::Row;
 use crate::config::Prices;
 use crate::money::Nanos;
-use crate::record::{Facts, Text};
-use crate::time::{DAY, Time};
+use crate::record::Facts;
+use crate::time::Time;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct LedgerKey {
@@ -22,7 +21,7 @@ pub struct LedgerKey {
 }
 
 /// Either "the step reported its cost", or the set of token kinds that it used. Stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Billing(pub u8);
 
 impl Billing {
@@ -89,17 +88,6 @@ impl Additive for Usage {
 }
 
 pub type Bill = Sparse<Billing, Usage>;
-
-impl PaneSums<LedgerKey, Bill> {
-    #[inline]
-    pub fn add_step(&mut self, step: Row<'_>) {
-        let label = |field| step.get(field).map(Label::from);
-        let agent = step.label(Text::Agent).into();
-        let key = LedgerKey { agent, tenant: label(Text::Tenant), model: label(Text::Model), tool: label(Text::Tool) };
-        let (billing, usage) = Usage::of_step(step.facts);
-        self.at(key, step.facts.ts.floor(DAY)).add_entry(billing, usage);
-    }
-}
 
 /// The figures of one row of `cost_ledger`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

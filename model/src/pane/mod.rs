@@ -4,6 +4,7 @@
 //! again. That makes them the differences of the live views and the rows behind the SQL views.
 
 pub mod calls;
+pub mod fold;
 pub mod ledger;
 pub mod scores;
 mod sparse;
@@ -25,8 +26,15 @@ pub trait Additive: Clone + Default + PartialEq {
     fn add(&mut self, other: &Self);
     fn negate(&mut self);
 
+    #[inline]
     fn is_zero(&self) -> bool {
         *self == Self::default()
+    }
+
+    fn sum(parts: &[&Self]) -> Self {
+        let mut sum = Self::default();
+        parts.iter().for_each(|part| sum.add(part));
+        sum
     }
 
     fn negated(mut self) -> Self {
@@ -36,6 +44,7 @@ pub trait Additive: Clone + Default + PartialEq {
 }
 
 impl Additive for i64 {
+    #[inline]
     fn add(&mut self, other: &Self) {
         *self += other;
     }
@@ -88,4 +97,16 @@ impl<K: Clone + Hash + Eq, V: Additive> PaneSums<K, V> {
         let nonzero = self.0.into_iter().filter(|(_, value)| !value.is_zero());
         nonzero.map(|((key, start), value)| Pane { key, start, value }).collect()
     }
+}
+
+/// Sums the panes that share a key and whose starts `slice_of` maps to the same time.
+pub fn regroup<'p, K: Clone + Hash + Eq + 'p, V: Additive + 'p>(
+    panes: impl Iterator<Item = &'p Pane<K, V>>,
+    slice_of: impl Fn(Time) -> Time,
+) -> Vec<Pane<K, V>> {
+    let mut groups: HashMap<(&K, Time), Vec<&V>> = HashMap::default();
+    panes.for_each(|pane| groups.entry((&pane.key, slice_of(pane.start))).or_default().push(&pane.value));
+    let sums =
+        groups.into_iter().map(|((key, start), values)| Pane { key: key.clone(), start, value: V::sum(&values) });
+    sums.filter(|pane| !pane.value.is_zero()).collect()
 }

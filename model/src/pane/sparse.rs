@@ -1,7 +1,5 @@
 //! A map to sums that is itself a sum.
 
-use std::cmp::Ordering;
-
 use serde::{Deserialize, Serialize};
 
 use super::Additive;
@@ -58,24 +56,31 @@ impl<K: Copy + Ord, V: Copy + Additive> Additive for Sparse<K, V> {
         if let [(key, value)] = other.0[..] {
             return self.add_entry(key, value);
         }
-        let (ours, theirs) = (&self.0, &other.0);
-        let mut merged = Vec::with_capacity(ours.len() + theirs.len());
-        let (mut left, mut right) = (0, 0);
-        while left < ours.len() && right < theirs.len() {
-            let order = ours[left].0.cmp(&theirs[right].0);
-            let mut entry = if order == Ordering::Greater { theirs[right] } else { ours[left] };
-            if order == Ordering::Equal {
-                entry.1.add(&theirs[right].1);
+        let (mut ours, mut merged) = (&self.0[..], Vec::with_capacity(self.0.len() + other.0.len()));
+        for &(key, mut value) in &other.0 {
+            while let [before, rest @ ..] = ours
+                && before.0 < key
+            {
+                merged.push(*before);
+                ours = rest;
             }
-            if !entry.1.is_zero() {
-                merged.push(entry);
+            if let [same, rest @ ..] = ours
+                && same.0 == key
+            {
+                value.add(&same.1);
+                ours = rest;
             }
-            left += usize::from(order != Ordering::Greater);
-            right += usize::from(order != Ordering::Less);
+            if !value.is_zero() {
+                merged.push((key, value));
+            }
         }
-        merged.extend_from_slice(&ours[left..]);
-        merged.extend_from_slice(&theirs[right..]);
+        merged.extend_from_slice(ours);
         self.0 = merged;
+    }
+
+    /// One sort, where adding one by one would pass over the growing sum each time.
+    fn sum(parts: &[&Self]) -> Self {
+        parts.iter().flat_map(|part| part.0.iter().copied()).collect()
     }
 
     fn negate(&mut self) {

@@ -1,12 +1,13 @@
 //! `rrsi ingest`: read, commit, reflect, regulate, report.
 
 use anyhow::{Context, Result};
-use rrsi_control::Control;
+use rrsi_control::{Control, Reflection};
+use rrsi_operators::live::Live;
 
 use crate::cli::{Format, Ingest};
 use crate::output::{print, print_json};
 use crate::reading::{Options, read};
-use crate::report::Report;
+use crate::report::{Overview, Report};
 use crate::site::Site;
 
 pub fn run(arguments: &Ingest) -> Result<()> {
@@ -17,11 +18,9 @@ pub fn run(arguments: &Ingest) -> Result<()> {
     let warnings = unreported.map(|error| format!("{error:#}")).collect();
 
     let total = reading.total();
-    let committed = || format!("{} records were accepted and committed, but there is no report", total.accepted);
-    let mut sql = site.query_runner()?;
-    let reflection =
-        Control { config: &site.config, folder: &site.folder, sql: &mut sql }.reflect().with_context(committed)?;
-    let report = Report::gather(&site, &reading, reflection, warnings, &mut sql).with_context(committed)?;
+    let (overview, reflection) = review(&site, &reading.live)
+        .with_context(|| format!("{} records were accepted and committed, but there is no report", total.accepted))?;
+    let report = Report::new(&site, &reading, overview, reflection, warnings);
     match arguments.format {
         Format::Json => print_json(&report)?,
         // A path that does not exist needs its error, not a report on earlier runs.
@@ -29,4 +28,13 @@ pub fn run(arguments: &Ingest) -> Result<()> {
         Format::Text => print(&report.to_string())?,
     }
     reading.check_sources()
+}
+
+fn review(site: &Site, live: &Live) -> Result<(Overview, Reflection)> {
+    std::thread::scope(|scope| {
+        let overview = scope.spawn(|| Overview::read(site, live));
+        let reflection =
+            Control { config: &site.config, folder: &site.folder, sql: &mut site.query_runner()? }.reflect()?;
+        Ok((overview.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, reflection))
+    })
 }

@@ -10,6 +10,8 @@ use rrsi_model::pane::window::Period;
 use rrsi_operators::live::Live;
 use serde::Serialize;
 
+use super::ToolSummary;
+
 #[derive(Serialize)]
 pub struct LiveViews {
     tool_health: Vec<HealthRow>,
@@ -45,5 +47,21 @@ impl LiveViews {
             drift: drift.into_iter().map(|(key, drift)| DriftRow { key, drift }).collect(),
             month_cost_usd: month_cost.map(Nanos::dollars),
         }
+    }
+
+    /// The slowest first.
+    pub(super) fn tools_of_the_day(&self) -> Vec<ToolSummary> {
+        let summary = |HealthRow { key, health, .. }: &HealthRow| ToolSummary {
+            agent: key.agent.to_string(),
+            tool: key.tool.as_deref().unwrap_or_default().to_owned(),
+            steps: health.steps,
+            failures: health.failed_calls(),
+            p50_ms: health.p50_ms,
+            p95_ms: health.p95_ms,
+            p99_ms: health.p99_ms,
+        };
+        let mut tools: Vec<_> = self.tool_health.iter().filter(|row| row.period == Period::Day).map(summary).collect();
+        tools.sort_by(|a, b| b.p95_ms.unwrap_or(-1.0).total_cmp(&a.p95_ms.unwrap_or(-1.0)));
+        tools
     }
 }

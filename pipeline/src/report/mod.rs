@@ -8,8 +8,10 @@ use anyhow::Result;
 use rrsi_control::Reflection;
 use rrsi_model::finding::Finding;
 use rrsi_model::intake::RejectionSummary;
-use rrsi_model::query::Sql;
+use rrsi_model::pane::window::Period;
+use rrsi_model::query::{Snapshot, Sql};
 use rrsi_model::time::Time;
+use rrsi_operators::live::Live;
 use rrsi_store::catalog::Catalog;
 use serde::{Deserialize, Serialize};
 
@@ -57,7 +59,7 @@ struct SourceSummary {
 #[derive(Serialize, Deserialize)]
 struct ToolSummary {
     agent: String,
-    tool: Option<String>,
+    tool: String,
     steps: i64,
     failures: i64,
     p50_ms: Option<f64>,
@@ -73,21 +75,43 @@ struct CostSummary {
     unpriced_steps: i64,
 }
 
-#[derive(Deserialize)]
-struct SessionCount {
+#[derive(Default, Deserialize)]
+struct Totals {
+    steps: i64,
     sessions: i64,
 }
 
+/// What the report needs from history. It does not depend on reflection, so it can be read meanwhile.
+pub struct Overview {
+    snapshot: Snapshot,
+    totals: Totals,
+    tools: Vec<ToolSummary>,
+    cost: Vec<CostSummary>,
+    live: LiveViews,
+}
+
+impl Overview {
+    pub fn read(site: &Site, live: &Live) -> Result<Self> {
+        let (mut sql, snapshot) = (site.query_runner()?, Catalog::open_to_read(&site.folder)?.snapshot()?);
+        let live = LiveViews::of(live);
+        let tools = match snapshot.findings_since() == Period::Day.range(snapshot.now).since {
+            true => live.tools_of_the_day(),
+            false => sql.rows(include_str!("tools.sql"), snapshot)?,
+        };
+        let totals = sql.rows(include_str!("totals.sql"), snapshot)?.pop().unwrap_or_default();
+        Ok(Self { snapshot, totals, tools, cost: sql.rows(include_str!("cost.sql"), snapshot)?, live })
+    }
+}
+
 impl Report {
-    pub fn gather(
+    pub fn new(
         site: &Site,
         reading: &Reading,
+        overview: Overview,
         reflection: Reflection,
         mut warnings: Vec<String>,
-        sql: &mut impl Sql,
-    ) -> Result<Self> {
-        let snapshot = Catalog::open_to_read(&site.folder)?.snapshot()?;
-        let total = reading.total();
+    ) -> Self {
+        let (Overview { snapshot, totals, tools, cost, live }, total) = (overview, reading.total());
         let mut rejections: Vec<_> = total.rejections.into_values().collect();
         rejections.sort_by_key(|summary| std::cmp::Reverse(summary.count));
         let sources = reading.sources.iter().map(|source| SourceSummary {
@@ -97,12 +121,8 @@ impl Report {
             rejected: source.tally.rejected,
             error: source.error.clone(),
         });
-        let mut tools: Vec<ToolSummary> = sql.rows(include_str!("tools.sql"), snapshot)?;
-        let steps = tools.iter().map(|tool| tool.steps).sum();
-        tools.retain(|tool| tool.tool.is_some());
-        let sessions: Vec<SessionCount> = sql.rows(include_str!("sessions.sql"), snapshot)?;
         warnings.extend(reflection.template_errors.iter().map(ToString::to_string));
-        Ok(Self {
+        Self {
             accepted: total.accepted,
             duplicates: total.duplicates,
             rejected: total.rejected,
@@ -112,16 +132,16 @@ impl Report {
             rejections,
             since: snapshot.findings_since(),
             now: snapshot.now,
-            steps,
-            sessions: sessions.iter().map(|count| count.sessions).sum(),
+            steps: totals.steps,
+            sessions: totals.sessions,
             findings: reflection.findings,
             tools,
-            cost: sql.rows(include_str!("cost.sql"), snapshot)?,
+            cost,
             suggestions: reflection.decisions.iter().map(DecisionSummary::of).collect(),
             standing_suggestions: reflection.standing.iter().map(DecisionSummary::of).collect(),
-            live: LiveViews::of(&reading.live),
+            live,
             warnings,
             declares_agents: !site.config.tasks.agents.is_empty(),
-        })
+        }
     }
 }

@@ -72,7 +72,7 @@ impl Report {
         }
         writeln!(out, "\nSlowest tools{}", more(ROWS, timed.len(), "tool_health"))?;
         let rows = timed.iter().take(ROWS).map(|tool| {
-            let names = [&tool.agent, tool.tool.as_deref().unwrap_or_default()].map(|name| clip(name, NAME));
+            let names = [&tool.agent, &tool.tool].map(|name| clip(name, NAME));
             let times = [tool.p50_ms, tool.p95_ms, tool.p99_ms].map(|time| time.map(duration).unwrap_or_default());
             [&names[..], &[count(tool.steps), percent(tool.failures as f64 / tool.steps as f64)], &times].concat()
         });
@@ -150,7 +150,8 @@ impl Report {
         writeln!(out, "\nSuggestions")?;
         for summary in &self.suggestions {
             writeln!(out, "  {}", summary.headline())?;
-            writeln!(out, "     why: {}", clip(&format!("{} ({})", summary.trigger, summary.justification), 2 * LINE))?;
+            writeln!(out, "     why: {}", clip(&summary.trigger, LINE))?;
+            writeln!(out, "          {}", clip(&summary.justification, 2 * LINE))?;
             writeln!(out, "     {}", clip(&summary.reason, 2 * LINE))?;
         }
         self.standing_suggestions

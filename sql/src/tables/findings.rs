@@ -58,8 +58,11 @@ async fn find_since(scope: &Scope<'_>, since: Time) -> Result<Vec<Finding>> {
         ("transient_pattern", Literal::Json(settings.transient_pattern.0.as_str().into())),
         ("low_score", Literal::Json(scope.config.harness.classes.low_score.0.into())),
     ];
-    let mut suspects: Vec<Suspect> = scope.rows(include_str!("../../findings/failures.sql"), &literals).await?;
-    suspects.extend(scope.rows(include_str!("../../findings/low_scores.sql"), &literals).await?);
+    let (mut suspects, low_scores): (Vec<Suspect>, _) = futures::try_join!(
+        scope.rows(include_str!("../../findings/failures.sql"), &literals),
+        scope.rows(include_str!("../../findings/low_scores.sql"), &literals),
+    )?;
+    suspects.extend(low_scores);
 
     let (batches, mut others): (Vec<_>, Vec<_>) =
         suspects.into_iter().partition(|suspect| suspect.finding.is_batch(settings));

@@ -18,31 +18,28 @@ use crate::{Result, StoreError};
 
 /// A file ends at this size, which bounds a worker's memory.
 const FILE_BYTES: usize = 32 << 20;
+const ROW_GROUP_BYTES: usize = 8 << 20;
 const BLOCK_BYTES: usize = 1 << 20;
 
-/// Too varied for a dictionary, and too long for their least and greatest value to help a query.
-const FREE_TEXT: [&str; 7] = ["input", "output", "task", "final_output", "extra", "error_line", "raw"];
+const RISING: [&str; 7] = ["commit_id", "step_id", "ts", "arrival", "ended_at", "score_ts", "score_arrival"];
 const RANDOM: [&str; 2] = ["fingerprint", "session_hash"];
-const RISING: [&str; 5] = ["ts", "arrival", "ended_at", "score_ts", "score_arrival"];
-const VARIED: [&str; 7] = [
-    "session_id",
-    "duration_ms",
-    "reported_nanos",
-    "input_tokens",
-    "output_tokens",
-    "cache_read_tokens",
-    "cache_write_tokens",
+/// Too varied for a dictionary to pay.
+#[rustfmt::skip]
+const VARIED: [&str; 14] = [
+    "input", "output", "task", "final_output", "extra", "error_line", "raw", "session_id", "duration_ms",
+    "reported_nanos", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens",
 ];
 
-fn properties() -> WriterProperties {
+fn properties(kind: FileKind) -> WriterProperties {
+    // Only call panes are sorted by label; elsewhere only time can rule out a row group.
+    let statistics = if kind == FileKind::CallPanes { EnabledStatistics::Chunk } else { EnabledStatistics::None };
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
-        .set_statistics_enabled(EnabledStatistics::Chunk);
-    for name in [&FREE_TEXT[..], &RANDOM, &RISING, &VARIED].concat() {
+        .set_max_row_group_bytes(Some(ROW_GROUP_BYTES))
+        .set_statistics_enabled(statistics)
+        .set_column_statistics_enabled(kind.time_column().into(), EnabledStatistics::Chunk);
+    for name in [&RISING[..], &RANDOM, &VARIED].concat() {
         properties = properties.set_column_dictionary_enabled(name.into(), false);
-    }
-    for name in [&FREE_TEXT[..], &RANDOM].concat() {
-        properties = properties.set_column_statistics_enabled(name.into(), EnabledStatistics::None);
     }
     for name in RANDOM {
         properties = properties.set_column_compression(name.into(), Compression::UNCOMPRESSED);
@@ -77,7 +74,7 @@ impl FileBuilder {
         // Random, so that a new attempt at a commit never touches the files of a failed one.
         let path = format!("{kind}/{commit:010}-{:016x}.parquet", rand::random::<u64>());
         let blocks = Blocks(PutPayloadMut::new().with_block_size(BLOCK_BYTES));
-        let writer = ArrowWriter::try_new(blocks, kind.schema(), Some(properties()));
+        let writer = ArrowWriter::try_new(blocks, kind.schema(), Some(properties(kind)));
         let writer = writer.map_err(|cause| StoreError::in_file(&path, cause))?;
         let (min_ts, max_ts, coverage) = (Time(i64::MAX), Time(i64::MIN), Coverage::default());
         let entry = FileEntry { path, kind, rows: 0, bytes: 0, min_ts, max_ts, untimed: 0, coverage };

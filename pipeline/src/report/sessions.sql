@@ -1,1 +1,0 @@
-SELECT count(DISTINCT session_hash) AS sessions FROM session_summaries WHERE ended_at >= $findings_since

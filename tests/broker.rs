@@ -1,0 +1,158 @@
+//! A real Apache Kafka broker on loopback, with a plain listener and one with TLS and SASL.
+//! It needs Java, and Maven to fetch its jars; without them the test fails.
+
+use std::fs::{self, File};
+use std::net::{TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rdkafka::ClientConfig;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::{Offset, TopicPartitionList};
+use tempfile::TempDir;
+
+pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const PASSWORD: &str = "loopback-only";
+const POM: &str = include_str!("kafka/pom.xml");
+
+pub struct Broker {
+    /// Ends the broker when its input closes, so also when the tests are killed.
+    keeper: Child,
+    folder: TempDir,
+    pub address: String,
+    pub secure_address: String,
+}
+
+fn run(command: &mut Command) {
+    let program = command.get_program().to_owned();
+    let output =
+        command.output().unwrap_or_else(|error| panic!("cannot run {program:?}: {error}; tests/run installs it"));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}{}",
+        String::from_utf8_lossy(&output.stdout),
+        String::from_utf8_lossy(&output.stderr)
+    );
+}
+
+fn class_path() -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("kafka-jars");
+    if fs::read_to_string(folder.join("pom.xml")).ok().as_deref() != Some(POM) {
+        if folder.exists() {
+            fs::remove_dir_all(&folder).unwrap();
+        }
+        let pom = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/kafka/pom.xml");
+        let goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
+        run(Command::new("mvn")
+            .args(["-q", "-B", goal, "-f"])
+            .arg(pom)
+            .arg(format!("-DoutputDirectory={}", folder.display())));
+        fs::write(folder.join("pom.xml"), POM).unwrap();
+    }
+    folder.join("*")
+}
+
+impl Broker {
+    pub fn start() -> Self {
+        let (folder, jars) = (tempfile::tempdir().unwrap(), class_path());
+        let listeners = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let [address, secure_address, controller] =
+            listeners.map(|listener| listener.local_addr().unwrap().to_string());
+        let keytool = |arguments: &str| {
+            let store = ["-keystore", "broker.p12", "-storepass", PASSWORD, "-alias", "broker"];
+            run(Command::new("keytool").current_dir(&folder).args(arguments.split(' ')).args(store));
+        };
+        keytool("-genkeypair -keyalg RSA -dname CN=127.0.0.1 -ext SAN=ip:127.0.0.1 -validity 2");
+        keytool("-exportcert -rfc -file broker.pem");
+        let settings = format!(
+            "process.roles=broker,controller
+             node.id=1
+             controller.quorum.voters=1@{controller}
+             controller.listener.names=CONTROLLER
+             listeners=PLAINTEXT://{address},SASL_SSL://{secure_address},CONTROLLER://{controller}
+             listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT
+             sasl.enabled.mechanisms=PLAIN
+             listener.name.sasl_ssl.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule \
+                 required user_rrsi=\"{PASSWORD}\";
+             ssl.keystore.type=PKCS12
+             ssl.keystore.location=broker.p12
+             ssl.keystore.password={PASSWORD}
+             log.dirs=logs
+             auto.create.topics.enable=false
+             offsets.topic.replication.factor=1
+             offsets.topic.num.partitions=1
+             transaction.state.log.replication.factor=1
+             transaction.state.log.min.isr=1
+             transaction.state.log.num.partitions=1
+             log.retention.ms=-1"
+        );
+        fs::write(folder.path().join("broker.properties"), settings).unwrap();
+        let format = "kafka.tools.StorageTool format -t AAAAAAAAAAAAAAAAAAAAAg -c broker.properties";
+        run(Command::new("java").current_dir(&folder).arg("-cp").arg(&jars).args(format.split(' ')));
+
+        let script = r#"java -Xmx512m -XX:TieredStopAtLevel=1 -cp "$0" kafka.Kafka broker.properties & read -r _; kill -9 $!; wait"#;
+        let log = File::create(folder.path().join("broker.log")).unwrap();
+        let mut keeper = Command::new("sh");
+        keeper
+            .current_dir(&folder)
+            .args(["-c", script])
+            .arg(jars)
+            .stdin(Stdio::piped())
+            .stdout(log.try_clone().unwrap())
+            .stderr(log);
+        let broker = Self { keeper: keeper.spawn().unwrap(), folder, address, secure_address };
+        let (started, log) = (Instant::now(), || fs::read_to_string(broker.folder.path().join("broker.log")).unwrap());
+        while !log().contains("Kafka Server started") || TcpStream::connect(&broker.address).is_err() {
+            assert!(started.elapsed() < PATIENCE, "the broker did not start:\n{}", log());
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        broker
+    }
+
+    pub fn certificate(&self) -> PathBuf {
+        self.folder.path().join("broker.pem")
+    }
+
+    pub fn client(&self, settings: &[(&str, &str)]) -> ClientConfig {
+        let all = settings.iter().copied().chain([("bootstrap.servers", self.address.as_str())]);
+        all.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+    }
+
+    fn admin(&self) -> (AdminClient<DefaultClientContext>, AdminOptions) {
+        (self.client(&[]).create().unwrap(), AdminOptions::new().operation_timeout(Some(PATIENCE)))
+    }
+
+    /// Returns the topic as a source.
+    pub fn create_topic(&self, name: &str, partitions: i32) -> String {
+        let ((admin, options), topic) = (self.admin(), NewTopic::new(name, partitions, TopicReplication::Fixed(1)));
+        futures::executor::block_on(admin.create_topics([&topic], &options)).unwrap().remove(0).unwrap();
+        // The controller answers before the broker leads the partitions.
+        let started = Instant::now();
+        while (0..partitions).any(|partition| admin.inner().fetch_watermarks(name, partition, PATIENCE).is_err()) {
+            assert!(started.elapsed() < PATIENCE, "the topic did not appear");
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        format!("kafka://{}/{name}", self.address)
+    }
+
+    pub fn delete_topic(&self, name: &str) {
+        let (admin, options) = self.admin();
+        futures::executor::block_on(admin.delete_topics(&[name], &options)).unwrap().remove(0).unwrap();
+    }
+
+    /// As retention would.
+    pub fn delete_before(&self, topic: &str, offset: i64) {
+        let ((admin, options), mut offsets) = (self.admin(), TopicPartitionList::new());
+        offsets.add_partition_offset(topic, 0, Offset::Offset(offset)).unwrap();
+        futures::executor::block_on(admin.delete_records(&offsets, &options)).unwrap();
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        // Waiting closes the keeper's input.
+        self.keeper.wait().unwrap();
+    }
+}

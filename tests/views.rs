@@ -1,0 +1,180 @@
+//! The incremental views equal a naive recomputation, however the same records arrive.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rand::rngs::StdRng;
+use rand::seq::{IndexedRandom, SliceRandom};
+use rand::{Rng, SeedableRng};
+use rrsi_model::classify::Classifier;
+use rrsi_model::config::Config;
+use rrsi_model::intake::{Chunk, Framing};
+use rrsi_operators::dataflow::Dataflow;
+use rrsi_operators::intake::Intake;
+use rrsi_operators::live::Live;
+use rrsi_store::Writer;
+use rrsi_store::folder::Folder;
+use serde_json::{Value, json};
+
+use crate::oracle::{DAY_MS, END_MS, Fleet, PRICES};
+use crate::site::{Site, healthy, lines, with};
+
+/// So little memory that resends and sessions must be looked up in history.
+const CRAMPED: &str = "commit_seconds: 1\nmemory: {fingerprints: 40, sessions: 8}";
+
+/// The fleet's records, some repeated, in one of three kinds of disorder.
+fn arrival_order(fleet: &Fleet, random: &mut StdRng) -> Vec<String> {
+    let mut lines = fleet.lines.clone();
+    match random.random_range(0..3) {
+        0 => lines.shuffle(random),
+        1 => lines.reverse(),
+        _ => (0..lines.len() / 10).for_each(|_| {
+            let late = lines.remove(random.random_range(0..lines.len()));
+            lines.insert(random.random_range(0..=lines.len()), late);
+        }),
+    }
+    for _ in 0..lines.len() / 5 {
+        lines.insert(random.random_range(0..=lines.len()), fleet.lines.choose(random).unwrap().clone());
+    }
+    lines
+}
+
+struct Running {
+    intake: Arc<Intake>,
+    live: Arc<Live>,
+    thread: std::thread::JoinHandle<Result<(), rrsi_operators::DataflowError>>,
+}
+
+impl Running {
+    fn start(site: &Site, harness: &str, workers: usize, tick_bytes: usize) -> Self {
+        let files = [("prices.yaml", PRICES), ("harness_config.yaml", harness)];
+        let config = Config::parse(&files.map(|(name, text)| (name.to_owned(), text.to_owned())).into()).unwrap();
+        let (intake, live) = (Arc::new(Intake::with_tick_bytes(tick_bytes)), Arc::new(Live::default()));
+        let dataflow = Dataflow {
+            history: Arc::new(Writer::open(&Folder::new(site.path("data")), &config.harness).unwrap()),
+            classifier: Classifier::new(&config, &[]),
+            config: Arc::new(config),
+            intake: Arc::clone(&intake),
+            live: Arc::clone(&live),
+            workers: NonZeroUsize::new(workers).unwrap(),
+        };
+        Self { intake, live, thread: std::thread::spawn(|| dataflow.run()) }
+    }
+
+    fn send(&self, text: String) {
+        self.intake.push(Chunk::new(0, "test".into(), text.into_bytes(), Framing::Lines { first: 1 }, None)).unwrap();
+    }
+
+    fn finish(self) -> Arc<Live> {
+        self.intake.close();
+        self.thread.join().unwrap().unwrap();
+        self.live
+    }
+
+    fn wait_until(&self, holds: impl Fn(&Live) -> bool) {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        while !holds(&self.live) {
+            assert!(Instant::now() < deadline, "the dataflow never got there");
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+}
+
+fn check_live(fleet: &Fleet, live: &Live) {
+    let health = live.tool_health.lock();
+    fleet.check_health(
+        &health
+            .iter()
+            .map(|((key, period), row)| with(with(json!(key), json!(row)), json!({"period": period})))
+            .collect(),
+    );
+    fleet.check_drift(&live.drift.lock().iter().map(|(key, row)| with(json!(key), json!(row))).collect());
+
+    let mut want = fleet.ledger();
+    want.retain(|(day, ..), _| *day >= END_MS / DAY_MS);
+    let ledger = live.cost_ledger.lock();
+    let got = ledger.iter().map(|((day, key), spend)| {
+        let labels =
+            (key.agent.to_string(), key.model.as_deref().unwrap().to_owned(), key.tool.as_deref().map(String::from));
+        let figures = (spend.usage.steps, spend.cost.map(|cost| cost.0 as i64), spend.unpriced_steps);
+        ((day.0 / 1000 / DAY_MS, labels.0, labels.1, labels.2), figures)
+    });
+    assert_eq!(BTreeMap::from_iter(got), want);
+}
+
+pub fn check_sql(fleet: &Fleet, site: &Site) {
+    fleet.check_health(&site.sql("SELECT * FROM tool_health"));
+    fleet.check_drift(&site.sql("SELECT * FROM drift"));
+    let ledger =
+        fleet.ledger().into_iter().map(|(key, spend)| json!([key.0, key.1, key.2, key.3, spend.0, spend.1, spend.2]));
+    assert_eq!(
+        site.rows(
+            r#"SELECT CAST("day" AS INT), agent, model, tool, steps, cost_nanos, unpriced_steps FROM cost_ledger
+               ORDER BY 1, 2, 3, 4 NULLS FIRST"#
+        ),
+        Value::from_iter(ledger)
+    );
+    let sessions = fleet.sessions().into_iter().map(|(id, (agent, _, score))| json!([id, agent, score]));
+    assert_eq!(site.rows("SELECT session_id, agent, score FROM sessions ORDER BY 1"), Value::from_iter(sessions));
+    let (nanos, unpriced) =
+        fleet.ledger().values().fold((0, 0), |sum, row| (sum.0 + row.1.unwrap_or(0), sum.1 + row.2));
+    let totals = site.rows("SELECT sum(steps), sum(cost_nanos), sum(unpriced_steps) FROM sessions");
+    assert_eq!(totals, json!([[fleet.steps.len(), nanos, unpriced]]));
+}
+
+/// Each seed picks a disorder, restarts, and for each run its workers, memory and size of tick.
+#[test]
+fn views_do_not_depend_on_order_resends_restarts_or_workers() {
+    for seed in 0..16 {
+        println!("seed {seed}");
+        let (mut random, fleet) = (StdRng::seed_from_u64(seed), Fleet::new(seed, if seed % 2 == 0 { 400 } else { 60 }));
+        let (site, lines) = (Site::new(&[("prices.yaml", PRICES)]), arrival_order(&fleet, &mut random));
+        let (mut accepted, mut last) = (0, None);
+        for part in lines.chunks(lines.len().div_ceil(random.random_range(1..4))) {
+            let harness = [CRAMPED, ""].choose(&mut random).unwrap();
+            let running =
+                Running::start(&site, harness, random.random_range(1..=4), *[1, 20_000].choose(&mut random).unwrap());
+            part.chunks(random.random_range(5..40)).for_each(|chunk| running.send(chunk.join("\n")));
+            accepted += last.insert(running.finish()).committed.lock().total().accepted;
+        }
+        assert_eq!(accepted, fleet.lines.len() as u64);
+        check_live(&fleet, &last.unwrap());
+        if seed % 4 == 0 {
+            check_sql(&fleet, &site);
+        }
+    }
+}
+
+#[test]
+fn views_and_commits_keep_up_with_a_stream_that_stays_open() {
+    let site = Site::new(&[]);
+    let running = Running::start(&site, CRAMPED, 2, 1 << 20);
+    let calls = |live: &Live, period| {
+        live.tool_health.lock().iter().filter(|(key, _)| key.1.name() == period).map(|(_, row)| row.steps).sum::<i64>()
+    };
+    running.send(lines(healthy(0..10)));
+    running.wait_until(|live| calls(live, "1m") == 10 && live.committed.lock().total().accepted == 10);
+    assert_eq!(site.one("SELECT count(*) FROM steps"), 10);
+
+    running.send(lines(healthy(0..10).chain(healthy(600..603))));
+    running.wait_until(|live| (calls(live, "1m"), calls(live, "1h")) == (3, 13));
+    assert_eq!(running.finish().committed.lock().total().duplicates, 10);
+}
+
+#[test]
+fn of_scores_with_no_time_the_last_to_arrive_wins_and_a_resend_is_not_an_arrival() {
+    let site = Site::new(&[]);
+    let score = |value: f64| json!({"session_id": "s0", "eval_score": value});
+    for (records, expected) in [(vec![score(0.1), score(0.9), score(0.1)], 0.9), (vec![score(0.3), score(0.9)], 0.3)] {
+        let running = Running::start(&site, "", 3, 1 << 20);
+        records.into_iter().chain(healthy(0..1)).for_each(|record| running.send(record.to_string()));
+        let live = running.finish();
+        assert_eq!(
+            live.drift.lock().values().map(|row| (row.sessions, row.recent)).collect::<Vec<_>>(),
+            [(1, Some(expected))]
+        );
+        assert_eq!(site.one("SELECT score FROM sessions"), expected);
+    }
+}
