@@ -54,8 +54,11 @@ fn init_declares_only_what_the_log_shows() {
     assert_eq!(site.json(&["init", "config", "--from", site.write("log.jsonl", lines(log))])["tools"], 5);
     assert!(!site.path("data").exists());
     assert_eq!(
-        site.rows("SELECT agent, module, empty_ok, default_value FROM declared_modules LEFT JOIN declared_parameters USING (agent, module)
-                   WHERE module <> 'agent' ORDER BY 1, 2"),
+        site.rows(
+            "SELECT m.agent, m.module, empty_ok, default_value
+             FROM declared_modules m LEFT JOIN declared_parameters p ON m.agent = p.agent AND m.module = p.module
+             WHERE m.module <> 'agent' ORDER BY 1, 2"
+        ),
         json!([
             ["null", awkward, false, null],
             ["shop", "outlived", false, null],

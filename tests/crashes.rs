@@ -58,7 +58,6 @@ fn a_run_that_cannot_write_commits_nothing_and_the_next_reads_it_all() {
     site.ingest([]);
     let obstacle = site.write("data/history/session_summaries", "");
     assert_has(&site.error(&["ingest", site.write("steps.jsonl", lines(healthy(0..50)))]), &["session_summaries/"]);
-    assert!(site.path("data/history/records").read_dir().unwrap().count() > 0);
     assert_eq!(site.one("SELECT count(*) FROM steps"), 0);
     std::fs::remove_file(site.path(obstacle)).unwrap();
     assert_eq!(site.counts("steps.jsonl"), [50, 0, 0]);
@@ -66,10 +65,12 @@ fn a_run_that_cannot_write_commits_nothing_and_the_next_reads_it_all() {
 }
 
 #[test]
-fn a_lost_file_is_named_and_never_skipped() {
+fn a_stray_file_is_never_read_and_a_lost_one_never_skipped() {
     let site = Site::new(&[]);
     site.ingest(healthy(0..5));
     let file = site.path("data/history/records").read_dir().unwrap().next().unwrap().unwrap();
+    std::fs::copy(file.path(), file.path().with_file_name("uncommitted.parquet")).unwrap();
+    assert_eq!(site.one("SELECT count(output) FROM steps"), 5);
     std::fs::remove_file(file.path()).unwrap();
     let name = file.file_name().into_string().unwrap();
     assert_has(&site.error(&["sql", "SELECT max(output) FROM steps"]), &[&name]);

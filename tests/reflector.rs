@@ -78,7 +78,7 @@ fn each_class_of_failure_has_a_template_and_high_risk_goes_first() {
     );
     assert_eq!(
         site.one("SELECT justification FROM suggestions WHERE id = 's1'"),
-        "in 24 hours, 33% of 150 calls of query failed; mean 1500 ms, P95 4000 ms"
+        "in 24 hours, 33% of 150 calls of query failed; mean 1500 ms, P95 4010 ms"
     );
 }
 

@@ -13,44 +13,66 @@ const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 /// To guess the number of records in a chunk.
 const TYPICAL_RECORD_BYTES: usize = 700;
 
+const FIELDS: usize = Text::ALL.len();
+
 #[derive(Clone, Debug)]
-pub struct TextColumn {
-    pub values: String,
-    /// Where each row starts in `values`, and where the last ends.
-    pub offsets: Vec<i32>,
-    pub is_present: Vec<bool>,
+pub struct TextColumns {
+    /// Indexed by [`Text`].
+    values: [String; FIELDS],
+    /// Where each row starts in each of `values`, and where the last ends.
+    offsets: Vec<[u32; FIELDS]>,
+    /// For each row, a bit for each field that it has.
+    present: Vec<u16>,
 }
 
-impl Default for TextColumn {
+impl Default for TextColumns {
     fn default() -> Self {
-        Self::with_capacity(0, 0)
+        Self::with_capacity(0, |_| 0)
     }
 }
 
-impl TextColumn {
-    fn with_capacity(rows: usize, bytes: usize) -> Self {
+impl TextColumns {
+    fn with_capacity(rows: usize, bytes: impl Fn(Text) -> usize) -> Self {
         let mut offsets = Vec::with_capacity(rows + 1);
-        offsets.push(0);
-        Self { values: String::with_capacity(bytes), offsets, is_present: Vec::with_capacity(rows) }
+        offsets.push([0; FIELDS]);
+        let values = std::array::from_fn(|field| String::with_capacity(bytes(Text::ALL[field])));
+        Self { values, offsets, present: Vec::with_capacity(rows) }
     }
 
     #[inline(always)]
-    fn push(&mut self, text: Option<&str>) {
-        if let Some(text) = text {
-            self.values.push_str(text);
+    fn push(&mut self, texts: [Option<&str>; FIELDS]) {
+        let mut present = 0;
+        for (field, (values, text)) in self.values.iter_mut().zip(texts).enumerate() {
+            if let Some(text) = text {
+                values.push_str(text);
+                present |= 1 << field;
+            }
         }
-        self.offsets.push(self.values.len() as i32);
-        self.is_present.push(text.is_some());
+        self.offsets.push(std::array::from_fn(|field| self.values[field].len() as u32));
+        self.present.push(present);
     }
 
     #[inline(always)]
-    fn get(&self, row: usize) -> Option<&str> {
-        self.is_present[row].then(|| &self.values[self.offsets[row] as usize..self.offsets[row + 1] as usize])
+    fn get(&self, field: Text, row: usize) -> Option<&str> {
+        let offset = |row: usize| self.offsets[row][field as usize] as usize;
+        self.has(field, row).then(|| &self.values(field)[offset(row)..offset(row + 1)])
+    }
+
+    #[inline(always)]
+    pub fn has(&self, field: Text, row: usize) -> bool {
+        self.present[row] >> field as usize & 1 == 1
+    }
+
+    /// The field's text in all rows, end to end.
+    #[inline(always)]
+    pub fn values(&self, field: Text) -> &str {
+        &self.values[field as usize]
+    }
+
+    pub fn offsets(&self, field: Text) -> Vec<i32> {
+        self.offsets.iter().map(|offsets| offsets[field as usize] as i32).collect()
     }
 }
-
-/// Indexed by [`Text`].
-pub type TextColumns = [TextColumn; Text::ALL.len()];
 
 #[derive(Clone, Debug)]
 pub struct Batch {
@@ -76,7 +98,7 @@ pub struct Row<'b> {
 impl<'b> Row<'b> {
     #[inline]
     pub fn get(self, field: Text) -> Option<&'b str> {
-        self.texts[field as usize].get(self.index)
+        self.texts.get(field, self.index)
     }
 
     /// For the session id, the agent and the capability, which every record has.
@@ -115,9 +137,7 @@ impl Builder<'_> {
         }
         let mut record = self.decoder.decode(raw, context)?;
         self.classifier.classify(&mut record);
-        for (column, text) in self.texts.iter_mut().zip(record.text.by_field()) {
-            column.push(text);
-        }
+        self.texts.push(record.text.by_field());
         self.facts.push(record.facts);
         Ok(())
     }
@@ -142,13 +162,12 @@ impl Batch {
     /// Each record is decoded alone, so a bad one costs only itself.
     pub fn decode(chunk: &Chunk, classifier: &Classifier) -> Self {
         let (length, rows) = (chunk.bytes.len(), chunk.bytes.len() / TYPICAL_RECORD_BYTES);
-        let column = |field| match Text::ALL[field] {
-            Text::Output => TextColumn::with_capacity(rows, length / 2),
-            Text::Input => TextColumn::with_capacity(rows, length / 8),
-            _ => TextColumn::with_capacity(rows, length / 64),
-        };
-        let (decoder, rejections) = Default::default();
-        let (facts, texts) = (Vec::with_capacity(rows), std::array::from_fn(column));
+        let texts = TextColumns::with_capacity(rows, |field| match field {
+            Text::Output => length / 2,
+            Text::Input => length / 8,
+            _ => length / 64,
+        });
+        let (facts, (decoder, rejections)) = (Vec::with_capacity(rows), Default::default());
         let mut builder = Builder { chunk, classifier, decoder, facts, texts, rejections };
         let mut start = 0;
         match &chunk.framing {
@@ -199,11 +218,9 @@ impl Batch {
         }
         self.duplicates += (self.facts.len() - kept.len()) as u64;
         self.facts = kept.iter().map(|row| self.facts[*row]).collect();
-        self.texts = Arc::new(self.texts.each_ref().map(|old| {
-            let mut new = TextColumn::with_capacity(kept.len(), old.values.len());
-            kept.iter().for_each(|row| new.push(old.get(*row)));
-            new
-        }));
+        let mut texts = TextColumns::with_capacity(kept.len(), |field| self.texts.values(field).len());
+        kept.iter().for_each(|row| texts.push(std::array::from_fn(|field| self.texts.get(Text::ALL[field], *row))));
+        self.texts = Arc::new(texts);
     }
 
     pub fn tally(&self) -> Tally {

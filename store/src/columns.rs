@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use arrow_array::builder::{FixedSizeBinaryBuilder, ListBuilder, StringBuilder};
 use arrow_array::{
-    Array, ArrayRef, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int64Array, RecordBatch, StringArray,
-    TimestampMicrosecondArray,
+    Array, ArrayRef, ArrowPrimitiveType, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int64Array,
+    PrimitiveArray, RecordBatch, StringArray, TimestampMicrosecondArray,
 };
+use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::DataType;
 use rrsi_model::money::Nanos;
 use rrsi_model::record::Fingerprint;
@@ -43,12 +44,12 @@ impl<'r, R> Columns<'r, R> {
     }
 
     pub fn integer<T: Into<Option<i64>>>(self, name: &str, value: impl Fn(&R) -> T) -> Self {
-        let array: Int64Array = self.rows.iter().map(|row| value(row).into()).collect();
+        let array: Int64Array = self.primitive(|row| value(row).into());
         self.with(name, array)
     }
 
     pub fn number<T: Into<Option<f64>>>(self, name: &str, value: impl Fn(&R) -> T) -> Self {
-        let array: Float64Array = self.rows.iter().map(|row| value(row).into()).collect();
+        let array: Float64Array = self.primitive(|row| value(row).into());
         self.with(name, array)
     }
 
@@ -58,13 +59,13 @@ impl<'r, R> Columns<'r, R> {
     }
 
     pub fn time<T: Into<Option<Time>>>(self, name: &str, value: impl Fn(&R) -> T) -> Self {
-        let array: TimestampMicrosecondArray = self.rows.iter().map(|row| Some(value(row).into()?.0)).collect();
+        let array: TimestampMicrosecondArray = self.primitive(|row| Some(value(row).into()?.0));
         self.with(name, array.with_timezone(TIME_ZONE))
     }
 
     pub fn day<T: Into<Option<Time>>>(self, name: &str, value: impl Fn(&R) -> T) -> Self {
         let day = |time: Time| time.0.div_euclid(DAY_MICROS) as i32;
-        let array: Date32Array = self.rows.iter().map(|row| value(row).into().map(day)).collect();
+        let array: Date32Array = self.primitive(|row| value(row).into().map(day));
         self.with(name, array)
     }
 
@@ -77,6 +78,14 @@ impl<'r, R> Columns<'r, R> {
         let mut builder = FixedSizeBinaryBuilder::with_capacity(self.rows.len(), size_of::<Fingerprint>() as i32);
         self.rows.iter().for_each(|row| builder.append_value(value(row).0).expect("a fingerprint has one width"));
         self.with(name, builder.finish())
+    }
+
+    /// Two tight passes are several times quicker than a builder's one.
+    fn primitive<T: ArrowPrimitiveType>(&self, value: impl Fn(&R) -> Option<T::Native>) -> PrimitiveArray<T> {
+        let present =
+            NullBuffer::new(BooleanBuffer::collect_bool(self.rows.len(), |row| value(&self.rows[row]).is_some()));
+        let values: Vec<_> = self.rows.iter().map(|row| value(row).unwrap_or_default()).collect();
+        PrimitiveArray::new(values.into(), Some(present).filter(|nulls| nulls.null_count() > 0))
     }
 
     pub(crate) fn with(mut self, name: &str, array: impl Array + 'static) -> Self {

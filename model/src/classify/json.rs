@@ -10,7 +10,7 @@ use regex::Regex;
 use super::Failure;
 use super::lines::{compile, says_timed_out};
 use super::text::opening_line;
-use super::tool::ToolKind;
+use super::tool::Call;
 use crate::Label;
 use crate::json::Scanner;
 
@@ -37,11 +37,11 @@ pub enum Reading {
     NotJson,
 }
 
-pub fn examine(output: &str, kind: &dyn Fn() -> ToolKind, depth: usize) -> Reading {
+pub fn examine(output: &str, call: Call<'_>, depth: usize) -> Reading {
     let is_whole = match output.as_bytes().first() {
         Some(b'[') if is_list_of_data(output) => return Reading::Data,
         Some(b'{') => match Envelope::open(output) {
-            Some(envelope) => return Judge { kind, depth }.object(&envelope).map_or(Reading::Data, Reading::Failed),
+            Some(envelope) => return Judge { call, depth }.object(&envelope).map_or(Reading::Data, Reading::Failed),
             None => false,
         },
         Some(b'[' | b'"') => {
@@ -51,7 +51,7 @@ pub fn examine(output: &str, kind: &dyn Fn() -> ToolKind, depth: usize) -> Readi
         _ => return Reading::NotJson,
     };
     match is_whole {
-        true => Judge { kind, depth }.value(output).map_or(Reading::Data, Reading::Failed),
+        true => Judge { call, depth }.value(output).map_or(Reading::Data, Reading::Failed),
         false => unparsed(output).map_or(Reading::NotJson, Reading::Failed),
     }
 }
@@ -81,7 +81,7 @@ fn unparsed(output: &str) -> Option<Failure<'static>> {
 }
 
 struct Judge<'k> {
-    kind: &'k dyn Fn() -> ToolKind,
+    call: Call<'k>,
     depth: usize,
 }
 
@@ -100,7 +100,7 @@ impl Judge<'_> {
     }
 
     fn text(&self, text: &str) -> Option<Failure<'static>> {
-        super::examine(text, self.kind, self.depth).map(Failure::into_owned)
+        super::examine(text, self.call, self.depth).map(Failure::into_owned)
     }
 
     fn object(&self, envelope: &Envelope<'_>) -> Option<Failure<'static>> {

@@ -104,7 +104,8 @@ fn pattern(shape: Shape) -> String {
             r"(\./|/|\.\./)?[a-z(-][a-zA-Z0-9_.+/()@-]* (:[a-z.]+)? (:\s?(line\s)?[0-9]+)? :\s ([^\s:][^:]*:\s){{0,3}} {COMPLAINT}
             | [a-zA-Z./(-][a-zA-Z0-9_.+/()@-]* (:[a-z.]+)? (:[0-9]+)? :\s ([^\s].*[:\s(])? {SYSTEM_ERROR}
             | (/usr)?(/bin/)?-?(ba|z|da)?sh:\s(line\s)?[0-9]+:\s | \(eval\):([a-z.]+:)?[0-9]+:\s
-            | curl:\s\([0-9]+\) | sed:\s-e\sexpression | Try\s'.*--help'\sfor\smore | fatal:\s
+            | curl:\s\([0-9]+\) | sed:\s-e\sexpression | ([a-z]+:\s)?(Try|try|Run|See)\s['`].*help['`].*\sfor\s(more|usage)
+            | Connecting\sto\s.*\sfailed: | no\ssuch\soption: | fatal:\s
             | ('[^']*'|\S+\s?:\sThe\sterm\s'[^']*')\sis\snot\srecognized\sas\s(an\sinternal|the\sname\sof) | Command\s'.*'\snot\sfound
             | \[(Errno|WinError)\s-?[0-9]+\]"
         ),
@@ -112,9 +113,9 @@ fn pattern(shape: Shape) -> String {
               (\[[A-Za-z0-9_-]+\]|\s[A-Z]*[0-9]+(\s\([0-9A-Z]+\))?(\sat\sline\s[0-9]+)?)? :\s+[^\s0-9]
             | E:\s[A-Z] | npm\s(ERR!|error)\s | error\sCommand\sfailed | g?make(\[[0-9]+\])?:\s\*\*\* | ninja:\sbuild\sstopped
             | [^\s:]+ (:[0-9]+(:[0-9]+)?:|\([0-9]+,[0-9]+\):|:[0-9]+:[0-9]+\s-) \s(fatal\s)?error(\s[A-Z]+[0-9]+)?:
-            | \S+\.go:[0-9]+:[0-9]+:\s | \S+:\s.*undefined\sreference\sto | CMake\sError | \[ERROR\]\sFailed\sto\sexecute
+            | (vet:\s)?\S+\.go:[0-9]+:[0-9]+:\s | \S+:\s.*undefined\sreference\sto | CMake\sError | \[ERROR\]\sFailed\sto\sexecute
             | thread\s'.*\spanicked\sat\s | (docker:\s)?Error\s(response\s)?from\s(daemon|server) | Cannot\sconnect\sto\s
-            | CONFLICT\s\( | \s!\s\[(remote\s)?rejected\] | HTTP\s[45][0-9][0-9]:\s | <(tool_use_)?error>"
+            | Execution\sof\s\S+\saborted | CONFLICT\s\( | \s!\s\[(remote\s)?rejected\] | HTTP\s[45][0-9][0-9]:\s | <(tool_use_)?error>"
             .into(),
         Shape::FailedTest => r"(FAILED|ERROR)\s\S+(::|\.py) | (FAIL|ERROR):\s\S+\s\( | ---\sFAIL: | not\sok\s[0-9]
             | \s?FAIL\s+\S+\.[jt]sx? | \S+::\S+\s(FAILED|ERROR)(\s|$)"

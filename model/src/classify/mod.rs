@@ -11,7 +11,7 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 use regex::Regex;
 
-use self::tool::ToolKind;
+use self::tool::Call;
 use crate::config::{ClassSettings, Config, ConfigVersion, Pattern, ToolConfig};
 use crate::record::{FailureClass, Record};
 
@@ -84,7 +84,7 @@ impl Classifier {
         let failure = match (facts.is_error, output) {
             (Some(true), _) => Some(explain(output.unwrap_or_default(), rules)),
             (None, Some(output)) => {
-                recognize(output, rules, &|| ToolKind::of(tool.unwrap_or_default(), text.input.as_deref()))
+                recognize(output, rules, Call { tool: tool.unwrap_or_default(), input: text.input.as_deref() })
             }
             _ => None,
         };
@@ -113,7 +113,7 @@ impl Classifier {
 }
 
 /// Decides from the output alone whether the call failed. The user's patterns come first.
-fn recognize<'a>(output: &'a str, rules: Option<&ToolRules>, kind: &dyn Fn() -> ToolKind) -> Option<Failure<'a>> {
+fn recognize<'a>(output: &'a str, rules: Option<&ToolRules>, call: Call<'_>) -> Option<Failure<'a>> {
     if let Some(ToolRules { declared, .. }) = rules {
         if declared.ok_patterns.iter().any(|Pattern(pattern)| pattern.is_match(output)) {
             return None;
@@ -122,23 +122,23 @@ fn recognize<'a>(output: &'a str, rules: Option<&ToolRules>, kind: &dyn Fn() -> 
             return Some(Failure::new(line));
         }
     }
-    examine(output, kind, 0)
+    examine(output, call, 0)
 }
 
 /// `depth` counts the JSON envelopes around this output.
-fn examine<'a>(output: &'a str, kind: &dyn Fn() -> ToolKind, depth: usize) -> Option<Failure<'a>> {
+fn examine<'a>(output: &'a str, call: Call<'_>, depth: usize) -> Option<Failure<'a>> {
     let output = output.trim_ascii();
-    match json::examine(output, kind, depth) {
+    match json::examine(output, call, depth) {
         json::Reading::Failed(failure) => Some(failure),
         json::Reading::Data => None,
-        json::Reading::NotJson => text::examine(output, kind),
+        json::Reading::NotJson => text::examine(output, call),
     }
 }
 
 /// Finds the error line of a call that is known to have failed.
 fn explain<'a>(output: &'a str, rules: Option<&ToolRules>) -> Failure<'a> {
     let mut failure =
-        recognize(output, rules, &|| ToolKind::Runs).unwrap_or_else(|| Failure::new(text::opening_line(output)));
+        recognize(output, rules, Call::default()).unwrap_or_else(|| Failure::new(text::opening_line(output)));
     failure.timed_out |= lines::says_timed_out(&text::closing_line(output));
     failure
 }

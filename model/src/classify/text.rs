@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::Failure;
 use super::lines::{self, Shape, compile};
-use super::tool::ToolKind;
+use super::tool::Call;
 
 /// Errors come at the start or the end, so the middle of a longer output is not read.
 const EDGE_BYTES: usize = 16 << 10;
@@ -16,10 +16,10 @@ const MAX_REFUSAL_BYTES: usize = 600;
 /// A harness puts its own lines among this many at either end.
 const FRAME_LINES: usize = 3;
 
-pub fn examine<'a>(output: &'a str, kind: &dyn Fn() -> ToolKind) -> Option<Failure<'a>> {
+pub fn examine<'a>(output: &'a str, call: Call<'_>) -> Option<Failure<'a>> {
     match without_colour(output) {
-        Cow::Borrowed(output) => weigh(output, kind),
-        Cow::Owned(plain) => weigh(plain.trim_ascii(), kind).map(Failure::into_owned),
+        Cow::Borrowed(output) => weigh(output, call),
+        Cow::Owned(plain) => weigh(plain.trim_ascii(), call).map(Failure::into_owned),
     }
 }
 
@@ -36,10 +36,11 @@ struct Marked<'a> {
     number: usize,
 }
 
-fn weigh<'a>(output: &'a str, kind: &dyn Fn() -> ToolKind) -> Option<Failure<'a>> {
+fn weigh<'a>(output: &'a str, call: Call<'_>) -> Option<Failure<'a>> {
     let opening = own_lines(output).find(|line| !is_frame(line))?;
-    let opens_badly =
-        lines::opens_an_error(opening) || (output.len() <= MAX_REFUSAL_BYTES && lines::opens_a_refusal(opening));
+    let is_short = output.len() <= MAX_REFUSAL_BYTES;
+    let opens_badly = lines::opens_an_error(opening)
+        || (is_short && (lines::opens_a_refusal(opening) || call.ran_the_speaker_of(opening)));
     let mut count = 0;
     let marks: Vec<Marked<'_>> = own_lines(output)
         .inspect(|_| count += 1)
@@ -61,12 +62,12 @@ fn weigh<'a>(output: &'a str, kind: &dyn Fn() -> ToolKind) -> Option<Failure<'a>
     }
     let is_error = |mark: &&Marked<'_>| !matches!(mark.shape, Shape::CleanExit | Shape::PassingSummary);
     let failed = failed_exit.is_some()
-        || match kind() {
-            ToolKind::Shows => {
+        || match call.only_shows() {
+            true => {
                 let own = |mark: &Marked<'_>| mark.line == opening || mark.shape == Shape::Refusal && at_edge(&mark);
                 opens_badly || marks.iter().filter(is_error).any(own)
             }
-            ToolKind::Runs => {
+            false => {
                 // Passing tests log the errors that they provoke; a failing run stays failed.
                 let passed = marks.iter().rposition(|mark| mark.shape == Shape::PassingSummary);
                 let standing = &marks[passed.unwrap_or(0)..];
@@ -137,7 +138,7 @@ fn own_lines(output: &str) -> impl Iterator<Item = &str> {
         (output, "")
     };
     let (mut in_prose, mut quoting) = (false, false);
-    head.lines().chain(tail.lines()).map(str::trim_end).filter(move |line| {
+    split_lines(head).chain(split_lines(tail)).map(str::trim_ascii_end).filter(move |line| {
         if line.starts_with("```") {
             quoting = in_prose && !quoting;
             return false;
@@ -147,12 +148,18 @@ fn own_lines(output: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+fn split_lines(text: &str) -> impl Iterator<Item = &str> {
+    let mut start = 0;
+    let ends = memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]);
+    ends.map(move |end| &text[std::mem::replace(&mut start, end + 1)..end])
+}
+
 /// A line that a harness wraps around the output, or a rule of dashes.
 fn is_frame(line: &str) -> bool {
     static FRAME: LazyLock<Regex> = LazyLock::new(|| {
         compile(r"(?i-u)^(</?(output|stdout|stderr|result)>|(observation|output|stdout|stderr|result):|[-=*_#~ ]+)$")
     });
-    FRAME.is_match(line)
+    (line.ends_with([':', '>']) || !line.as_bytes()[0].is_ascii_alphanumeric()) && FRAME.is_match(line)
 }
 
 /// "Error:" alone, say, with the message on the next line.

@@ -7,10 +7,10 @@ use regex::Regex;
 
 use super::lines::compile;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ToolKind {
-    Runs,
-    Shows,
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Call<'a> {
+    pub tool: &'a str,
+    pub input: Option<&'a str>,
 }
 
 static SHOWING_NAME: LazyLock<Regex> = LazyLock::new(|| {
@@ -30,19 +30,41 @@ static SHOWING_COMMAND: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// What programs say under their own name when all is well.
+static REMARK: LazyLock<Regex> = LazyLock::new(|| {
+    compile(
+        r"(?i)^\s*((warning|note|info):|created |removing |entering |leaving |nothing to |.*(up to date|file matches|skipped|ignoring))",
+    )
+});
+
 static QUOTED: LazyLock<Regex> = LazyLock::new(|| compile(r#"'[^']*'|"[^"]*"|\d?>&\d"#));
 
-impl ToolKind {
-    pub fn of(tool: &str, input: Option<&str>) -> Self {
-        if SHOWING_NAME.is_match(tool) || input.is_some_and(only_shows) { Self::Shows } else { Self::Runs }
+impl Call<'_> {
+    /// By its name, or because its command is made of nothing but viewers.
+    pub fn only_shows(self) -> bool {
+        let commands = self.commands();
+        SHOWING_NAME.is_match(self.tool)
+            || (!commands.is_empty() && commands.iter().all(|command| SHOWING_COMMAND.is_match(command)))
     }
-}
 
-/// Whether the input is a shell command, bare or in JSON, made of nothing but viewers.
-fn only_shows(input: &str) -> bool {
-    let arguments: serde_json::Value = serde_json::from_str(input).unwrap_or_default();
-    let command = ["command", "cmd"].iter().find_map(|key| arguments[key].as_str()).unwrap_or(input);
-    let unquoted = QUOTED.replace_all(command, "");
-    let mut parts = unquoted.split(['|', '&', ';', '\n']).filter(|part| !part.trim().is_empty()).peekable();
-    parts.peek().is_some() && parts.all(|part| SHOWING_COMMAND.is_match(part))
+    /// Whether the line starts with the name of a program that the call ran. A Unix program
+    /// names itself when it complains, and hardly ever otherwise.
+    pub fn ran_the_speaker_of(self, line: &str) -> bool {
+        let Some(colon) = memchr::memchr(b':', line.as_bytes()) else { return false };
+        let (speaker, message) = (line[..colon].split(' ').next().unwrap_or_default(), &line[colon + 1..]);
+        let is_speaker = |command: &String| command.split_whitespace().find(|word| *word != "sudo") == Some(speaker);
+        message.starts_with(' ')
+            && self.input.is_some_and(|input| input.contains(speaker))
+            && !REMARK.is_match(message)
+            && self.commands().iter().any(is_speaker)
+    }
+
+    /// The parts of the input as a shell command, bare or in JSON, without their quoted text.
+    fn commands(self) -> Vec<String> {
+        let input = self.input.unwrap_or_default();
+        let arguments: serde_json::Value = serde_json::from_str(input).unwrap_or_default();
+        let command = ["command", "cmd"].iter().find_map(|key| arguments[key].as_str()).unwrap_or(input);
+        let unquoted = QUOTED.replace_all(command, "");
+        unquoted.split(['|', '&', ';', '\n']).filter(|part| !part.trim().is_empty()).map(str::to_owned).collect()
+    }
 }

@@ -1,7 +1,7 @@
 //! Splits a record into the JSON of each field, in one pass.
 
 use super::DecodeError;
-use super::value::Field;
+use super::value::{Field, Kind};
 use crate::json::{Fault, Scanned, Scanner, repair_surrogates};
 
 /// Fields that rrsi does not know, as the JSON of name and value. None is null.
@@ -17,7 +17,7 @@ macro_rules! known_fields {
         impl Name {
             const PATHS: [&str; [$($key),+].len()] = [$(concat!($($call, ".",)? $key)),+];
 
-            #[inline]
+            #[inline(always)]
             fn find(key: &str, in_call: bool) -> Option<Self> {
                 match key {
                     $($key if in_call != concat!($($call)?).is_empty() => Some(Self::$variant),)+
@@ -45,6 +45,7 @@ known_fields! {
     CacheWriteTokens = "cache_write_tokens",
     OutputTokens = "output_tokens",
     CostUsd = "cost_usd",
+    Call = "tool_call",
     Tool = "name" in "tool_call",
     Input = "input" in "tool_call",
     Output = "output" in "tool_call",
@@ -52,20 +53,20 @@ known_fields! {
     IsError = "is_error" in "tool_call",
 }
 
-/// A value's JSON, empty if it is absent or null. For a string with escapes, also where its
-/// text is among the unescaped text of the record.
+/// Where a value's content is: in the record, or for a string with escapes, in its unescaped text.
 #[derive(Clone, Copy, Default)]
-struct Slot<'a> {
-    json: &'a str,
-    unescaped: Option<(u32, u32)>,
+struct Slot {
+    kind: Kind,
+    is_unescaped: bool,
+    start: u32,
+    end: u32,
 }
 
 #[derive(Default)]
 pub struct Fields<'a> {
-    slots: [Slot<'a>; Name::PATHS.len()],
+    json: &'a str,
+    slots: [Slot; Name::PATHS.len()],
     unescaped: &'a str,
-    /// The JSON of a `tool_call` that is not an object.
-    misshapen_call: Option<&'a str>,
     pub unknown: Unknown<'a>,
     pub unknown_in_call: Unknown<'a>,
     /// The quoted name of the field being read, for the error if its value is broken.
@@ -75,7 +76,7 @@ pub struct Fields<'a> {
 impl<'a> Fields<'a> {
     /// `unescaped` is working space, which the fields borrow from.
     #[inline]
-    pub fn split(&mut self, json: &'a str, unescaped: &'a mut String) -> Result<(), DecodeError> {
+    pub fn split(&mut self, json: &'a str, unescaped: &'a mut Vec<u8>) -> Result<(), DecodeError> {
         if !json.starts_with('{') {
             return Err(DecodeError::NotAnObject);
         }
@@ -84,38 +85,44 @@ impl<'a> Fields<'a> {
         if let Err(fault) = self.read_object(&mut scanner, false, unescaped).and_then(|()| scanner.end()) {
             return Err(self.explain(fault, json, scanner.position()));
         }
-        self.unescaped = unescaped;
-        match self.misshapen_call {
-            Some(json) => {
-                Err(Field { name: "tool_call", json, content: json }.invalid("an object with the tool's `name`"))
-            }
-            None => Ok(()),
+        (self.json, self.unescaped) = (json, str::from_utf8(unescaped).expect("escapes decode to whole characters"));
+        match self.get(Name::Call) {
+            Field { kind: Kind::Absent, .. } => Ok(()),
+            not_an_object => Err(not_an_object.invalid("an object with the tool's `name`")),
         }
     }
 
-    fn read_object(&mut self, scanner: &mut Scanner<'a>, in_call: bool, unescaped: &mut String) -> Scanned<()> {
+    fn read_object(&mut self, scanner: &mut Scanner<'a>, in_call: bool, unescaped: &mut Vec<u8>) -> Scanned<()> {
         scanner.members(|scanner, quoted_name| {
             self.reading = Some(quoted_name);
-            let (first, start) = (scanner.peek(), scanner.position());
+            let (first, start) = (scanner.peek(), scanner.position() as u32);
             let key = &quoted_name[1..quoted_name.len() - 1];
-            let spelled_out = || Scanner::unquote(quoted_name);
-            match Name::find(key, in_call).or_else(|| Name::find(&spelled_out(), in_call)) {
+            match Name::find(key, in_call).or_else(|| Name::find(&Scanner::unquote(quoted_name), in_call)) {
+                Some(Name::Call) if first == Some(b'{') => self.read_object(scanner, true, unescaped)?,
                 Some(name) if first == Some(b'"') => {
-                    let from = unescaped.len() as u32;
-                    let unescaped = scanner.string(unescaped)?.is_none().then_some((from, unescaped.len() as u32));
-                    self.slots[name as usize] = Slot { json: scanner.since(start), unescaped };
+                    let (kind, from) = (Kind::String, unescaped.len() as u32);
+                    self.slots[name as usize] = match scanner.string(unescaped)? {
+                        true => Slot { kind, is_unescaped: true, start: from, end: unescaped.len() as u32 },
+                        false => {
+                            Slot { kind, is_unescaped: false, start: start + 1, end: scanner.position() as u32 - 1 }
+                        }
+                    };
                 }
                 Some(name) => {
-                    self.slots[name as usize] = Slot { json: not_null(scanner.value()?).unwrap_or(""), unescaped: None }
+                    scanner.value()?;
+                    let kind = match first {
+                        Some(b'n') => Kind::Absent,
+                        Some(b'{' | b'[') => Kind::Structure,
+                        _ => Kind::Scalar,
+                    };
+                    self.slots[name as usize] =
+                        Slot { kind, is_unescaped: false, start, end: scanner.position() as u32 };
                 }
-                None if in_call => {
-                    self.unknown_in_call.extend(not_null(scanner.value()?).map(|json| (quoted_name, json)))
+                None => {
+                    let (unknown, json) =
+                        (if in_call { &mut self.unknown_in_call } else { &mut self.unknown }, scanner.value()?);
+                    unknown.extend((json != "null").then_some((quoted_name, json)));
                 }
-                None if spelled_out() != "tool_call" => {
-                    self.unknown.extend(not_null(scanner.value()?).map(|json| (quoted_name, json)))
-                }
-                None if first == Some(b'{') => self.read_object(scanner, true, unescaped)?,
-                None => self.misshapen_call = not_null(scanner.value()?),
             }
             self.reading = None;
             Ok(())
@@ -135,17 +142,15 @@ impl<'a> Fields<'a> {
 
     #[inline(always)]
     pub fn get(&self, name: Name) -> Field<'a> {
-        let Slot { json, unescaped } = self.slots[name as usize];
-        let content = match unescaped {
-            Some((start, end)) => &self.unescaped[start as usize..end as usize],
-            None if json.starts_with('"') => &json[1..json.len() - 1],
-            None => json,
-        };
-        Field { name: Name::PATHS[name as usize], json, content }
+        let Slot { kind, is_unescaped, start, end } = self.slots[name as usize];
+        let text = if is_unescaped { self.unescaped } else { self.json };
+        let content = if kind == Kind::Absent { "" } else { &text[start as usize..end as usize] };
+        Field { name: Name::PATHS[name as usize], kind, content }
     }
 
     pub fn has_call(&self) -> bool {
-        self.slots[Name::Tool as usize..].iter().any(|slot| !slot.json.is_empty()) || !self.unknown_in_call.is_empty()
+        self.slots[Name::Tool as usize..].iter().any(|slot| slot.kind != Kind::Absent)
+            || !self.unknown_in_call.is_empty()
     }
 
     /// The unknown fields as one JSON object. Those of the call are under `tool_call`.
@@ -157,11 +162,6 @@ impl<'a> Fields<'a> {
         let nested = (!self.unknown_in_call.is_empty()).then_some(("\"tool_call\"", of_call.as_str()));
         Some(repair_surrogates(&object(self.unknown.iter().copied().chain(nested))).into_owned())
     }
-}
-
-#[inline]
-fn not_null(json: &str) -> Option<&str> {
-    (json != "null").then_some(json)
 }
 
 fn object<'a>(members: impl Iterator<Item = (&'a str, &'a str)>) -> String {

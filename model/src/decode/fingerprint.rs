@@ -50,22 +50,30 @@ impl Canonical {
         self.unknown(&fields.unknown);
         self.unknown(&fields.unknown_in_call);
 
-        self.optional(stated_nanos.map(i128::to_le_bytes));
-        self.optional(facts.is_error.map(|flag| [u8::from(flag)]));
-        for number in [facts.step_id, facts.reported_nanos] {
-            self.optional(number.map(i64::to_le_bytes));
-        }
-        for number in [facts.duration_ms, facts.eval_score] {
-            self.optional(number.map(f64::to_le_bytes));
-        }
+        // No field can hold all ones, so that stands for an absent one.
         let tokens = facts.tokens;
-        for count in [tokens.input, tokens.cache_read, tokens.cache_write, tokens.output] {
-            self.optional(count.map(u32::to_le_bytes));
-        }
+        let numbers = [
+            stated_nanos.map(|nanos| (nanos >> 32) as u64),
+            stated_nanos.map(|nanos| u64::from(nanos as u32)),
+            facts.is_error.map(u64::from),
+            facts.step_id.map(i64::cast_unsigned),
+            facts.reported_nanos.map(i64::cast_unsigned),
+            facts.duration_ms.map(f64::to_bits),
+            facts.eval_score.map(f64::to_bits),
+            tokens.input.map(u64::from),
+            tokens.cache_read.map(u64::from),
+            tokens.cache_write.map(u64::from),
+            tokens.output.map(u64::from),
+        ];
+        self.bytes.extend_from_slice(numbers.map(|number| number.unwrap_or(u64::MAX).to_le_bytes()).as_flattened());
         Fingerprint(xxh3_128(&self.bytes).to_le_bytes())
     }
 
+    #[inline]
     fn unknown(&mut self, members: &Unknown<'_>) {
+        if members.is_empty() {
+            return self.bytes.push(Tag::Absent as u8);
+        }
         let sum = members.iter().map(|(name, json)| pair(string(name), digest(json))).fold(0, u128::wrapping_add);
         self.push(Tag::Digest, &sum.to_le_bytes());
     }
@@ -80,8 +88,7 @@ impl Canonical {
 
     #[inline]
     fn push(&mut self, tag: Tag, value: &[u8]) {
-        self.bytes.push(tag as u8);
-        self.bytes.extend_from_slice(&(value.len() as u32).to_le_bytes());
+        self.bytes.extend_from_slice(&((value.len() as u32) << 2 | tag as u32).to_le_bytes());
         self.bytes.extend_from_slice(value);
     }
 }

@@ -65,7 +65,7 @@ pub struct Context {
 #[derive(Default)]
 pub struct Decoder {
     canonical: Canonical,
-    unescaped: String,
+    unescaped: Vec<u8>,
 }
 
 impl Decoder {

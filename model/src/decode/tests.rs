@@ -159,7 +159,7 @@ fn any_other_content_is_another_step() {
 fn the_fingerprint_is_part_of_the_data_format() {
     let members = r#""timestamp": 1790000000, "cost_usd": 0.1, "x": {"a": [1, "b", true]},
         "tool_call": {"name": "t", "input": {"q": 1}, "output": "ok", "duration_ms": 1.5, "is_error": false}"#;
-    assert_eq!(u128::from_le_bytes(fingerprint(members).0), 179821119191168824688045553430913666106);
+    assert_eq!(u128::from_le_bytes(fingerprint(members).0), 268428291001960330075121460822113533789);
 }
 
 #[test]

@@ -7,11 +7,21 @@ use crate::decimal::Decimal;
 use crate::json::repair_surrogates;
 use crate::money::Nanos;
 
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Kind {
+    /// Or null.
+    #[default]
+    Absent,
+    String,
+    /// A number or a boolean.
+    Scalar,
+    Structure,
+}
+
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
     pub name: &'static str,
-    /// Empty if absent or null.
-    pub json: &'a str,
+    pub kind: Kind,
     /// The text of a string, or the JSON of anything else.
     pub content: &'a str,
 }
@@ -20,39 +30,41 @@ type Read<T> = Result<Option<T>, DecodeError>;
 
 impl<'a> Field<'a> {
     /// A string's text, or any other value as JSON text.
-    #[inline]
+    #[inline(always)]
     pub fn text(self) -> Option<Cow<'a, str>> {
         match self.structure() {
             Some(json) => Some(repair_surrogates(json)),
-            None => (!self.json.is_empty()).then_some(self.content.into()),
+            None => (self.kind != Kind::Absent).then_some(self.content.into()),
         }
     }
 
     /// The JSON of an object or array.
-    #[inline]
+    #[inline(always)]
     pub fn structure(self) -> Option<&'a str> {
-        matches!(self.json.as_bytes().first(), Some(b'{' | b'[')).then_some(self.json)
+        (self.kind == Kind::Structure).then_some(self.content)
     }
 
     /// A name or id. An empty one is absent.
-    #[inline]
+    #[inline(always)]
     pub fn label(self) -> Read<&'a str> {
-        match self.json.as_bytes().first() {
-            None | Some(b'"') => Ok(Some(self.content).filter(|text| !text.is_empty())),
+        match self.kind {
+            Kind::Absent | Kind::String => Ok(Some(self.content).filter(|text| !text.is_empty())),
             // Data frames write the id 7 as 7.0.
-            Some(b'-' | b'0'..=b'9') => Ok(Some(self.json.strip_suffix(".0").unwrap_or(self.json))),
+            Kind::Scalar if !self.content.starts_with(['t', 'f']) => {
+                Ok(Some(self.content.strip_suffix(".0").unwrap_or(self.content)))
+            }
             _ => Err(self.invalid("a string or a number")),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn whole(self, max: i64, expected: &'static str) -> Read<i64> {
         self.scalar(expected, |text| {
             text.parse().ok().or_else(|| Decimal::parse(text)?.whole()).filter(|number| (0..=max).contains(number))
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number(self, max: f64, expected: &'static str) -> Read<f64> {
         self.scalar(expected, |text| text.parse().ok().filter(|number| (0.0..=max).contains(number)).map(f64::abs))
     }
@@ -78,9 +90,9 @@ impl<'a> Field<'a> {
     }
 
     /// Reads a value that may also be written as a string.
-    #[inline]
+    #[inline(always)]
     fn scalar<T>(self, expected: &'static str, read: impl FnOnce(&str) -> Option<T>) -> Read<T> {
-        if self.json.is_empty() {
+        if self.kind == Kind::Absent {
             return Ok(None);
         }
         read(self.content.trim_ascii()).map(Some).ok_or_else(|| self.invalid(expected))
@@ -88,6 +100,7 @@ impl<'a> Field<'a> {
 
     #[cold]
     pub fn invalid(self, expected: &'static str) -> DecodeError {
-        DecodeError::Invalid { field: self.name, expected, found: format!("{:.60}", self.json) }
+        let quote = if self.kind == Kind::String { "\"" } else { "" };
+        DecodeError::Invalid { field: self.name, expected, found: format!("{quote}{:.60}{quote}", self.content) }
     }
 }

@@ -36,16 +36,17 @@ impl<'a> Scanner<'a> {
     }
 
     /// The text from an earlier position to here.
-    #[inline]
+    #[inline(always)]
     pub fn since(&self, start: usize) -> &'a str {
         &self.json[start..self.at]
     }
 
     /// The next byte that is not spacing.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> Option<u8> {
         loop {
             match self.byte()? {
+                byte @ b'!'.. => return Some(byte),
                 b' ' | b'\n' | b'\r' | b'\t' => self.at += 1,
                 byte => return Some(byte),
             }
@@ -58,7 +59,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Passes over any value, and returns its JSON.
-    #[inline]
+    #[inline(always)]
     pub fn value(&mut self) -> Scanned<&'a str> {
         let first = self.peek().ok_or(Fault::Syntax)?;
         let start = self.at;
@@ -74,6 +75,7 @@ impl<'a> Scanner<'a> {
         Ok(self.since(start))
     }
 
+    #[inline(never)]
     fn skip_nested(&mut self) -> Scanned<()> {
         match self.byte() {
             Some(b'{') => self.members(|scanner, _| scanner.value().map(drop)),
@@ -82,7 +84,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Calls `member` with each name of an object, still quoted. It must read the value.
-    #[inline]
+    #[inline(always)]
     pub fn members(&mut self, mut member: impl FnMut(&mut Self, &'a str) -> Scanned<()>) -> Scanned<()> {
         self.sequence(b'{', b'}', |scanner| {
             if scanner.peek() != Some(b'"') {
@@ -101,7 +103,7 @@ impl<'a> Scanner<'a> {
         self.sequence(b'[', b']', item)
     }
 
-    #[inline]
+    #[inline(always)]
     fn sequence(&mut self, open: u8, close: u8, mut element: impl FnMut(&mut Self) -> Scanned<()>) -> Scanned<()> {
         self.expect(open)?;
         self.level += 1;
@@ -120,7 +122,7 @@ impl<'a> Scanner<'a> {
         self.expect(close)
     }
 
-    #[inline]
+    #[inline(always)]
     fn number(&mut self) -> Scanned<()> {
         self.accept(b"-");
         if !self.accept(b"0") {
@@ -136,7 +138,7 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn digits(&mut self) -> Scanned<()> {
         let start = self.at;
         while self.byte().is_some_and(|byte| byte.is_ascii_digit()) {
@@ -145,21 +147,21 @@ impl<'a> Scanner<'a> {
         if self.at > start { Ok(()) } else { Err(Fault::Syntax) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn expect(&mut self, byte: u8) -> Scanned<()> {
         let is_there = self.peek() == Some(byte);
         self.at += usize::from(is_there);
         if is_there { Ok(()) } else { Err(Fault::Syntax) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn accept<const N: usize>(&mut self, any_of: &[u8; N]) -> bool {
         let is_there = self.byte().is_some_and(|byte| byte == any_of[0] || byte == any_of[N - 1]);
         self.at += usize::from(is_there);
         is_there
     }
 
-    #[inline]
+    #[inline(always)]
     fn byte(&self) -> Option<u8> {
         self.json.as_bytes().get(self.at).copied()
     }

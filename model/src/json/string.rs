@@ -4,90 +4,123 @@
 use std::borrow::Cow;
 
 use memchr::memchr;
+use wide::u8x16;
 
 use super::{Fault, Scanned, Scanner};
 
-const EVERY_BYTE: u64 = u64::from_le_bytes([1; 8]);
+const BLOCK: usize = 16;
+
+/// Whether plain text ends at this byte.
+#[inline(always)]
+fn is_stop(byte: u8) -> bool {
+    (byte == b'"') | (byte == b'\\') | (byte < 0x20)
+}
+
+/// How many bytes come before the first stop.
+#[inline(always)]
+fn plain_length(block: &[u8; BLOCK]) -> usize {
+    let bytes = u8x16::from_array(*block);
+    let is_control = bytes.min(u8x16::splat(0x1f)).simd_eq(bytes);
+    let stops = bytes.simd_eq(u8x16::splat(b'"')) | bytes.simd_eq(u8x16::splat(b'\\')) | is_control;
+    (stops.to_bitmask() | 1 << BLOCK).trailing_zeros() as usize
+}
 
 impl<'a> Scanner<'a> {
-    /// Reads the string that the scanner stands at. One with no escapes is returned; any other
-    /// is appended to `unescaped`.
-    #[inline]
-    pub fn string(&mut self, unescaped: &mut String) -> Scanned<Option<&'a str>> {
+    /// Reads the string that the scanner stands at. If it has escapes, its text is appended to
+    /// `unescaped` as UTF-8, and the result is true.
+    #[inline(always)]
+    pub fn string(&mut self, unescaped: &mut Vec<u8>) -> Scanned<bool> {
         self.at += 1;
-        let mut has_escapes = false;
+        let start = self.at;
+        if self.skip_plain_text() == b'"' {
+            self.at += 1;
+            return Ok(false);
+        }
+        unescaped.extend_from_slice(&self.json.as_bytes()[start..self.at]);
+        self.unescape_rest(unescaped).map(|()| true)
+    }
+
+    fn unescape_rest(&mut self, unescaped: &mut Vec<u8>) -> Scanned<()> {
+        let (bytes, mut at) = (self.json.as_bytes(), self.at);
         loop {
-            let start = self.at;
-            let stop = self.skip_plain_text()?;
-            let plain = self.since(start);
-            if stop == b'"' && !has_escapes {
-                self.at += 1;
-                return Ok(Some(plain));
+            match bytes[at..] {
+                [b'\\', b'"', ..] => unescaped.push(b'"'),
+                [b'\\', b'n', ..] => unescaped.push(b'\n'),
+                [b'"', ..] => {
+                    self.at = at + 1;
+                    return Ok(());
+                }
+                _ => {
+                    self.at = at;
+                    let character = self.escape()?.unwrap_or(char::REPLACEMENT_CHARACTER);
+                    unescaped.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
+                    at = self.at - 2;
+                }
             }
-            unescaped.push_str(plain);
-            if stop == b'"' {
-                self.at += 1;
-                return Ok(None);
+            at += 2;
+            loop {
+                let Some(block) = bytes[at..].first_chunk() else {
+                    let length = bytes[at..].iter().take_while(|byte| !is_stop(**byte)).count();
+                    unescaped.extend_from_slice(&bytes[at..at + length]);
+                    at += length;
+                    break;
+                };
+                // Copying a whole block and dropping the excess is quicker than copying a part.
+                let (length, before) = (plain_length(block), unescaped.len());
+                unescaped.extend_from_slice(block);
+                unescaped.truncate(before + length);
+                at += length;
+                if length < BLOCK {
+                    break;
+                }
             }
-            has_escapes = true;
-            unescaped.push(self.escape()?.unwrap_or(char::REPLACEMENT_CHARACTER));
         }
     }
 
     /// The text of a quoted string that a scanner has accepted.
-    #[inline]
     pub fn unquote(quoted: &'a str) -> Cow<'a, str> {
-        let mut unescaped = String::new();
-        Self::new(quoted).string(&mut unescaped).ok().flatten().map_or(Cow::Owned(unescaped), Cow::Borrowed)
+        let mut unescaped = Vec::new();
+        match Self::new(quoted).string(&mut unescaped) {
+            Ok(true) => String::from_utf8(unescaped).expect("escapes decode to whole characters").into(),
+            _ => quoted[1..quoted.len() - 1].into(),
+        }
     }
 
     #[inline(always)]
     pub(super) fn skip_string(&mut self) -> Scanned<()> {
         self.at += 1;
-        while self.skip_plain_text()? != b'"' {
+        while self.skip_plain_text() != b'"' {
             self.escape()?;
         }
         self.at += 1;
         Ok(())
     }
 
-    /// Moves to the next quote or backslash, eight bytes at a time, and returns it.
+    /// Moves to the next stop and returns it, or zero at the end.
     #[inline(always)]
-    fn skip_plain_text(&mut self) -> Scanned<u8> {
-        let bytes = self.json.as_bytes();
-        let mut at = self.at;
-        let stop = loop {
-            let Some(word) = bytes[at..].first_chunk().map(|word| u64::from_le_bytes(*word)) else {
-                at += bytes[at..].iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..0x20)).count();
-                break bytes.get(at).copied().unwrap_or_default();
-            };
-            // Sets the top bit of the first byte that is under `limit`; later bytes may be wrong.
-            let under = |word: u64, limit: u64| word.wrapping_sub(EVERY_BYTE * limit) & !word;
-            let equal = |byte: u8| under(word ^ (EVERY_BYTE * u64::from(byte)), 1);
-            let stops = (equal(b'"') | equal(b'\\') | under(word, 0x20)) & (EVERY_BYTE << 7);
-            if stops != 0 {
-                let bits_before = stops.trailing_zeros() - 7;
-                at += bits_before as usize / 8;
-                break (word >> bits_before) as u8;
+    fn skip_plain_text(&mut self) -> u8 {
+        let (bytes, mut at) = (self.json.as_bytes(), self.at);
+        while let Some(block) = bytes[at..].first_chunk() {
+            let length = plain_length(block);
+            if let Some(stop) = block.get(length) {
+                self.at = at + length;
+                return *stop;
             }
-            at += 8;
-        };
-        self.at = at;
-        if stop < 0x20 { Err(Fault::Syntax) } else { Ok(stop) }
+            at += BLOCK;
+        }
+        self.at = at + bytes[at..].iter().take_while(|byte| !is_stop(**byte)).count();
+        self.byte().unwrap_or_default()
     }
 
-    /// Reads the escape that the scanner stands at. `None` is half a surrogate pair.
-    #[inline(always)]
+    /// Reads the escape that the scanner must stand at. `None` is half a surrogate pair.
     fn escape(&mut self) -> Scanned<Option<char>> {
-        let character = match self.json.as_bytes().get(self.at + 1) {
-            Some(b'"') => '"',
-            Some(b'n') => '\n',
-            Some(b'\\') => '\\',
-            Some(b'/') => '/',
-            Some(b't') => '\t',
-            Some(b'r') => '\r',
-            Some(b'b') => '\u{8}',
-            Some(b'f') => '\u{c}',
+        let character = match self.json.as_bytes()[self.at..] {
+            [b'\\', itself @ (b'"' | b'\\' | b'/'), ..] => char::from(itself),
+            [b'\\', b'n', ..] => '\n',
+            [b'\\', b't', ..] => '\t',
+            [b'\\', b'r', ..] => '\r',
+            [b'\\', b'b', ..] => '\u{8}',
+            [b'\\', b'f', ..] => '\u{c}',
             _ => return self.unicode_escape(),
         };
         self.at += 2;

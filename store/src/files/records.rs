@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{Array, FixedSizeBinaryArray, RecordBatch, StringArray, TimestampMicrosecondArray};
-use arrow_buffer::OffsetBuffer;
+use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use bytes::Bytes;
 use rrsi_model::batch::{Row, TextColumns};
 use rrsi_model::record::{Facts, Fingerprint, Text, TimeSource};
@@ -39,13 +39,16 @@ fn text_array(texts: &Arc<TextColumns>, field: Text) -> StringArray {
     struct Values(Arc<TextColumns>, Text);
     impl AsRef<[u8]> for Values {
         fn as_ref(&self) -> &[u8] {
-            self.0[self.1 as usize].values.as_bytes()
+            self.0.values(self.1).as_bytes()
         }
     }
-    let column = &texts[field as usize];
-    let values = Bytes::from_owner(Values(Arc::clone(texts), field));
-    let nulls = column.is_present.contains(&false).then(|| column.is_present.as_slice().into());
-    StringArray::new(OffsetBuffer::new(column.offsets.clone().into()), values.into(), nulls)
+    let (values, offsets) = (Bytes::from_owner(Values(Arc::clone(texts), field)), texts.offsets(field));
+    let present = NullBuffer::new(BooleanBuffer::collect_bool(offsets.len() - 1, |row| texts.has(field, row)));
+    StringArray::new(
+        OffsetBuffer::new(offsets.into()),
+        values.into(),
+        Some(present).filter(|nulls| nulls.null_count() > 0),
+    )
 }
 
 /// The failed calls again, without their inputs and outputs, so that finding what keeps failing
