@@ -100,6 +100,16 @@ fn nothing_is_suggested_that_could_not_help() {
 }
 
 #[test]
+fn only_a_sessions_last_score_makes_a_finding() {
+    let site = Site::new(&[]);
+    site.ingest((0..8).map(|number| with(step(number, "query", "1", 5), json!({"eval_score": 0.1}))));
+    site.ingest(
+        [(0, 0.9), (1, 0.9), (2, 0.0)].map(|(n, score)| json!({"session_id": format!("s{n}"), "eval_score": score})),
+    );
+    assert_eq!(site.rows("SELECT sessions, share, example_session FROM findings"), json!([[6, 0.75, "s2"]]));
+}
+
+#[test]
 fn one_suggestion_stays_open_until_the_declared_config_changes() {
     let site = Site::with_tasks();
     site.ingest(timeouts(0..10, 4000));

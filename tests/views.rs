@@ -64,7 +64,8 @@ impl Running {
     }
 
     fn send(&self, text: String) {
-        self.intake.push(Chunk::new(0, "test".into(), text.into_bytes(), Framing::Lines { first: 1 }, None)).unwrap();
+        let framing = Framing::Lines { first: 1, count: text.lines().count() };
+        self.intake.push(Chunk::new(0, "test".into(), text.into_bytes(), framing, None)).unwrap();
     }
 
     fn finish(self) -> Arc<Live> {

@@ -171,7 +171,7 @@ impl Batch {
         let mut builder = Builder { chunk, classifier, decoder, facts, texts, rejections };
         let mut start = 0;
         match &chunk.framing {
-            Framing::Lines { first } => {
+            Framing::Lines { first, .. } => {
                 for (end, line) in memchr::memchr_iter(b'\n', &chunk.bytes).chain([length]).zip(*first..) {
                     builder.add(std::mem::replace(&mut start, end + 1), end, line, None);
                 }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::classify::FAILED_TESTS;
 use crate::config::{AGENT_MODULE, ReflectorSettings, TIMEOUT_MS, Tasks};
 use crate::record::FailureClass;
 use crate::time::Time;
@@ -64,6 +65,11 @@ impl Finding {
             }
             FailureClass::Timeout => {
                 format!("Declare {TIMEOUT_MS} for {tool} in task_config.yaml, so that it can be tuned.")
+            }
+            FailureClass::ToolError if self.signature.as_deref() == Some(FAILED_TESTS) => {
+                format!(
+                    "If failing tests are part of this agent's work, match their output with ok_patterns of {tool}."
+                )
             }
             FailureClass::ToolError if !self.transient => self.advise_on_lasting_error(tool),
             FailureClass::ToolError if !idempotent => {

@@ -10,6 +10,7 @@ use crate::time::{Time, TimeRange};
 pub const MAX_RECORD_BYTES: usize = 16 << 20;
 /// How much of a record over the limit is kept in `rejected`.
 pub const OVERSIZE_SAMPLE_BYTES: usize = 64 << 10;
+const RECORD_OVERHEAD_BYTES: usize = 256;
 
 /// Consecutive records of one file or partition, not yet decoded.
 #[derive(Clone, Debug)]
@@ -33,6 +34,7 @@ pub enum Framing {
     /// One record per line; the first has this line number.
     Lines {
         first: i64,
+        count: usize,
     },
     Messages(Vec<Message>),
     /// The start of one record that is over the size limit.
@@ -61,6 +63,16 @@ impl Chunk {
             first_arrival: Arrival(0),
             is_backlog: false,
         }
+    }
+
+    /// About how many bytes it takes once decoded. Short lines take many times their length.
+    pub fn weight(&self) -> usize {
+        let records = match &self.framing {
+            Framing::Lines { count, .. } => *count,
+            Framing::Messages(messages) => messages.len(),
+            Framing::Oversize { .. } => 1,
+        };
+        self.bytes.len() + records * RECORD_OVERHEAD_BYTES
     }
 
     /// A record's arrival is `first_arrival` plus the byte at which it starts.

@@ -68,6 +68,7 @@ impl Session {
         }));
     }
 
+    #[inline]
     pub fn merge(&mut self, other: &Self) {
         for (ours, theirs) in [
             (&mut self.agent, &other.agent),

@@ -27,7 +27,7 @@ use crate::sessions::track_sessions;
 use crate::{DataflowError, Flow, Tick, views};
 
 /// Timely has no backpressure, so a worker reads no further ahead of the slowest operator.
-const TICKS_IN_FLIGHT: Tick = 4;
+const TICKS_IN_FLIGHT: Tick = 3;
 
 pub struct Dataflow<H> {
     pub history: Arc<H>,

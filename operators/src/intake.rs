@@ -18,7 +18,7 @@ pub(crate) const TICKS_PER_SECOND: Tick = 10;
 pub(crate) const TICK: Duration = Duration::from_millis(1000 / TICKS_PER_SECOND);
 const QUEUE_BYTES: usize = 16 << 20;
 /// A tick ends early at this size, which bounds what is in flight.
-const TICK_BYTES: usize = 16 << 20;
+const TICK_BYTES: usize = 24 << 20;
 
 /// The dataflow has failed, so the source should stop.
 #[derive(Debug, thiserror::Error)]
@@ -79,7 +79,7 @@ impl Intake {
         if state.closed {
             return Err(Stopped);
         }
-        state.queued_bytes += chunk.bytes.len();
+        state.queued_bytes += chunk.weight();
         state.queue.push_back(chunk);
         state.workers.iter().for_each(Thread::unpark);
         Ok(())
@@ -121,8 +121,8 @@ impl Intake {
         chunk.first_arrival = state.next_arrival;
         chunk.arrived = chunk.arrived.max(state.last_arrived);
         (state.next_arrival, state.last_arrived) = (chunk.next_arrival(), chunk.arrived);
-        state.queued_bytes -= chunk.bytes.len();
-        state.bytes_in_tick += chunk.bytes.len();
+        state.queued_bytes -= chunk.weight();
+        state.bytes_in_tick += chunk.weight();
         chunk.is_backlog = state.queued_bytes >= self.tick_bytes.min(QUEUE_BYTES / 4);
         if state.queued_bytes <= QUEUE_BYTES / 2 {
             self.has_room.notify_all();

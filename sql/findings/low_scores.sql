@@ -1,9 +1,10 @@
 -- A low score belongs to a session, not to its last tool. Only a session's last summary counts.
-WITH latest AS (
-    SELECT session_hash, max(commit_id) AS commit_id
+WITH revised AS (
+    SELECT session_hash AS revised_hash, max(commit_id) AS last_commit
     FROM session_summaries
     WHERE ended_at >= $since AND score IS NOT NULL
     GROUP BY session_hash
+    HAVING count(*) > 1
 ),
 by_kind AS (
     SELECT coalesce(agent, 'default') AS agent, coalesce(capability, 'default') AS capability, model,
@@ -11,8 +12,8 @@ by_kind AS (
            max(ended_at) FILTER (WHERE score < $low_score) AS last_seen,
            min(score) AS lowest,
            first_value(session_id ORDER BY score, session_id) FILTER (WHERE score < $low_score) AS example_session
-    FROM latest JOIN session_summaries USING (session_hash, commit_id)
-    WHERE ended_at >= $since
+    FROM revised RIGHT JOIN session_summaries ON revised_hash = session_hash
+    WHERE ended_at >= $since AND score IS NOT NULL AND commit_id = coalesce(last_commit, commit_id)
     GROUP BY 1, 2, 3
 )
 SELECT agent, capability, model, 'SCORE_LOW' AS failure_class,

@@ -11,6 +11,7 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 use regex::Regex;
 
+pub(crate) use self::signature::FAILED_TESTS;
 use self::tool::Call;
 use crate::config::{ClassSettings, Config, ConfigVersion, Pattern, ToolConfig};
 use crate::record::{FailureClass, Record};

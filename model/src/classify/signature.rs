@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::lines::compile;
+use super::lines::{Shape, compile, shape_of};
 
 const MAX_SIGNATURE_BYTES: usize = 200;
 
@@ -22,7 +22,13 @@ static PARTICULAR: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// Runners list failed tests in many ways, and which test it is changes from run to run.
+pub const FAILED_TESTS: &str = "tests failed";
+
 pub fn mask(line: &str) -> String {
+    if shape_of(line) == Some(Shape::FailedTest) {
+        return FAILED_TESTS.into();
+    }
     let (mut masked, mut copied) = (String::with_capacity(line.len()), 0);
     for found in PARTICULAR.find_iter(line) {
         masked.extend([&line[copied..found.start()], mask_for(found.as_str())]);

@@ -85,6 +85,7 @@ fn repeats_of_an_error_share_a_signature() {
             "Error: job 3f2a9c1e-77b0-4c1d-9e55-0a1b2c3d4e5f lost",
             "Error: job aaaabbbb-1111-4ccc-8ddd-eeeeffff0000 lost",
         ],
+        ["FAILED tests/a.py::test_x - assert 1 == 2", "tests/b.py::test_y FAILED  [ 50%]"],
         ["Error: trace deadbeefcafe", "Error: trace 123456789012"],
         ["cat: /srv/a/b.txt: No such file or directory", "cat: notes.md: No such file or directory"],
         [r"Error: cannot open C:\Users\a\x.txt", r"Error: cannot open D:\y"],

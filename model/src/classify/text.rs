@@ -37,16 +37,16 @@ struct Marked<'a> {
 }
 
 fn weigh<'a>(output: &'a str, call: Call<'_>) -> Option<Failure<'a>> {
-    let opening = own_lines(output).find(|line| !is_frame(line))?;
+    let (mut opening, mut marks, mut count) = (None, Vec::new(), 0);
+    for (number, line) in own_lines(output).enumerate() {
+        opening = opening.or_else(|| (!is_frame(line)).then_some(line));
+        marks.extend(lines::shape_of(line).map(|shape| Marked { shape, line, number }));
+        count += 1;
+    }
+    let opening = opening?;
     let is_short = output.len() <= MAX_REFUSAL_BYTES;
     let opens_badly = lines::opens_an_error(opening)
         || (is_short && (lines::opens_a_refusal(opening) || call.ran_the_speaker_of(opening)));
-    let mut count = 0;
-    let marks: Vec<Marked<'_>> = own_lines(output)
-        .inspect(|_| count += 1)
-        .enumerate()
-        .filter_map(|(number, line)| Some(Marked { shape: lines::shape_of(line)?, line, number }))
-        .collect();
     if marks.is_empty() && !opens_badly {
         return None;
     }
@@ -102,7 +102,7 @@ fn error_line<'a>(output: &'a str, marks: &[Marked<'a>], opening: Option<&'a str
         frames.into_iter().find(|line| !line.starts_with([' ', '\t']))
     };
     let has_traceback = of(&[Shape::Banner]).next().is_some();
-    let line = (opening.filter(|line| !is_banner(line) && !(has_traceback && exception.is_some())))
+    let line = (opening.filter(|line| !(is_banner(line) || (has_traceback && exception.is_some()))))
         .or(exception)
         .or_else(end_of_traceback)
         .or_else(|| of(&[Shape::Refusal, Shape::Diagnostic]).next())
@@ -143,7 +143,7 @@ fn own_lines(output: &str) -> impl Iterator<Item = &str> {
             quoting = in_prose && !quoting;
             return false;
         }
-        in_prose |= line.starts_with("# ") || line.starts_with("##") || line.ends_with('.');
+        in_prose |= matches!(line.as_bytes(), [b'#', b' ' | b'#', ..] | [.., b'.']);
         !quoting && !line.is_empty()
     })
 }

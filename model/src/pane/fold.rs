@@ -31,8 +31,9 @@ impl Fold {
         self.clock = clock;
         for step in steps {
             let facts = step.facts;
+            let mut number = |field| self.number(step.get(field));
             let labels @ [agent, .., tool] =
-                [Text::Agent, Text::Tenant, Text::Model, Text::Tool].map(|field| self.number(step.get(field)));
+                [number(Text::Agent), number(Text::Tenant), number(Text::Model), number(Text::Tool)];
             let cells = self.cells.entry(([agent, tool], pane_start(facts.ts, clock))).or_default();
             cells.push(Cell::new(facts.failure_class, facts.duration_ms));
             let (billing, usage) = Usage::of_step(facts);

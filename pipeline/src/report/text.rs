@@ -12,6 +12,8 @@ use crate::output::{clip, columns, count, counted, dollars, duration, percent};
 
 const FINDINGS: usize = 5;
 const ROWS: usize = 3;
+/// A tool with fewer calls than this has no P95 to speak of, and is listed last.
+const MIN_TELLING_CALLS: i64 = 20;
 const LINE: usize = 112;
 const NAME: usize = 40;
 
@@ -66,7 +68,8 @@ impl Report {
     }
 
     fn slowest_tools(&self, out: &mut Formatter<'_>) -> Result {
-        let timed: Vec<_> = self.tools.iter().filter(|tool| tool.p95_ms.is_some()).collect();
+        let mut timed: Vec<_> = self.tools.iter().filter(|tool| tool.p95_ms.is_some()).collect();
+        timed.sort_by_key(|tool| tool.steps < MIN_TELLING_CALLS);
         if timed.is_empty() {
             return writeln!(out, "\nSlowest tools: unknown. No call has a duration_ms.");
         }
@@ -84,12 +87,13 @@ impl Report {
             return writeln!(out, "\nCost: unknown. No step has tokens or a cost_usd.");
         }
         let priced: Vec<_> = self.cost.iter().filter_map(|row| Some((row, row.cost_usd?))).collect();
-        match priced.iter().map(|(_, cost)| *cost).reduce(|sum, cost| sum + cost) {
-            Some(total) => write!(out, "\nCost: {} since {:.10}", dollars(total), self.since.to_string())?,
+        let total = priced.iter().map(|(_, cost)| *cost).reduce(|sum, cost| sum + cost).map(dollars);
+        match &total {
+            Some(total) => write!(out, "\nCost: {total} since {:.10}", self.since.to_string())?,
             None => write!(out, "\nCost: unknown")?,
         }
-        if let Some(month) = self.live.month_cost_usd {
-            write!(out, "; {} in {:.7}", dollars(month), self.now.to_string())?;
+        if let Some(month) = self.live.month_cost_usd.map(dollars).filter(|month| total.as_ref() != Some(month)) {
+            write!(out, "; {month} in {:.7}", self.now.to_string())?;
         }
         writeln!(out, "{}", more(ROWS, priced.len(), "cost_ledger"))?;
         let model = |row: &super::CostSummary| clip(row.model.as_deref().unwrap_or("no model"), NAME);

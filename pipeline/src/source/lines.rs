@@ -111,9 +111,10 @@ impl<R: Read> Lines<R> {
     fn complete_lines(&mut self, length: usize) -> Piece {
         let rest = self.pending.split_off(length);
         let mut bytes = std::mem::replace(&mut self.pending, rest);
-        let framing = Framing::Lines { first: self.mark.lines + 1 };
+        let count = memchr_iter(b'\n', &bytes).count();
+        let framing = Framing::Lines { first: self.mark.lines + 1, count };
         self.hasher.update(&bytes);
-        self.advance(length as u64, memchr_iter(b'\n', &bytes).count() as i64);
+        self.advance(length as u64, count as i64);
         let first_line = memchr(b'\n', &bytes).unwrap_or(length);
         if self.already_read.take().is_some_and(|known| known == line_hash(&bytes[..first_line])) {
             bytes.drain(..first_line);
@@ -124,7 +125,7 @@ impl<R: Read> Lines<R> {
     fn open_line(&mut self) -> Option<Piece> {
         let bytes = std::mem::take(&mut self.pending);
         let open_line = Some(line_hash(&bytes));
-        let framing = Framing::Lines { first: self.mark.lines + 1 };
+        let framing = Framing::Lines { first: self.mark.lines + 1, count: 1 };
         (!bytes.is_empty() && open_line != self.already_read).then_some(Piece {
             bytes,
             framing,
@@ -153,7 +154,7 @@ impl<R: Read> Lines<R> {
             self.fill();
         };
         Ok(match self.already_read.take() == Some(hash) {
-            true => Piece { bytes: Vec::new(), framing: Framing::Lines { first: position }, mark },
+            true => Piece { bytes: Vec::new(), framing: Framing::Lines { first: position, count: 0 }, mark },
             false => Piece { bytes: sample, framing: Framing::Oversize { position }, mark },
         })
     }
@@ -187,7 +188,7 @@ mod tests {
         while let Some(piece) = lines.next_piece().unwrap() {
             let text = String::from_utf8(piece.bytes).unwrap();
             match piece.framing {
-                Framing::Lines { first } => found.extend((first..).zip(text.lines().map(String::from))),
+                Framing::Lines { first, .. } => found.extend((first..).zip(text.lines().map(String::from))),
                 Framing::Oversize { position } => found.push((position, format!("{} kept", text.len()))),
                 Framing::Messages(_) => unreachable!(),
             }

@@ -13,8 +13,9 @@ pub fn read(name: &str, csv: &str) -> Result<RecordBatch> {
 }
 
 fn parse(csv: &str) -> Result<RecordBatch, Box<dyn std::error::Error>> {
+    let separator = separator(csv);
     let mut reader = csv::ReaderBuilder::new()
-        .delimiter(separator(csv))
+        .delimiter(separator)
         .has_headers(false)
         .flexible(true)
         .trim(csv::Trim::All)
@@ -33,6 +34,12 @@ fn parse(csv: &str) -> Result<RecordBatch, Box<dyn std::error::Error>> {
         let line = row.position().map_or(0, csv::Position::line);
         return Err(format!("line {line} has more cells than the {} that the first line names", names.len()).into());
     }
+    for row in rows {
+        if let Some(cell) = row.iter().find(|cell| is_ambiguous_number(cell, separator)) {
+            let line = row.position().map_or(0, csv::Position::line);
+            return Err(format!("line {line}: `{cell}` could be two numbers; write it like 9000 or 9.5").into());
+        }
+    }
     let column = |at: usize| typed(rows.iter().map(|row| row.get(at).filter(|cell| !cell.is_empty())).collect());
     Ok(RecordBatch::try_from_iter_with_nullable(names.iter().enumerate().map(|(at, name)| (name, column(at), true)))?)
 }
@@ -41,6 +48,14 @@ fn parse(csv: &str) -> Result<RecordBatch, Box<dyn std::error::Error>> {
 fn separator(csv: &str) -> u8 {
     let header = csv.trim_start().lines().next().unwrap_or_default();
     header.bytes().find(|byte| b",;\t".contains(byte)).unwrap_or(b',')
+}
+
+/// 9,000 and 0,5 depend on the locale, and where cells end in semicolons, so does 9.000.
+fn is_ambiguous_number(cell: &str, separator: u8) -> bool {
+    let groups: Vec<_> = cell.trim_start_matches('-').split([',', '.']).collect();
+    let are_digits = groups.iter().all(|group| !group.is_empty() && group.bytes().all(|byte| byte.is_ascii_digit()));
+    let may_be_thousands = matches!(groups[..], [first, last] if first.len() <= 3 && first != "0" && last.len() == 3);
+    are_digits && (cell.matches(',').count() == 1 || (separator == b';' && may_be_thousands))
 }
 
 fn typed(cells: StringArray) -> ArrayRef {
@@ -90,6 +105,8 @@ mod tests {
     fn a_misshapen_file_is_refused_with_the_place() {
         let problem = |csv| parse(csv).unwrap_err().to_string();
         assert!(problem("Limits\ntool,ms\na,1\n").starts_with("line 2 has more cells"));
+        assert!(problem("a;ms\nb;9.000\n").starts_with("line 2: `9.000`"));
+        assert!(problem("a,ms\nb,1\nc,\"9,000\"\n").starts_with("line 3: `9,000`"));
         assert!(problem("a,A\n1,2\n").starts_with("column 2"));
     }
 }

@@ -21,14 +21,15 @@ const FILE_BYTES: usize = 32 << 20;
 const ROW_GROUP_BYTES: usize = 8 << 20;
 const BLOCK_BYTES: usize = 1 << 20;
 
-const RISING: [&str; 7] = ["commit_id", "step_id", "ts", "arrival", "ended_at", "score_ts", "score_arrival"];
+/// Bit-packed differences are as small as zstd would make them, for far less work.
+#[rustfmt::skip]
+const PACKED: [&str; 12] = [
+    "commit_id", "step_id", "ts", "arrival", "ended_at", "score_ts", "score_arrival", "reported_nanos",
+    "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens",
+];
 const RANDOM: [&str; 2] = ["fingerprint", "session_hash"];
 /// Too varied for a dictionary to pay.
-#[rustfmt::skip]
-const VARIED: [&str; 14] = [
-    "input", "output", "task", "final_output", "extra", "error_line", "raw", "session_id", "duration_ms",
-    "reported_nanos", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens",
-];
+const VARIED: [&str; 8] = ["input", "output", "task", "final_output", "extra", "error_line", "raw", "duration_ms"];
 
 fn properties(kind: FileKind) -> WriterProperties {
     // Only call panes are sorted by label; elsewhere only time can rule out a row group.
@@ -38,14 +39,20 @@ fn properties(kind: FileKind) -> WriterProperties {
         .set_max_row_group_bytes(Some(ROW_GROUP_BYTES))
         .set_statistics_enabled(statistics)
         .set_column_statistics_enabled(kind.time_column().into(), EnabledStatistics::Chunk);
-    for name in [&RISING[..], &RANDOM, &VARIED].concat() {
+    for name in [&PACKED[..], &RANDOM, &VARIED].concat() {
         properties = properties.set_column_dictionary_enabled(name.into(), false);
     }
-    for name in RANDOM {
-        properties = properties.set_column_compression(name.into(), Compression::UNCOMPRESSED);
+    if kind == FileKind::SessionSummaries {
+        properties = properties.set_column_dictionary_enabled("session_id".into(), false);
     }
-    for name in RISING {
-        properties = properties.set_column_encoding(name.into(), Encoding::DELTA_BINARY_PACKED);
+    // The ledger's sums are decimals, which take no integer encoding.
+    if kind != FileKind::LedgerPanes {
+        for name in PACKED {
+            properties = properties.set_column_encoding(name.into(), Encoding::DELTA_BINARY_PACKED);
+        }
+        for name in [&PACKED[..], &RANDOM].concat() {
+            properties = properties.set_column_compression(name.into(), Compression::UNCOMPRESSED);
+        }
     }
     properties.build()
 }

@@ -18,7 +18,7 @@ use crate::site::Site;
 
 /// Blank output is routine for a tool that gives it this often.
 const ROUTINE_SHARE: f64 = 0.05;
-const ROUTINE_CALLS: u32 = 5;
+const ROUTINE_CALLS: u64 = 5;
 const MIN_CLUSTERED_TIMEOUTS: u64 = 3;
 
 #[derive(Default)]
@@ -39,6 +39,9 @@ pub struct Tool {
     pub name: String,
     pub calls: u64,
     pub blanks: u64,
+    /// Of the tool of this name, by all agents.
+    calls_by_all: u64,
+    blanks_by_all: u64,
     pub timeouts: u64,
     pub clustered: u64,
     cluster_start_ms: Option<f64>,
@@ -77,8 +80,12 @@ impl Survey {
 }
 
 impl Tool {
+    /// An agent just under the mark is judged with the others that have the same tool.
     pub fn blanks_are_routine(&self) -> bool {
-        self.blanks >= ROUTINE_CALLS.into() && self.blanks as f64 >= ROUTINE_SHARE * self.calls as f64
+        let is_routine =
+            |blanks: u64, calls: u64| blanks >= ROUTINE_CALLS && blanks as f64 >= ROUTINE_SHARE * calls as f64;
+        let own_share_is_near = self.blanks as f64 >= ROUTINE_SHARE / 2.0 * self.calls as f64;
+        is_routine(self.blanks, self.calls) || (own_share_is_near && is_routine(self.blanks_by_all, self.calls_by_all))
     }
 
     /// The limit that most timeouts ran into, if no successful call ran past it.

@@ -18,6 +18,8 @@ clusters AS (
     WHERE failure_class = 'TIMEOUT' AND abs(duration_ms - median_timeout_ms) <= 0.1 * median_timeout_ms
     GROUP BY agent, tool
 )
-SELECT agent, tool, calls, blanks, timeouts, longest_success_ms, coalesce(clustered, 0) AS clustered, cluster_start_ms
+SELECT agent, tool, calls, blanks, timeouts,
+       sum(calls) OVER (PARTITION BY tool) AS calls_by_all, sum(blanks) OVER (PARTITION BY tool) AS blanks_by_all,
+       longest_success_ms, coalesce(clustered, 0) AS clustered, cluster_start_ms
 FROM totals LEFT JOIN clusters USING (agent, tool)
 ORDER BY calls DESC, tool
