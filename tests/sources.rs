@@ -68,10 +68,10 @@ fn a_growing_file_is_resumed_and_a_half_written_line_is_not_lost() {
 fn workers_share_one_large_file() {
     let site = Site::new(&[]);
     let padded = |number| step(number, "query", &format!("[{{\"text\": \"{}\"}}]", "x".repeat(4000)), 5);
-    let text = lines((0..1500).map(padded)) + "{\n";
-    assert_eq!(counts(&site.json(&["ingest", site.write("big.jsonl", text), "--workers", "3"])), [1500, 0, 1]);
+    let text = lines((0..4000).map(padded)) + "{\n";
+    assert_eq!(counts(&site.json(&["ingest", site.write("big.jsonl", text), "--workers", "3"])), [4000, 0, 1]);
     assert!(site.path("data/history/records").read_dir().unwrap().count() > 1);
-    assert_eq!(site.rows("SELECT position, raw FROM rejected"), json!([[1501, "{"]]));
+    assert_eq!(site.rows("SELECT position, raw FROM rejected"), json!([[4001, "{"]]));
 }
 
 #[test]

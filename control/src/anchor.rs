@@ -1,7 +1,8 @@
 //! What an anchor returned, as a verdict. An anchor that fails holds the suggestion.
 
+use rrsi_model::decision::{Outcome, Verdict};
 use rrsi_model::query::{Answer, QueryError};
-use rrsi_model::suggestion::{Outcome, Verdict, value_text};
+use rrsi_model::suggestion::value_text;
 use rrsi_model::time::Time;
 use serde_json::{Map, Value};
 

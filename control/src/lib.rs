@@ -8,9 +8,10 @@ mod reflector;
 mod templates;
 
 use rrsi_model::config::Config;
+use rrsi_model::decision::{Decision, decide};
 use rrsi_model::finding::Finding;
 use rrsi_model::query::{Query, QueryError, Snapshot, Sql};
-use rrsi_model::suggestion::{Candidate, Decision, decide};
+use rrsi_model::suggestion::Candidate;
 use rrsi_store::StoreError;
 use rrsi_store::catalog::Catalog;
 use rrsi_store::folder::Folder;

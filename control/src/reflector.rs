@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use rrsi_model::config::{Config, ConfigVersion};
+use rrsi_model::decision::{Decision, Outcome, RolloutStatus};
 use rrsi_model::finding::Finding;
-use rrsi_model::suggestion::{Candidate, Decision, Outcome, RolloutStatus, Suggestion};
+use rrsi_model::suggestion::{Candidate, Suggestion};
 use rrsi_model::time::Time;
 use rrsi_store::journal::Standing;
 

@@ -4,6 +4,7 @@ pub mod batch;
 pub mod classify;
 pub mod config;
 mod decimal;
+pub mod decision;
 pub mod decode;
 pub mod drift;
 pub mod finding;

@@ -1,4 +1,4 @@
-//! A proposed change of config, and what the anchors say about it.
+//! A proposed change of config, and what anchors are told about it.
 
 use std::collections::BTreeMap;
 
@@ -8,8 +8,6 @@ use serde_json::{Map, Value};
 use crate::config::{Config, ConfigVersion, Effort, ParameterType, same_value};
 use crate::money::Nanos;
 use crate::named_enum;
-use crate::query::Snapshot;
-use crate::time::Time;
 
 named_enum! {
     /// What a rollout must show to have improved.
@@ -29,34 +27,6 @@ named_enum! {
         #[default]
         Optimization = "optimization",
         Defense = "defense",
-    }
-}
-
-named_enum! {
-    /// Ordered from least to most severe.
-    pub enum Outcome {
-        Approve = "approve",
-        Canary = "canary",
-        Queue = "queue",
-        Hold = "hold",
-        Reject = "reject",
-    }
-}
-
-impl Outcome {
-    /// Whether a decision books its spend and gets a rollout.
-    pub fn goes_ahead(self) -> bool {
-        self <= Self::Canary
-    }
-}
-
-named_enum! {
-    pub enum RolloutStatus {
-        Waiting = "waiting",
-        Running = "running",
-        Promoted = "promoted",
-        RolledBack = "rolled_back",
-        Expired = "expired",
     }
 }
 
@@ -198,38 +168,6 @@ impl Candidate {
     /// Null for a parameter that is not declared.
     pub fn old_values(&self) -> Map<String, Value> {
         self.changes.iter().map(|change| (change.parameter.clone(), change.old.clone().into())).collect()
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Verdict {
-    pub anchor: String,
-    pub outcome: Outcome,
-    pub reason: String,
-    /// The rows that the anchor returned.
-    pub evidence: Vec<Map<String, Value>>,
-    pub retry_at: Option<Time>,
-    /// The anchor did not run to its end, which holds the suggestion.
-    pub failed: bool,
-}
-
-/// The most severe verdict.
-pub fn decide(verdicts: &[Verdict]) -> Outcome {
-    verdicts.iter().map(|verdict| verdict.outcome).max().unwrap_or(Outcome::Approve)
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Decision {
-    pub candidate: Candidate,
-    pub snapshot: Snapshot,
-    pub outcome: Outcome,
-    pub verdicts: Vec<Verdict>,
-}
-
-impl Decision {
-    /// The verdicts that made the decision what it is.
-    pub fn objections(&self) -> impl Iterator<Item = &Verdict> {
-        self.verdicts.iter().filter(|verdict| verdict.outcome == self.outcome && verdict.outcome != Outcome::Approve)
     }
 }
 

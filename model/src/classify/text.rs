@@ -14,7 +14,7 @@ const EDGE_BYTES: usize = 16 << 10;
 /// A refusal in plain words is short; a longer text that opens like one is an article.
 const MAX_REFUSAL_BYTES: usize = 600;
 /// A harness puts its own lines among this many at either end.
-const FRAME_LINES: usize = 3;
+const FRAME_LINES: usize = 4;
 
 pub fn examine<'a>(output: &'a str, call: Call<'_>) -> Option<Failure<'a>> {
     match without_colour(output) {
@@ -39,8 +39,11 @@ struct Marked<'a> {
 fn weigh<'a>(output: &'a str, call: Call<'_>) -> Option<Failure<'a>> {
     let (mut opening, mut marks, mut count) = (None, Vec::new(), 0);
     for (number, line) in own_lines(output).enumerate() {
-        opening = opening.or_else(|| (!is_frame(line)).then_some(line));
-        marks.extend(lines::shape_of(line).map(|shape| Marked { shape, line, number }));
+        let shape = lines::shape_of(line);
+        if shape != Some(Shape::Harmless) {
+            opening = opening.or_else(|| (!is_frame(line)).then_some(line));
+            marks.extend(shape.map(|shape| Marked { shape, line, number }));
+        }
         count += 1;
     }
     let opening = opening?;

@@ -1,6 +1,7 @@
 //! A decision as `propose` and `ingest` show it.
 
-use rrsi_model::suggestion::{Decision, Outcome, Verdict, value_text};
+use rrsi_model::decision::{Decision, Outcome, Verdict};
+use rrsi_model::suggestion::value_text;
 use serde::Serialize;
 use serde_json::{Map, Value};
 

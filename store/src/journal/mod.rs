@@ -3,7 +3,7 @@
 mod tables;
 
 use rrsi_model::config::{Config, ConfigVersion};
-use rrsi_model::suggestion::{Decision, RolloutStatus};
+use rrsi_model::decision::{Decision, RolloutStatus};
 use rrsi_model::time::Time;
 use rusqlite::{OptionalExtension, Transaction, TransactionBehavior, params};
 use serde_json::json;

@@ -1,0 +1,69 @@
+//! What the anchors say about a suggestion, and what follows from it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::named_enum;
+use crate::query::Snapshot;
+use crate::suggestion::Candidate;
+use crate::time::Time;
+
+named_enum! {
+    /// Ordered from least to most severe.
+    pub enum Outcome {
+        Approve = "approve",
+        Canary = "canary",
+        Queue = "queue",
+        Hold = "hold",
+        Reject = "reject",
+    }
+}
+
+impl Outcome {
+    /// Whether a decision books its spend and gets a rollout.
+    pub fn goes_ahead(self) -> bool {
+        self <= Self::Canary
+    }
+}
+
+named_enum! {
+    pub enum RolloutStatus {
+        Waiting = "waiting",
+        Running = "running",
+        Promoted = "promoted",
+        RolledBack = "rolled_back",
+        Expired = "expired",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub anchor: String,
+    pub outcome: Outcome,
+    pub reason: String,
+    /// The rows that the anchor returned.
+    pub evidence: Vec<Map<String, Value>>,
+    pub retry_at: Option<Time>,
+    /// The anchor did not run to its end, which holds the suggestion.
+    pub failed: bool,
+}
+
+/// The most severe verdict.
+pub fn decide(verdicts: &[Verdict]) -> Outcome {
+    verdicts.iter().map(|verdict| verdict.outcome).max().unwrap_or(Outcome::Approve)
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    pub candidate: Candidate,
+    pub snapshot: Snapshot,
+    pub outcome: Outcome,
+    pub verdicts: Vec<Verdict>,
+}
+
+impl Decision {
+    /// The verdicts that made the decision what it is.
+    pub fn objections(&self) -> impl Iterator<Item = &Verdict> {
+        self.verdicts.iter().filter(|verdict| verdict.outcome == self.outcome && verdict.outcome != Outcome::Approve)
+    }
+}
