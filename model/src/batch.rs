@@ -135,8 +135,10 @@ impl Builder<'_> {
         if raw.len() > MAX_RECORD_BYTES {
             return Err(DecodeError::TooLarge);
         }
-        let mut record = self.decoder.decode(raw, context)?;
-        self.classifier.classify(&mut record);
+        // By reference, since a record is large to move.
+        let mut decoded = self.decoder.decode(raw, context);
+        let Ok(record) = &mut decoded else { return decoded.map(drop) };
+        self.classifier.classify(record);
         self.texts.push(record.text.by_field());
         self.facts.push(record.facts);
         Ok(())

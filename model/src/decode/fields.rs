@@ -15,6 +15,7 @@ macro_rules! known_fields {
         }
 
         impl Name {
+            const OPENINGS: [&str; Self::PATHS.len()] = [$(concat!('"', $key, "\":")),+];
             const PATHS: [&str; [$($key),+].len()] = [$(concat!($($call, ".",)? $key)),+];
 
             #[inline(always)]
@@ -53,6 +54,14 @@ known_fields! {
     IsError = "is_error" in "tool_call",
 }
 
+/// Which field came after which in the last record. A producer keeps to one order, so checking
+/// for that field is nearly always enough, and is quicker than reading a name.
+#[derive(Default)]
+pub struct Order {
+    /// For the record and for its call: the first field, then the one after each.
+    next: [[Option<Name>; Name::PATHS.len() + 1]; 2],
+}
+
 /// Where a value's content is: in the record, or for a string with escapes, in its unescaped text.
 #[derive(Clone, Copy, Default)]
 struct Slot {
@@ -69,20 +78,20 @@ pub struct Fields<'a> {
     unescaped: &'a str,
     pub unknown: Unknown<'a>,
     pub unknown_in_call: Unknown<'a>,
-    /// The quoted name of the field being read, for the error if its value is broken.
+    /// The field being read, for the error if its value is broken.
     reading: Option<&'a str>,
 }
 
 impl<'a> Fields<'a> {
     /// `unescaped` is working space, which the fields borrow from.
     #[inline]
-    pub fn split(&mut self, json: &'a str, unescaped: &'a mut Vec<u8>) -> Result<(), DecodeError> {
+    pub fn split(&mut self, json: &'a str, order: &mut Order, unescaped: &'a mut Vec<u8>) -> Result<(), DecodeError> {
         if !json.starts_with('{') {
             return Err(DecodeError::NotAnObject);
         }
         unescaped.clear();
         let mut scanner = Scanner::new(json);
-        if let Err(fault) = self.read_object(&mut scanner, false, unescaped).and_then(|()| scanner.end()) {
+        if let Err(fault) = self.read_object(&mut scanner, false, order, unescaped).and_then(|()| scanner.end()) {
             return Err(self.explain(fault, json, scanner.position()));
         }
         (self.json, self.unescaped) = (json, str::from_utf8(unescaped).expect("escapes decode to whole characters"));
@@ -92,46 +101,66 @@ impl<'a> Fields<'a> {
         }
     }
 
-    fn read_object(&mut self, scanner: &mut Scanner<'a>, in_call: bool, unescaped: &mut Vec<u8>) -> Scanned<()> {
-        scanner.members(|scanner, quoted_name| {
-            self.reading = Some(quoted_name);
+    fn read_object(
+        &mut self,
+        scanner: &mut Scanner<'a>,
+        in_call: bool,
+        order: &mut Order,
+        unescaped: &mut Vec<u8>,
+    ) -> Scanned<()> {
+        let mut previous = 0;
+        scanner.object(|scanner| {
+            let expected = &mut order.next[usize::from(in_call)][previous];
+            let name = match *expected {
+                Some(name) if scanner.skip_if(Name::OPENINGS[name as usize]) => name,
+                _ => match self.read_name_or_unknown(scanner, in_call)? {
+                    Some(name) => *expected.insert(name),
+                    None => return Ok(()),
+                },
+            };
+            previous = name as usize + 1;
+            self.reading = Some(Name::PATHS[name as usize]);
             let (first, start) = (scanner.peek(), scanner.position() as u32);
-            let key = &quoted_name[1..quoted_name.len() - 1];
-            match Name::find(key, in_call).or_else(|| Name::find(&Scanner::unquote(quoted_name), in_call)) {
-                Some(Name::Call) if first == Some(b'{') => self.read_object(scanner, true, unescaped)?,
-                Some(name) if first == Some(b'"') => {
-                    let (kind, from) = (Kind::String, unescaped.len() as u32);
-                    self.slots[name as usize] = match scanner.string(unescaped)? {
-                        true => Slot { kind, is_unescaped: true, start: from, end: unescaped.len() as u32 },
-                        false => {
-                            Slot { kind, is_unescaped: false, start: start + 1, end: scanner.position() as u32 - 1 }
-                        }
-                    };
-                }
-                Some(name) => {
-                    scanner.value()?;
-                    let kind = match first {
-                        Some(b'n') => Kind::Absent,
-                        Some(b'{' | b'[') => Kind::Structure,
-                        _ => Kind::Scalar,
-                    };
-                    self.slots[name as usize] =
-                        Slot { kind, is_unescaped: false, start, end: scanner.position() as u32 };
-                }
-                None => {
-                    let (unknown, json) =
-                        (if in_call { &mut self.unknown_in_call } else { &mut self.unknown }, scanner.value()?);
-                    unknown.extend((json != "null").then_some((quoted_name, json)));
-                }
+            if first == Some(b'"') {
+                let (kind, from) = (Kind::String, unescaped.len() as u32);
+                self.slots[name as usize] = match scanner.string(unescaped)? {
+                    true => Slot { kind, is_unescaped: true, start: from, end: unescaped.len() as u32 },
+                    false => Slot { kind, is_unescaped: false, start: start + 1, end: scanner.position() as u32 - 1 },
+                };
+            } else if matches!((name, first), (Name::Call, Some(b'{'))) {
+                self.read_object(scanner, true, order, unescaped)?;
+            } else {
+                scanner.skip_value()?;
+                let kind = match first {
+                    Some(b'n') => Kind::Absent,
+                    Some(b'{' | b'[') => Kind::Structure,
+                    _ => Kind::Scalar,
+                };
+                self.slots[name as usize] = Slot { kind, is_unescaped: false, start, end: scanner.position() as u32 };
             }
             self.reading = None;
             Ok(())
         })
     }
 
+    /// Of an unknown field, it reads and keeps the value too.
+    #[inline(never)]
+    fn read_name_or_unknown(&mut self, scanner: &mut Scanner<'a>, in_call: bool) -> Scanned<Option<Name>> {
+        let quoted_name = scanner.name()?;
+        let name = Name::find(&Scanner::unquote(quoted_name), in_call);
+        if name.is_none() {
+            self.reading = Some(quoted_name.trim_matches('"'));
+            let (unknown, json) =
+                (if in_call { &mut self.unknown_in_call } else { &mut self.unknown }, scanner.value()?);
+            unknown.extend((json != "null").then_some((quoted_name, json)));
+            self.reading = None;
+        }
+        Ok(name)
+    }
+
     #[cold]
     fn explain(&self, fault: Fault, json: &str, at: usize) -> DecodeError {
-        let field = self.reading.map(|quoted| format!("{:.60}", Scanner::unquote(quoted)));
+        let field = self.reading.map(|name| format!("{name:.60}"));
         let detail = match (fault, json.get(at..).unwrap_or_default()) {
             (Fault::TooDeep, _) => return DecodeError::TooDeep { field: field.unwrap_or_default() },
             (Fault::Syntax, "") => format!("it breaks off after {at} bytes"),

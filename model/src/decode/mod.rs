@@ -10,7 +10,7 @@ mod value;
 
 use std::time::Duration;
 
-use self::fields::{Fields, Name};
+use self::fields::{Fields, Name, Order};
 use self::fingerprint::Canonical;
 use self::value::Field;
 use crate::json::MAX_NESTING;
@@ -65,6 +65,7 @@ pub struct Context {
 #[derive(Default)]
 pub struct Decoder {
     canonical: Canonical,
+    order: Order,
     unescaped: Vec<u8>,
 }
 
@@ -74,7 +75,7 @@ impl Decoder {
     pub fn decode<'a>(&'a mut self, raw: &'a [u8], context: Context) -> Result<Record<'a>, DecodeError> {
         let json = str::from_utf8(raw).map_err(|error| DecodeError::NotText(error.valid_up_to() + 1))?;
         let mut fields = Fields::default();
-        fields.split(json, &mut self.unescaped)?;
+        fields.split(json, &mut self.order, &mut self.unescaped)?;
 
         let session_id = fields.get(Name::SessionId).label()?.ok_or(DecodeError::Missing("session_id"))?;
         let step_id = fields.get(Name::StepId).whole(i64::MAX, "a whole number, zero or more")?;

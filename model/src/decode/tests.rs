@@ -163,6 +163,20 @@ fn the_fingerprint_is_part_of_the_data_format() {
 }
 
 #[test]
+fn the_order_of_one_record_does_not_mislead_the_next() {
+    let context = Context { arrived: ARRIVED, kafka_time: None, arrival: Arrival(0) };
+    let mut decoder = Decoder::default();
+    for members in [
+        r#""agent": "a", "model": "m", "tool_call": {"name": "t", "input": "i"}"#,
+        r#""agent_id": "a", "agent" : "b", "tool_call": {"model": "m", "name": "t"}, "input": "i""#,
+        r#""model": "m", "agent": "a", "name": "n""#,
+    ] {
+        let json = with(members);
+        assert_eq!(decoder.decode(json.as_bytes(), context), decode(&json));
+    }
+}
+
+#[test]
 fn a_key_may_be_escaped_but_belongs_to_its_own_level() {
     let json = with(r#""\u0061gent": "a", "name": "n", "tool_call": {"name": "t", "model": "m"}"#);
     let text = decode(&json).unwrap().text;

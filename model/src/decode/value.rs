@@ -95,7 +95,9 @@ impl<'a> Field<'a> {
         if self.kind == Kind::Absent {
             return Ok(None);
         }
-        read(self.content.trim_ascii()).map(Some).ok_or_else(|| self.invalid(expected))
+        read(if self.kind == Kind::String { self.content.trim_ascii() } else { self.content })
+            .map(Some)
+            .ok_or_else(|| self.invalid(expected))
     }
 
     #[cold]

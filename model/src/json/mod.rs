@@ -61,6 +61,13 @@ impl<'a> Scanner<'a> {
     /// Passes over any value, and returns its JSON.
     #[inline(always)]
     pub fn value(&mut self) -> Scanned<&'a str> {
+        self.peek();
+        let start = self.at;
+        self.skip_value().map(|()| self.since(start))
+    }
+
+    #[inline(always)]
+    pub fn skip_value(&mut self) -> Scanned<()> {
         let first = self.peek().ok_or(Fault::Syntax)?;
         let start = self.at;
         match first {
@@ -72,30 +79,47 @@ impl<'a> Scanner<'a> {
                 self.at += word.ok_or(Fault::Syntax)?.len();
             }
         }
-        Ok(self.since(start))
+        Ok(())
     }
 
     #[inline(never)]
     fn skip_nested(&mut self) -> Scanned<()> {
         match self.byte() {
-            Some(b'{') => self.members(|scanner, _| scanner.value().map(drop)),
-            _ => self.items(|scanner| scanner.value().map(drop)),
+            Some(b'{') => self.members(|scanner, _| scanner.skip_value()),
+            _ => self.items(Self::skip_value),
         }
     }
 
     /// Calls `member` with each name of an object, still quoted. It must read the value.
     #[inline(always)]
     pub fn members(&mut self, mut member: impl FnMut(&mut Self, &'a str) -> Scanned<()>) -> Scanned<()> {
-        self.sequence(b'{', b'}', |scanner| {
-            if scanner.peek() != Some(b'"') {
-                return Err(Fault::Syntax);
-            }
-            let start = scanner.at;
-            scanner.skip_string()?;
-            let quoted_name = scanner.since(start);
-            scanner.expect(b':')?;
-            member(scanner, quoted_name)
-        })
+        self.object(|scanner| scanner.name().and_then(|quoted_name| member(scanner, quoted_name)))
+    }
+
+    /// Calls `member` before each member of an object. It must read the name and the value.
+    #[inline(always)]
+    pub fn object(&mut self, member: impl FnMut(&mut Self) -> Scanned<()>) -> Scanned<()> {
+        self.sequence(b'{', b'}', member)
+    }
+
+    /// Reads a member's name and its colon, and returns the name still quoted.
+    #[inline(always)]
+    pub fn name(&mut self) -> Scanned<&'a str> {
+        if self.peek() != Some(b'"') {
+            return Err(Fault::Syntax);
+        }
+        let start = self.at;
+        self.skip_string()?;
+        let quoted_name = self.since(start);
+        self.expect(b':').map(|()| quoted_name)
+    }
+
+    /// Passes over this text if it comes next.
+    #[inline(always)]
+    pub fn skip_if(&mut self, text: &str) -> bool {
+        let is_next = self.peek().is_some() && self.json.as_bytes()[self.at..].starts_with(text.as_bytes());
+        self.at += if is_next { text.len() } else { 0 };
+        is_next
     }
 
     /// Calls `item` before each value of an array. It must read the value.

@@ -29,22 +29,21 @@ const PACKED: [&str; 12] = [
 ];
 const RANDOM: [&str; 2] = ["fingerprint", "session_hash"];
 /// Too varied for a dictionary to pay.
-const VARIED: [&str; 8] = ["input", "output", "task", "final_output", "extra", "error_line", "raw", "duration_ms"];
+const VARIED: [&str; 7] = ["input", "output", "task", "final_output", "extra", "error_line", "raw"];
 
 fn properties(kind: FileKind) -> WriterProperties {
-    // Only call panes are sorted by label; elsewhere only time can rule out a row group.
-    let statistics = if kind == FileKind::CallPanes { EnabledStatistics::Chunk } else { EnabledStatistics::None };
+    // Labels are mixed in every row group, so only time can rule one out.
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
         .set_max_row_group_bytes(Some(ROW_GROUP_BYTES))
-        .set_statistics_enabled(statistics)
+        .set_statistics_enabled(EnabledStatistics::None)
         .set_column_statistics_enabled(kind.time_column().into(), EnabledStatistics::Chunk);
     for name in [&PACKED[..], &RANDOM, &VARIED].concat() {
         properties = properties.set_column_dictionary_enabled(name.into(), false);
     }
-    if kind == FileKind::SessionSummaries {
-        properties = properties.set_column_dictionary_enabled("session_id".into(), false);
-    }
+    properties = properties
+        .set_column_dictionary_enabled("session_id".into(), kind == FileKind::Records)
+        .set_column_dictionary_enabled("duration_ms".into(), kind == FileKind::CallPanes);
     // The ledger's sums are decimals, which take no integer encoding.
     if kind != FileKind::LedgerPanes {
         for name in PACKED {

@@ -1,4 +1,5 @@
-//! Steps and scores, one row each. A score has no `step_id`.
+//! Steps and scores, one row each. A score has no `step_id`. The usual `ts_source` and
+//! `failure_class`, `record` and `OK`, are stored as null, which costs next to nothing to write.
 
 use std::sync::Arc;
 
@@ -6,7 +7,7 @@ use arrow_array::{Array, FixedSizeBinaryArray, RecordBatch, StringArray, Timesta
 use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use bytes::Bytes;
 use rrsi_model::batch::{Row, TextColumns};
-use rrsi_model::record::{Facts, Fingerprint, Text, TimeSource};
+use rrsi_model::record::{Facts, FailureClass, Fingerprint, Text, TimeSource};
 use rrsi_model::time::Time;
 
 use crate::columns::{Columns, column};
@@ -16,7 +17,7 @@ pub fn encode(facts: &[Facts], texts: &Arc<TextColumns>, commit: i64) -> RecordB
     (Text::ALL.iter().fold(Columns::of(facts), |columns, field| columns.with(field.name(), text_array(texts, *field))))
         .integer("step_id", |facts| facts.step_id)
         .time("ts", |facts| facts.ts)
-        .text("ts_source", |facts| facts.ts_source.name())
+        .text("ts_source", |facts| (facts.ts_source != TimeSource::Record).then(|| facts.ts_source.name()))
         .time("future_ts", Facts::future_ts)
         .number("duration_ms", |facts| facts.duration_ms)
         .flag("is_error", |facts| facts.is_error)
@@ -27,7 +28,7 @@ pub fn encode(facts: &[Facts], texts: &Arc<TextColumns>, commit: i64) -> RecordB
         .integer("output_tokens", |facts| facts.tokens.output.map(i64::from))
         .integer("reported_nanos", |facts| facts.reported_nanos)
         .flag("errored", |facts| facts.errored)
-        .text("failure_class", |facts| facts.failure_class.name())
+        .text("failure_class", |facts| (facts.failure_class != FailureClass::Ok).then(|| facts.failure_class.name()))
         .fingerprint("fingerprint", |facts| facts.fingerprint)
         .integer("arrival", |facts| facts.arrival.0)
         .integer("commit_id", |_| commit)
@@ -72,7 +73,7 @@ pub fn decode_fingerprints(batch: &RecordBatch, mut found: impl FnMut(Option<Tim
     let source: &StringArray = column(batch, "ts_source")?;
     let fingerprint: &FixedSizeBinaryArray = column(batch, "fingerprint")?;
     for row in 0..batch.num_rows() {
-        let stated = if source.value(row) == TimeSource::Record.name() { ts } else { future_ts };
+        let stated = if source.is_null(row) { ts } else { future_ts };
         let bytes = fingerprint.value(row).try_into().map_err(|_| StoreError::Column("fingerprint"))?;
         found(stated.is_valid(row).then(|| Time(stated.value(row))), Fingerprint(bytes));
     }
