@@ -25,8 +25,8 @@ struct Arguments {
     steps: u64,
     #[arg(long, default_value_t = 2)]
     workers: usize,
-    /// The floor and the pipeline take turns this many times; the medians are compared
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
+    /// The floor and the pipeline take turns this many times
+    #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
     /// Keep the generated log here. One that exists is used as it is; its steps must be distinct and valid
     #[arg(long)]
@@ -61,12 +61,14 @@ fn main() -> Result<()> {
     let step_bytes = log.metadata()?.len() / steps.max(1);
     println!("{steps} steps of {step_bytes} bytes, {} workers, {} rounds", arguments.workers, arguments.rounds);
     println!("{:10}{:>10}{:>10}{:>16}{:>10}{:>10}", "", "steps/s", "median s", "range s", "CPU s", "peak MiB");
-    let ((floor_seconds, _), (seconds, peak_mib)) =
-        (summarize("floor", &mut floors), summarize("pipeline", &mut pipelines));
-    let ratio = floor_seconds / seconds;
-    println!(
-        "speed: {ratio:.2} of the floor (target {MIN_SPEED_RATIO}); memory: {peak_mib:.0} MiB (target {MAX_PEAK_MIB})"
-    );
+    // A shared machine's speed drifts, so each run is compared with the floor run just before it.
+    let mut ratios: Vec<_> = floors.iter().zip(&pipelines).map(|(floor, run)| floor.seconds / run.seconds).collect();
+    ratios.sort_by(f64::total_cmp);
+    let (lowest, ratio, highest) = (ratios[0], ratios[ratios.len() / 2], ratios[ratios.len() - 1]);
+    summarize("floor", &mut floors);
+    let peak_mib = summarize("pipeline", &mut pipelines);
+    println!("speed: {ratio:.2} of the floor, from {lowest:.2} to {highest:.2} (target {MIN_SPEED_RATIO})");
+    println!("memory: {peak_mib:.0} MiB (target {MAX_PEAK_MIB})");
     ensure!(ratio >= MIN_SPEED_RATIO && peak_mib <= MAX_PEAK_MIB, "a target was missed");
     Ok(())
 }
@@ -82,13 +84,13 @@ fn commands(log: &Path, output: &Path, workers: usize) -> Result<(Command, Comma
     Ok((floor, pipeline))
 }
 
-/// Prints a row; returns the median time and the highest peak.
-fn summarize(name: &str, runs: &mut [Measurement]) -> (f64, f64) {
+/// Prints a row; returns the highest peak.
+fn summarize(name: &str, runs: &mut [Measurement]) -> f64 {
     runs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
     let median = &runs[runs.len() / 2];
     let peak_mib = runs.iter().map(|run| run.peak_mib).fold(0.0, f64::max);
     let range = format!("{:.2} to {:.2}", runs[0].seconds, runs[runs.len() - 1].seconds);
     let speed = median.accepted as f64 / median.seconds;
     println!("{name:10}{speed:>10.0}{:>10.2}{range:>16}{:>10.1}{peak_mib:>10.0}", median.seconds, median.cpu_seconds);
-    (median.seconds, peak_mib)
+    peak_mib
 }

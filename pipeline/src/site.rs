@@ -30,7 +30,8 @@ impl Site {
 
     pub fn query_runner(&self) -> Result<Runner> {
         let mut command = Command::new(std::env::current_exe().context("cannot find this program to run SQL with")?);
-        command.arg("query-runner");
+        // Huge pages cost a short-lived process more to clear than they save, and count against its limit.
+        command.arg("query-runner").env("MIMALLOC_ALLOW_THP", "0");
         Ok(Runner::new(command, self.folder.clone(), Arc::clone(&self.config)))
     }
 }
