@@ -77,7 +77,7 @@ fn archive(log: &Mutex<BufReader<File>>, path: &Path) -> Result<usize> {
     }
 }
 
-/// The same zstd level as rrsi, and a dictionary only where it pays.
+/// zstd's quickest regular level, and a dictionary only where it pays.
 fn properties() -> WriterProperties {
     let plain = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))

@@ -32,9 +32,11 @@ const RANDOM: [&str; 2] = ["fingerprint", "session_hash"];
 const VARIED: [&str; 7] = ["input", "output", "task", "final_output", "extra", "error_line", "raw"];
 
 fn properties(kind: FileKind) -> WriterProperties {
+    // Compressing records is the largest cost of a step, so they get the quicker codec.
+    let codec = if kind == FileKind::Records { Compression::SNAPPY } else { Compression::ZSTD(ZstdLevel::default()) };
     // Labels are mixed in every row group, so only time can rule one out.
     let mut properties = WriterProperties::builder()
-        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_compression(codec)
         .set_max_row_group_bytes(Some(ROW_GROUP_BYTES))
         .set_statistics_enabled(EnabledStatistics::None)
         .set_column_statistics_enabled(kind.time_column().into(), EnabledStatistics::Chunk);
