@@ -26,7 +26,7 @@ use crate::run_state::RunState;
 use crate::sessions::track_sessions;
 use crate::{DataflowError, Flow, Tick, views};
 
-/// Timely has no backpressure, so a worker reads no further ahead of the slowest operator.
+/// Timely has no backpressure, so a worker reads no further ahead of the views.
 const TICKS_IN_FLIGHT: Tick = 3;
 
 pub struct Dataflow<H> {

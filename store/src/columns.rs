@@ -80,12 +80,9 @@ impl<'r, R> Columns<'r, R> {
         self.with(name, builder.finish())
     }
 
-    /// Two tight passes are several times quicker than a builder's one.
     fn primitive<T: ArrowPrimitiveType>(&self, value: impl Fn(&R) -> Option<T::Native>) -> PrimitiveArray<T> {
-        let present =
-            NullBuffer::new(BooleanBuffer::collect_bool(self.rows.len(), |row| value(&self.rows[row]).is_some()));
         let values: Vec<_> = self.rows.iter().map(|row| value(row).unwrap_or_default()).collect();
-        PrimitiveArray::new(values.into(), Some(present).filter(|nulls| nulls.null_count() > 0))
+        PrimitiveArray::new(values.into(), nulls(self.rows.len(), |row| value(&self.rows[row]).is_some()))
     }
 
     pub(crate) fn with(mut self, name: &str, array: impl Array + 'static) -> Self {
@@ -96,6 +93,11 @@ impl<'r, R> Columns<'r, R> {
     pub fn finish(self) -> RecordBatch {
         RecordBatch::try_from_iter_with_nullable(self.columns).expect("every column has one value per row")
     }
+}
+
+/// `None` if every row is present.
+pub(crate) fn nulls(rows: usize, is_present: impl FnMut(usize) -> bool) -> Option<NullBuffer> {
+    Some(NullBuffer::new(BooleanBuffer::collect_bool(rows, is_present))).filter(|nulls| nulls.null_count() > 0)
 }
 
 pub(crate) fn column<'b, A: Array + 'static>(batch: &'b RecordBatch, name: &'static str) -> Result<&'b A> {

@@ -42,9 +42,11 @@ static QUOTED: LazyLock<Regex> = LazyLock::new(|| compile(r#"'[^']*'|"[^"]*"|\d?
 impl Call<'_> {
     /// By its name, or because its command is made of nothing but viewers.
     pub fn only_shows(self) -> bool {
+        if SHOWING_NAME.is_match(self.tool) {
+            return true;
+        }
         let commands = self.commands();
-        SHOWING_NAME.is_match(self.tool)
-            || (!commands.is_empty() && commands.iter().all(|command| SHOWING_COMMAND.is_match(command)))
+        !commands.is_empty() && commands.iter().all(|command| SHOWING_COMMAND.is_match(command))
     }
 
     /// Whether the line starts with the name of a program that the call ran. A Unix program

@@ -21,7 +21,7 @@ const FILE_BYTES: usize = 32 << 20;
 const ROW_GROUP_BYTES: usize = 8 << 20;
 const BLOCK_BYTES: usize = 1 << 20;
 
-/// Bit-packed differences are as small as zstd would make them, for far less work.
+/// Stored as bit-packed differences, which need no codec on top.
 #[rustfmt::skip]
 const PACKED: [&str; 12] = [
     "commit_id", "step_id", "ts", "arrival", "ended_at", "score_ts", "score_arrival", "reported_nanos",

@@ -4,13 +4,13 @@
 use std::sync::Arc;
 
 use arrow_array::{Array, FixedSizeBinaryArray, RecordBatch, StringArray, TimestampMicrosecondArray};
-use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+use arrow_buffer::OffsetBuffer;
 use bytes::Bytes;
 use rrsi_model::batch::{Row, TextColumns};
 use rrsi_model::record::{Facts, FailureClass, Fingerprint, Text, TimeSource};
 use rrsi_model::time::Time;
 
-use crate::columns::{Columns, column};
+use crate::columns::{Columns, column, nulls};
 use crate::{Result, StoreError};
 
 pub fn encode(facts: &[Facts], texts: &Arc<TextColumns>, commit: i64) -> RecordBatch {
@@ -44,12 +44,8 @@ fn text_array(texts: &Arc<TextColumns>, field: Text) -> StringArray {
         }
     }
     let (values, offsets) = (Bytes::from_owner(Values(Arc::clone(texts), field)), texts.offsets(field));
-    let present = NullBuffer::new(BooleanBuffer::collect_bool(offsets.len() - 1, |row| texts.has(field, row)));
-    StringArray::new(
-        OffsetBuffer::new(offsets.into()),
-        values.into(),
-        Some(present).filter(|nulls| nulls.null_count() > 0),
-    )
+    let absent = nulls(offsets.len() - 1, |row| texts.has(field, row));
+    StringArray::new(OffsetBuffer::new(offsets.into()), values.into(), absent)
 }
 
 /// The failed calls again, without their inputs and outputs, so that finding what keeps failing
