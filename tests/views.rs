@@ -11,8 +11,9 @@ use rand::{Rng, SeedableRng};
 use rrsi_model::classify::Classifier;
 use rrsi_model::config::Config;
 use rrsi_model::intake::{Chunk, Framing};
+use rrsi_operators::Clock;
 use rrsi_operators::dataflow::Dataflow;
-use rrsi_operators::intake::Intake;
+use rrsi_operators::intake::{Intake, Pacing};
 use rrsi_operators::live::Live;
 use rrsi_store::Writer;
 use rrsi_store::folder::Folder;
@@ -51,10 +52,13 @@ impl Running {
     fn start(site: &Site, harness: &str, workers: usize, tick_bytes: usize) -> Self {
         let files = [("prices.yaml", PRICES), ("harness_config.yaml", harness)];
         let config = Config::parse(&files.map(|(name, text)| (name.to_owned(), text.to_owned())).into()).unwrap();
-        let (intake, live) = (Arc::new(Intake::with_tick_bytes(tick_bytes)), Arc::new(Live::default()));
+        let (intake, live) =
+            (Arc::new(Intake::new(Pacing { tick_bytes, ..Pacing::default() })), Arc::new(Live::default()));
         let dataflow = Dataflow {
             history: Arc::new(Writer::open(&Folder::new(site.path("data")), &config.harness).unwrap()),
-            classifier: Classifier::new(&config, &[]),
+            classifier: Arc::new(Arc::new(Classifier::new(&config, &[])).into()),
+            resets: Default::default(),
+            clock: Clock::NewestStep,
             config: Arc::new(config),
             intake: Arc::clone(&intake),
             live: Arc::clone(&live),

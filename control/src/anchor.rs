@@ -33,6 +33,11 @@ pub fn verdict(anchor: &str, answer: Result<Answer, QueryError>) -> Verdict {
     }
 }
 
+pub fn check_columns(columns: &[String]) -> Result<(), String> {
+    let missing = ["outcome", "reason"].into_iter().find(|name| !columns.iter().any(|column| column == name));
+    missing.map_or(Ok(()), |missing| Err(format!("it returns no `{missing}` column")))
+}
+
 struct Objection {
     outcome: Outcome,
     retry_at: Option<Time>,
@@ -42,11 +47,7 @@ struct Objection {
 /// The most severe first.
 fn objections(answer: Answer) -> Result<Vec<Objection>, String> {
     // Checked even with no rows, so that a misspelt column does not wait for the day it matters.
-    if let Some(missing) =
-        ["outcome", "reason"].into_iter().find(|name| !answer.columns.iter().any(|column| column == name))
-    {
-        return Err(format!("it returns no `{missing}` column"));
-    }
+    check_columns(&answer.columns)?;
     let mut objections = answer.rows.into_iter().map(objection).collect::<Result<Vec<_>, _>>()?;
     objections.sort_by_key(|objection| std::cmp::Reverse(objection.outcome));
     Ok(objections)

@@ -1,12 +1,13 @@
 //! Works out what anchors need to know about a suggestion, whoever proposed it.
 
-use rrsi_model::config::{AgentConfig, Config, ConfigVersion, Effort, TIMEOUT_MS};
+use rrsi_model::config::{Config, ConfigVersion, Effort, TIMEOUT_MS};
 use rrsi_model::money::Nanos;
-use rrsi_model::suggestion::{Candidate, Change, Suggestion};
+use rrsi_model::suggestion::{Candidate, Change, Stage, Suggestion};
+use serde::{Deserialize, Serialize};
 
 use crate::day_figures::DayFigures;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Proposal {
     pub suggestion: Suggestion,
     /// Who proposes it.
@@ -15,25 +16,24 @@ pub struct Proposal {
     pub effort: Option<Effort>,
 }
 
-/// The config that the agent runs now; `None` if it is not declared.
-pub fn current_version(agent: &str, config: &Config) -> Option<ConfigVersion> {
-    config.tasks.agents.get(agent).map(|declared| ConfigVersion::declared(agent, declared))
+impl Proposal {
+    pub fn from_outside(suggestion: Suggestion, source: &str) -> Self {
+        Self { suggestion, source: source.to_owned(), effort: None }
+    }
 }
 
-pub fn version_after(suggestion: &Suggestion, config: &Config) -> ConfigVersion {
-    let undeclared = || ConfigVersion::declared(&suggestion.agent, &AgentConfig::default());
-    let base = current_version(&suggestion.agent, config).unwrap_or_else(undeclared);
-    base.with_changes(&suggestion.target_module, &suggestion.parameters)
-}
-
-/// The candidate has no id yet.
-pub fn prepare(Proposal { mut suggestion, source, effort }: Proposal, config: &Config, day: &DayFigures) -> Candidate {
+/// `base` is the config that the agent runs now. The candidate has no id yet.
+pub fn prepare(
+    Proposal { mut suggestion, source, effort }: Proposal,
+    base: Option<&ConfigVersion>,
+    config: &Config,
+    day: &DayFigures,
+) -> Candidate {
     let figures = day.of(&suggestion.agent, &suggestion.target_module);
     if let Some(figures) = figures.filter(|_| suggestion.justification.is_empty()) {
         suggestion.justification = figures.justification();
     }
-    let base = current_version(&suggestion.agent, config);
-    let changes = suggestion.changes(config, base.as_ref());
+    let changes = suggestion.changes(config, base);
     let raises_limit_above = |p95_ms: f64, change: &Change| {
         let new = change.new.as_f64();
         change.parameter.ends_with(TIMEOUT_MS) && new > change.old_number() && new > Some(p95_ms)
@@ -44,6 +44,7 @@ pub fn prepare(Proposal { mut suggestion, source, effort }: Proposal, config: &C
     let refinement = &config.regularization.refinement;
     let effort = effort.unwrap_or(refinement.default_effort);
     let cost = refinement.cost(&effort).max(Nanos::from_dollars(suggestion.estimated_cost_usd).unwrap_or_default());
-    let base_version = base.map(|base| base.version);
-    Candidate { id: String::new(), source, suggestion, base_version, changes, high_risk, effort, cost }
+    let base_version = base.map(|base| base.version.clone());
+    let (id, stage, approved_by) = (String::new(), Stage::Proposal, None);
+    Candidate { id, source, suggestion, base_version, changes, high_risk, effort, cost, stage, approved_by }
 }

@@ -1,24 +1,37 @@
-//! The reflector turns findings into suggestions, and the regulator decides on each.
-//! Start at [`Control::regulate`], the path of every suggestion.
+//! The reflector turns findings into suggestions, the regulator decides on each, and rollouts
+//! prove those that pass. Follow a suggestion through [`regulator`], then [`rollouts`].
 
+mod alerts;
 mod anchor;
 mod candidate;
 mod day_figures;
+mod delivery;
+mod endpoint;
+pub mod people;
 mod reflector;
+mod regulator;
+mod requests;
+mod retries;
+mod rollouts;
+pub mod service;
+mod suite;
 mod templates;
+pub mod versions;
 
-use rrsi_model::config::Config;
-use rrsi_model::decision::{Decision, decide};
-use rrsi_model::finding::Finding;
-use rrsi_model::query::{Query, QueryError, Snapshot, Sql};
-use rrsi_model::suggestion::Candidate;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rrsi_model::config::{Config, HARNESS_FILE};
+use rrsi_model::query::{QueryError, Snapshot, Sql};
+use rrsi_model::time::Time;
 use rrsi_store::StoreError;
 use rrsi_store::catalog::Catalog;
-use rrsi_store::folder::Folder;
 
+pub use self::anchor::check_columns as check_anchor_columns;
 pub use self::candidate::Proposal;
-use self::day_figures::DayFigures;
-pub use self::templates::{TemplateError, check_templates};
+pub use self::reflector::Reflection;
+pub use self::requests::{Reply, Request};
+pub use self::templates::TemplateError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ControlError {
@@ -26,83 +39,72 @@ pub enum ControlError {
     Store(#[from] StoreError),
     #[error("cannot read history: {0}")]
     Query(#[from] QueryError),
+    #[error(transparent)]
+    Template(#[from] TemplateError),
+    #[error("{HARNESS_FILE}: {0}")]
+    Setting(String),
+    /// What was asked cannot be done as things stand.
+    #[error("{0}")]
+    Refused(String),
 }
 
-pub struct Control<'a, S> {
-    pub config: &'a Config,
-    pub folder: &'a Folder,
-    pub sql: &'a mut S,
+pub type Result<T> = std::result::Result<T, ControlError>;
+
+/// Finds the faults of a config that only this crate can see, before anything depends on it.
+pub fn check_config(config: &Config) -> Result<()> {
+    templates::check_templates(config)?;
+    delivery::channels(&config.harness.notify).map_err(ControlError::Setting)?;
+    config.harness.suite.iter().try_for_each(|suite| suite::endpoint(suite).map(drop)).map_err(ControlError::Setting)
 }
 
-/// What one round of reflection found and decided.
-#[derive(Debug, Default)]
-pub struct Reflection {
-    /// By the sessions they touch.
-    pub findings: Vec<Finding>,
-    pub decisions: Vec<Decision>,
-    /// Earlier decisions that kept a finding from making a new suggestion.
-    pub standing: Vec<Decision>,
-    /// A broken template costs only its own suggestions.
-    pub template_errors: Vec<TemplateError>,
+pub struct Control<S> {
+    config: Arc<Config>,
+    catalog: Catalog,
+    sql: S,
+    /// Where the regression suite's command runs.
+    pub config_folder: Option<PathBuf>,
+    /// Replaces both clocks.
+    pub simulated_now: Option<Time>,
+    /// What was put off before this time is due, since the config that put it off has changed.
+    configured_at: Time,
+    memory: Memory,
 }
 
-impl<S: Sql> Control<'_, S> {
-    /// Decides on a suggestion from outside, and records the decision.
-    pub fn propose(&mut self, proposal: Proposal) -> Result<Decision, ControlError> {
-        let mut catalog = Catalog::open(self.folder)?;
-        let _one_decider = self.folder.lock_for_deciding()?;
-        catalog.record_declared(self.config)?;
-        let candidate = self.prepare(proposal, catalog.snapshot()?)?;
-        self.regulate(candidate, &mut catalog)
+/// What saves work from one round to the next. Losing it changes no decision.
+#[derive(Default)]
+struct Memory {
+    retries: retries::Retries,
+    suites: suite::Runs,
+    evidence: rollouts::EvidenceCache,
+    /// Refusals up to this journal entry have been looked at.
+    escalated_to: i64,
+}
+
+impl<S: Sql> Control<S> {
+    pub fn new(config: Arc<Config>, catalog: Catalog, sql: S) -> Self {
+        let (config_folder, simulated_now, memory) = Default::default();
+        Self { config, catalog, sql, config_folder, simulated_now, configured_at: Time::now(), memory }
     }
 
-    /// The decision that `propose` would make. Writes nothing.
-    pub fn dry_run(&mut self, proposal: Proposal) -> Result<Decision, ControlError> {
-        let snapshot = Catalog::open_to_read(self.folder)?.snapshot()?;
-        let candidate = Candidate { id: "dry-run".into(), ..self.prepare(proposal, snapshot)? };
-        Ok(self.examine(candidate, snapshot))
-    }
-
-    /// Finds what keeps failing, and decides on each suggestion that the templates make of it.
-    pub fn reflect(&mut self) -> Result<Reflection, ControlError> {
-        let mut catalog = Catalog::open(self.folder)?;
-        let _one_decider = self.folder.lock_for_deciding()?;
-        let snapshot = catalog.snapshot()?;
-        let findings: Vec<Finding> = self.sql.rows("SELECT * FROM findings", snapshot)?;
-        let mut reflection = Reflection::default();
-        if findings.iter().any(|finding| reflector::can_answer(finding, self.config)) {
-            let figures = DayFigures::read(self.sql, snapshot)?;
-            let round =
-                reflector::suggest(&findings, &figures, self.config, snapshot.now, |base| catalog.standings(base))?;
-            (reflection.standing, reflection.template_errors) = (round.standing, round.template_errors);
-            for candidate in round.candidates {
-                reflection.decisions.push(self.regulate(candidate, &mut catalog)?);
-            }
+    /// `sql` must have the same config.
+    pub fn reconfigure(&mut self, config: Arc<Config>, sql: S) {
+        let suites = std::mem::take(&mut self.memory).suites;
+        if config.harness.suite == self.config.harness.suite {
+            self.memory.suites = suites;
         }
-        Ok(Reflection { findings, ..reflection })
+        (self.config, self.sql, self.configured_at) = (config, sql, Time::now());
     }
 
-    /// The caller holds the decider's lock, so the spend that the anchors see is all there is.
-    fn regulate(&mut self, candidate: Candidate, catalog: &mut Catalog) -> Result<Decision, ControlError> {
-        let candidate = Candidate { id: format!("s{}", catalog.suggestion_count()? + 1), ..candidate };
-        let version = candidate::version_after(&candidate.suggestion, self.config);
-        let decision = self.examine(candidate, catalog.snapshot()?);
-        catalog.record_decision(&decision, self.config, &version)?;
-        Ok(decision)
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
     }
 
-    /// Every anchor sees the same commit, the same journal and the same `now()`.
-    fn examine(&mut self, candidate: Candidate, snapshot: Snapshot) -> Decision {
-        let mut query = Query { sql: String::new(), snapshot, candidate: Some(candidate.clone()) };
-        let mut verdicts = Vec::new();
-        for (name, sql) in self.config.active_anchors() {
-            sql.clone_into(&mut query.sql);
-            verdicts.push(anchor::verdict(name, self.sql.ask(&query)));
-        }
-        Decision { candidate, snapshot, outcome: decide(&verdicts), verdicts }
+    fn snapshot(&self) -> Result<Snapshot> {
+        let snapshot = self.catalog.snapshot()?;
+        Ok(self.simulated_now.map_or(snapshot, |now| snapshot.at(now)))
     }
 
-    fn prepare(&mut self, proposal: Proposal, snapshot: Snapshot) -> Result<Candidate, ControlError> {
-        Ok(candidate::prepare(proposal, self.config, &DayFigures::read(self.sql, snapshot)?))
+    fn wall_now(&self) -> Time {
+        self.simulated_now.unwrap_or_else(Time::now)
     }
 }

@@ -2,72 +2,110 @@
 
 use std::time::Duration;
 
-use rrsi_model::config::{Config, ConfigVersion};
-use rrsi_model::decision::{Decision, Outcome, RolloutStatus};
+use rrsi_model::config::ConfigVersion;
+use rrsi_model::decision::{Decision, Outcome};
 use rrsi_model::finding::Finding;
+use rrsi_model::query::{Snapshot, Sql};
+use rrsi_model::rollout::Phase;
 use rrsi_model::suggestion::{Candidate, Suggestion};
-use rrsi_model::time::Time;
 use rrsi_store::journal::Standing;
+use serde_json::Map;
 
-use crate::candidate::{Proposal, current_version, prepare};
+use crate::candidate::{Proposal, prepare};
 use crate::day_figures::DayFigures;
 use crate::templates::{TemplateError, fill, fits};
+use crate::{Control, Result};
 
 const SOURCE: &str = "reflector";
+/// How many of a tool's newest suggestions can be in the way of another.
+pub(crate) const STANDINGS: u32 = 200;
 
-#[derive(Default)]
-pub struct Round {
-    /// High-risk ones first, then by the sessions that their findings touch.
-    pub candidates: Vec<Candidate>,
+/// What one round of reflection found and decided.
+#[derive(Debug, Default)]
+pub struct Reflection {
+    /// By the sessions they touch.
+    pub findings: Vec<Finding>,
+    pub decisions: Vec<Decision>,
+    /// Earlier decisions that kept a finding from making a new suggestion.
     pub standing: Vec<Decision>,
+    /// A broken template costs only its own suggestions.
     pub template_errors: Vec<TemplateError>,
 }
 
-pub fn can_answer(finding: &Finding, config: &Config) -> bool {
-    finding.recent && config.templates.values().any(|template| fits(template, finding, config))
-}
+impl<S: Sql> Control<S> {
+    /// Finds what keeps failing, and decides on each suggestion that the templates make of it.
+    pub fn reflect(&mut self) -> Result<Reflection> {
+        let snapshot = self.snapshot()?;
+        let findings: Vec<Finding> = self.sql.rows("SELECT * FROM findings", snapshot)?;
+        let has_template =
+            |finding: &&Finding| self.config.templates.values().any(|template| fits(template, finding, &self.config));
+        let answerable: Vec<_> = findings.iter().filter(|finding| finding.recent).filter(has_template).collect();
+        let mut reflection = Reflection::default();
+        if !answerable.is_empty() {
+            let day = DayFigures::read(&mut self.sql, snapshot)?;
+            let _one_decider = self.catalog.folder().lock_for_deciding()?;
+            let mut candidates = Vec::new();
+            for finding in answerable {
+                self.suggest(finding, &day, snapshot, &mut candidates, &mut reflection)?;
+            }
+            candidates.sort_by_key(|candidate| !candidate.high_risk);
+            for candidate in candidates {
+                reflection.decisions.push(self.regulate(candidate)?);
+            }
+        }
+        Ok(Reflection { findings, ..reflection })
+    }
 
-/// `standings` gives the earlier decisions on changes to a config.
-pub fn suggest<E>(
-    findings: &[Finding],
-    day: &DayFigures,
-    config: &Config,
-    now: Time,
-    standings: impl Fn(&ConfigVersion) -> Result<Vec<Standing>, E>,
-) -> Result<Round, E> {
-    let wait = Duration::from_hours(config.harness.reflector.wait_after_failure_hours.into());
-    let mut round = Round::default();
-    for finding in findings.iter().filter(|finding| can_answer(finding, config)) {
-        let current = current_version(&finding.agent, config);
-        let Some((current, figures)) = current.zip(day.of(&finding.agent, finding.module())) else { continue };
+    fn suggest(
+        &self,
+        finding: &Finding,
+        day: &DayFigures,
+        now: Snapshot,
+        candidates: &mut Vec<Candidate>,
+        reflection: &mut Reflection,
+    ) -> Result<()> {
+        let (config, agent) = (&self.config, &finding.agent);
+        let Some((current, figures)) = self.current_version(agent)?.zip(day.of(agent, finding.module())) else {
+            return Ok(());
+        };
+        let standings = self.catalog.standings(agent, finding.module(), STANDINGS)?;
+        if is_mended(finding, &standings, config.regularization.rollout.settle()) {
+            return Ok(());
+        }
+        let failed_rollouts = standings.iter().filter(|earlier| {
+            earlier
+                .rollout
+                .as_ref()
+                .is_some_and(|rollout| rollout.phase.has_failed() && rollout.base_version == current.version)
+        });
+        let failed: Map<_, _> =
+            failed_rollouts.flat_map(|earlier| earlier.decision.candidate.suggestion.parameters.clone()).collect();
+        let wait = Duration::from_hours(config.harness.reflector.wait_after_failure_hours.into());
+
         for (name, template) in config.templates.iter().filter(|(_, template)| fits(template, finding, config)) {
-            let suggestion = match fill((name, template), finding, figures, &current, config) {
+            let suggestion = match fill((name, template), finding, figures, &current, &failed, config) {
                 Ok(Some(suggestion)) => suggestion,
                 Ok(None) => continue,
                 Err(error) => {
-                    round.note_error(error);
+                    reflection.note_error(error);
                     continue;
                 }
             };
-            let earlier = standings(&current)?.into_iter().rfind(|earlier| {
-                overlap(&earlier.decision.candidate.suggestion, &suggestion) && is_in_the_way(earlier, now, wait)
-            });
-            match earlier {
-                Some(earlier) if round.standing.contains(&earlier.decision) => {}
-                Some(earlier) => round.standing.push(earlier.decision),
-                None if round.candidates.iter().any(|made| overlap(&made.suggestion, &suggestion)) => {}
+            match in_the_way(&suggestion, &standings, &current, now, wait) {
+                Some(earlier) if reflection.standing.contains(earlier) => {}
+                Some(earlier) => reflection.standing.push(earlier.clone()),
+                None if candidates.iter().any(|made| overlap(&made.suggestion, &suggestion)) => {}
                 None => {
                     let proposal = Proposal { suggestion, source: SOURCE.into(), effort: template.effort };
-                    round.candidates.push(prepare(proposal, config, day));
+                    candidates.push(prepare(proposal, Some(&current), config, day));
                 }
             }
         }
+        Ok(())
     }
-    round.candidates.sort_by_key(|candidate| !candidate.high_risk);
-    Ok(round)
 }
 
-impl Round {
+impl Reflection {
     fn note_error(&mut self, error: TemplateError) {
         if self.template_errors.iter().all(|known| known.template != error.template) {
             self.template_errors.push(error);
@@ -80,16 +118,53 @@ fn overlap(a: &Suggestion, b: &Suggestion) -> bool {
         && a.parameters.keys().any(|name| b.parameters.contains_key(name))
 }
 
-/// Whether an earlier suggestion is still open, or failed too recently to try again.
-fn is_in_the_way(Standing { decision, rollout }: &Standing, now: Time, wait: Duration) -> bool {
-    let is_recent = now < decision.snapshot.now + wait;
-    match decision.outcome {
-        Outcome::Approve | Outcome::Canary => matches!(rollout, Some(RolloutStatus::Waiting | RolloutStatus::Running)),
-        Outcome::Queue => {
-            decision.objections().filter_map(|verdict| verdict.retry_at).max().map_or(is_recent, |at| now < at)
+/// A finding covers 24 hours, so it outlives its fix. It counts again once it recurs under the new config.
+fn is_mended(finding: &Finding, standings: &[Standing], settle: Duration) -> bool {
+    let rollouts = standings.iter().filter_map(|earlier| earlier.rollout.as_ref());
+    let promotions = rollouts.filter(|rollout| matches!(rollout.phase, Phase::Watch | Phase::Kept));
+    promotions.filter_map(|rollout| rollout.ended_at).any(|promoted_at| finding.last_seen <= promoted_at + settle)
+}
+
+/// An earlier suggestion that is still open, or failed too recently. Each failure doubles the wait.
+fn in_the_way<'s>(
+    suggestion: &Suggestion,
+    standings: &'s [Standing],
+    current: &ConfigVersion,
+    now: Snapshot,
+    wait: Duration,
+) -> Option<&'s Decision> {
+    let alike: Vec<_> =
+        standings.iter().filter(|earlier| overlap(&earlier.decision.candidate.suggestion, suggestion)).collect();
+    let is_open = |Standing { decision, rollout }: &Standing| match rollout {
+        Some(rollout) => rollout.phase < Phase::Watch,
+        None => decision.outcome != Outcome::Reject,
+    };
+    if let Some(open) = alike.iter().rfind(|earlier| is_open(earlier)) {
+        return Some(&open.decision);
+    }
+    let failures: Vec<_> =
+        alike.iter().filter_map(|earlier| Some((since_failure(earlier, current, now)?, &earlier.decision))).collect();
+    let (elapsed, decision) = failures.last()?;
+    (*elapsed < wait * (1 << (failures.len() - 1).min(5))).then_some(decision)
+}
+
+/// How long ago, if it was a change to this config that failed.
+fn since_failure(
+    Standing { decision, rollout }: &Standing,
+    current: &ConfigVersion,
+    now: Snapshot,
+) -> Option<Duration> {
+    // An outsider's bad idea says nothing about ours, and must not be able to silence us.
+    let is_ours = decision.candidate.source == SOURCE;
+    match rollout {
+        Some(rollout) if rollout.phase.has_failed() && rollout.base_version == current.version => {
+            let ended_at = rollout.ended_at.filter(|_| is_ours || rollout.by.is_some())?;
+            Some(now.wall_now.since(ended_at))
         }
-        Outcome::Hold => is_recent || decision.objections().any(|verdict| !verdict.failed),
-        // An outsider's bad idea says nothing about ours, and must not be able to silence us.
-        Outcome::Reject => is_recent && decision.candidate.source == SOURCE,
+        _ => {
+            let is_on_this_config = decision.candidate.base_version.as_ref() == Some(&current.version);
+            (is_ours && is_on_this_config && decision.outcome == Outcome::Reject)
+                .then_some(now.now.since(decision.snapshot.now))
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::classify::Classifier;
 use crate::decode::{Context, DecodeError, Decoder};
-use crate::intake::{Chunk, Framing, MAX_RECORD_BYTES, OVERSIZE_SAMPLE_BYTES, Position, Rejection, Tally};
+use crate::intake::{Chunk, Framing, MAX_RECORD_BYTES, OVERSIZE_SAMPLE_BYTES, Position, Receipt, Rejection, Tally};
 use crate::record::{Arrival, Facts, Text};
 use crate::time::Time;
 
@@ -79,6 +79,7 @@ pub struct Batch {
     pub origin: usize,
     pub next_arrival: Arrival,
     pub resume: Option<Position>,
+    pub receipt: Option<Receipt>,
     /// More input was waiting when this was taken, so the pipeline is catching up.
     pub is_backlog: bool,
     pub rejections: Vec<Rejection>,
@@ -189,6 +190,7 @@ impl Batch {
             origin: chunk.origin,
             next_arrival: chunk.next_arrival(),
             resume: chunk.resume.clone(),
+            receipt: chunk.receipt,
             is_backlog: chunk.is_backlog,
             rejections: builder.rejections,
             duplicates: 0,

@@ -26,16 +26,6 @@ impl Outcome {
     }
 }
 
-named_enum! {
-    pub enum RolloutStatus {
-        Waiting = "waiting",
-        Running = "running",
-        Promoted = "promoted",
-        RolledBack = "rolled_back",
-        Expired = "expired",
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Verdict {
     pub anchor: String,
@@ -65,5 +55,16 @@ impl Decision {
     /// The verdicts that made the decision what it is.
     pub fn objections(&self) -> impl Iterator<Item = &Verdict> {
         self.verdicts.iter().filter(|verdict| verdict.outcome == self.outcome && verdict.outcome != Outcome::Approve)
+    }
+
+    pub fn reason(&self) -> String {
+        let objections: Vec<_> =
+            self.objections().map(|verdict| format!("{}: {}", verdict.anchor, verdict.reason)).collect();
+        if objections.is_empty() { "no anchor objects".into() } else { objections.join("; ") }
+    }
+
+    /// When the anchors that queued it said to ask again.
+    pub fn retry_at(&self) -> Option<Time> {
+        self.objections().filter_map(|verdict| verdict.retry_at).max()
     }
 }

@@ -1,16 +1,17 @@
 //! Whether the session scores of an agent's capability have fallen below its baseline.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::config::DriftSettings;
 use crate::named_enum;
-use crate::pane::Additive;
-use crate::pane::scores::Scores;
+use crate::pane::scores::{self, ScoreKey, Scores};
 use crate::pane::window::Period;
-use crate::time::Time;
+use crate::pane::{Additive, ScorePane};
+use crate::time::{DAY, Time};
 
 const WEEK: Duration = Period::Week.length();
 /// A baseline rises to a week's mean less this many standard errors.
@@ -29,6 +30,23 @@ named_enum! {
 pub enum Stretch {
     Day(Time),
     Recent(Period),
+    /// Keeps the capability listed, and counts for nothing.
+    BeforeReset,
+}
+
+/// When a person last had each baseline learned anew.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct BaselineResets(pub BTreeMap<ScoreKey, Time>);
+
+impl BaselineResets {
+    pub fn forgets(&self, pane: &ScorePane) -> bool {
+        self.0.get(&pane.key).is_some_and(|reset| pane.start < reset.floor(scores::WIDTH))
+    }
+
+    /// Where the pane counts toward the baseline.
+    pub fn day_of(&self, pane: &ScorePane) -> Stretch {
+        if self.forgets(pane) { Stretch::BeforeReset } else { Stretch::Day(pane.start.floor(DAY)) }
+    }
 }
 
 /// The figures of one row of `drift`.
@@ -79,6 +97,7 @@ pub fn assess(sums: &[(Stretch, Scores)], declared: Option<f64>, settings: &Drif
         match stretch {
             Stretch::Day(start) => days.push((*start, *scores)),
             Stretch::Recent(period) => windows.push((*period, *scores)),
+            Stretch::BeforeReset => {}
         }
     }
     let baseline = match declared {
@@ -160,7 +179,6 @@ fn total(days: &[(Time, Scores)]) -> Scores {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::time::DAY;
 
     /// Sessions that score 1 or 0, with this mean.
     fn sessions(count: i64, mean: f64) -> Scores {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Label;
 use crate::batch::Batch;
-use crate::intake::{Position, Tally};
+use crate::intake::{Position, Receipt, Tally};
 use crate::pane::Panes;
 use crate::record::{Arrival, Fingerprint};
 use crate::session::Session;
@@ -76,14 +76,18 @@ pub struct Progress {
     /// By the index of the source.
     pub tallies: BTreeMap<usize, Tally>,
     pub next_arrival: Arrival,
+    /// Of each chunk whose sender waits.
+    pub receipts: Vec<(Receipt, Tally)>,
     positions: BTreeMap<String, (Arrival, Position)>,
 }
 
 impl Progress {
     pub fn of(batch: &Batch) -> Self {
         let position = |position: &Position| (position.key.clone(), (batch.next_arrival, position.clone()));
+        let tally = batch.tally();
         Self {
-            tallies: [(batch.origin, batch.tally())].into(),
+            receipts: batch.receipt.iter().map(|receipt| (*receipt, tally.clone())).collect(),
+            tallies: [(batch.origin, tally)].into(),
             next_arrival: batch.next_arrival,
             positions: batch.resume.iter().map(position).collect(),
         }
@@ -94,6 +98,7 @@ impl Progress {
             self.tallies.entry(*origin).or_default().add(tally);
         }
         self.next_arrival = self.next_arrival.max(other.next_arrival);
+        self.receipts.extend_from_slice(&other.receipts);
         for (key, new) in &other.positions {
             if self.positions.get(key).is_none_or(|known| known.0 < new.0) {
                 self.positions.insert(key.clone(), new.clone());

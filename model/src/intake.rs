@@ -24,10 +24,15 @@ pub struct Chunk {
     /// Where reading resumes once the chunk is committed. Standard input has no such place.
     pub resume: Option<Position>,
     pub arrived: Time,
+    /// Set if its sender waits for the commit.
+    pub receipt: Option<Receipt>,
     /// These two are set as it leaves the queue.
     pub first_arrival: Arrival,
     pub is_backlog: bool,
 }
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Receipt(pub u64);
 
 #[derive(Clone, Debug)]
 pub enum Framing {
@@ -60,6 +65,7 @@ impl Chunk {
             framing,
             resume,
             arrived: Time::now(),
+            receipt: None,
             first_arrival: Arrival(0),
             is_backlog: false,
         }

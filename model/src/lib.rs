@@ -1,6 +1,8 @@
 //! What rrsi talks about: records, panes, config and suggestions. Nothing here does I/O.
 
+pub mod alert;
 pub mod batch;
+pub mod boundary;
 pub mod classify;
 pub mod config;
 mod decimal;
@@ -16,6 +18,7 @@ pub mod named;
 pub mod pane;
 pub mod query;
 pub mod record;
+pub mod rollout;
 pub mod session;
 pub mod suggestion;
 pub mod time;

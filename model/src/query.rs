@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::pane::calls::COARSE;
 use crate::pane::window::Period;
+use crate::rollout::{Evidence, Rollout};
 use crate::suggestion::Candidate;
 use crate::time::Time;
 
@@ -23,6 +24,11 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// With the clock running freely, as under `serve`.
+    pub fn at(self, now: Time) -> Self {
+        Self { now, wall_now: now, read_since: None, ..self }
+    }
+
     /// The start of the 24-hour window, or of the pane with the oldest step just read.
     pub fn findings_since(&self) -> Time {
         let day_since = Period::Day.range(self.now).since;
@@ -48,8 +54,16 @@ pub struct Answer {
 #[error("{0}")]
 pub struct QueryError(pub String);
 
+/// Text as a SQL literal.
+pub fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
 pub trait Sql {
     fn ask(&mut self, query: &Query) -> Result<Answer, QueryError>;
+
+    /// What the sessions of the rollout's current stretch show.
+    fn evidence(&mut self, rollout: &Rollout, snapshot: Snapshot) -> Result<Evidence, QueryError>;
 
     fn rows<Row: DeserializeOwned>(&mut self, sql: &str, snapshot: Snapshot) -> Result<Vec<Row>, QueryError> {
         self.ask(&Query { sql: sql.to_owned(), snapshot, candidate: None })?.into_rows()

@@ -88,6 +88,8 @@ pub struct Texts<'a> {
     /// The line of the output that says what went wrong.
     pub error_line: Option<String>,
     pub error_signature: Option<String>,
+    /// The rule that `final_output` breaks.
+    pub boundary_rule: Option<String>,
 }
 
 named_enum! {
@@ -107,6 +109,7 @@ named_enum! {
         Extra = "extra",
         ErrorLine = "error_line",
         ErrorSignature = "error_signature",
+        BoundaryRule = "boundary_rule",
     }
 }
 
@@ -159,6 +162,7 @@ impl Texts<'_> {
             self.extra.as_deref(),
             self.error_line.as_deref(),
             self.error_signature.as_deref(),
+            self.boundary_rule.as_deref(),
         ]
     }
 }

@@ -43,7 +43,7 @@ pub struct Score {
 }
 
 impl Score {
-    fn rank(&self, other: &Self) -> Ordering {
+    pub fn rank(&self, other: &Self) -> Ordering {
         let rank = |score: &Self| (score.step_id.is_none(), score.step_id, score.ts, score.arrival);
         rank(self).cmp(&rank(other))
     }
@@ -100,7 +100,7 @@ impl Session {
 }
 
 #[inline]
-fn keep_first(first: &mut FirstLabel, step_id: i64, label: Option<&str>) {
+pub(crate) fn keep_first(first: &mut FirstLabel, step_id: i64, label: Option<&str>) {
     if let Some(label) = label
         && first.as_ref().is_none_or(|(known_step, known)| (step_id, label) < (*known_step, known.as_str()))
     {

@@ -30,6 +30,15 @@ named_enum! {
     }
 }
 
+named_enum! {
+    /// When the anchors are asked.
+    pub enum Stage {
+        Proposal = "proposal",
+        Start = "start",
+        Promotion = "promotion",
+    }
+}
+
 /// As its proposer wrote it. Any object is a suggestion, so that every proposer gets a
 /// decision: what is missing is empty, and what cannot be read is listed in `malformed`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -162,12 +171,24 @@ pub struct Candidate {
     pub effort: Effort,
     /// The larger of the proposer's estimate and the regulator's own.
     pub cost: Nanos,
+    pub stage: Stage,
+    /// The person who has read and released it.
+    pub approved_by: Option<String>,
 }
 
 impl Candidate {
     /// Null for a parameter that is not declared.
     pub fn old_values(&self) -> Map<String, Value> {
         self.changes.iter().map(|change| (change.parameter.clone(), change.old.clone().into())).collect()
+    }
+
+    /// "timeout_ms 5000 → 7500".
+    pub fn changes_text(&self) -> String {
+        let describe = |Change { parameter, old, new, .. }: &Change| match old {
+            Some(old) => format!("{parameter} {:.200} → {:.200}", value_text(old), value_text(new)),
+            None => format!("{parameter} → {:.200}", value_text(new)),
+        };
+        self.changes.iter().map(describe).collect::<Vec<_>>().join(", ")
     }
 }
 

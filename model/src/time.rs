@@ -38,6 +38,11 @@ impl Time {
         (Self::start_of(first), Self::start_of(first + Months::new(1)))
     }
 
+    /// Zero if that time is later.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_micros(self.0.saturating_sub(earlier.0).max(0) as u64)
+    }
+
     pub fn utc(self) -> DateTime<Utc> {
         DateTime::from_timestamp_micros(self.0).unwrap_or_default()
     }

@@ -122,7 +122,9 @@ pub fn commit_drafts<H: History>(shares: Flow<'_, Share<H::Draft>>, run: &Arc<Ru
         // A worker records its fault before it lets a tick complete, so this cannot be too early.
         if !run.has_failed() && run.or_fail(run.history.commit(&commit)).is_some() {
             run.durable_before.store(tick + 1, Ordering::Release);
+            let receipts = std::mem::take(&mut commit.progress.receipts);
             run.live.committed.lock().add(&commit.progress);
+            run.intake.acknowledge(receipts);
         }
         Vec::<()>::new()
     });

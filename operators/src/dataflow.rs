@@ -3,21 +3,24 @@
 use std::num::NonZeroUsize;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use rrsi_model::batch::Batch;
 use rrsi_model::classify::Classifier;
 use rrsi_model::config::Config;
+use rrsi_model::drift::BaselineResets;
 use rrsi_model::history::History;
 use rrsi_model::pane::Panes;
 use rrsi_model::time::Time;
-use timely::dataflow::operators::vec::{Broadcast, Map};
+use timely::dataflow::operators::vec::Map;
 use timely::dataflow::operators::{Concat, Probe};
 use timely::dataflow::{InputHandleVec, ProbeHandle};
 use timely::worker::Worker;
 
 use crate::archive::{Entry, commit_drafts, write_drafts};
-use crate::clock::clock_readings;
+use crate::clock::{Clock, clock_readings};
 use crate::intake::{Intake, Next, TICK, TICKS_PER_SECOND};
 use crate::live::Live;
 use crate::panes::fold_into_panes;
@@ -28,11 +31,17 @@ use crate::{DataflowError, Flow, Tick, views};
 
 /// Timely has no backpressure, so a worker reads no further ahead of the views.
 const TICKS_IN_FLIGHT: Tick = 3;
+const WALL_CLOCK_STEP: Duration = Duration::from_secs(1);
+
+/// Replaced while the dataflow runs, as config versions are made.
+pub type CurrentClassifier = RwLock<Arc<Classifier>>;
 
 pub struct Dataflow<H> {
     pub history: Arc<H>,
     pub config: Arc<Config>,
-    pub classifier: Classifier,
+    pub classifier: Arc<CurrentClassifier>,
+    pub resets: BaselineResets,
+    pub clock: Clock,
     pub intake: Arc<Intake>,
     pub live: Arc<Live>,
     pub workers: NonZeroUsize,
@@ -44,15 +53,16 @@ type Restored = (Time, Panes);
 /// Returns a flow whose frontier is the first tick that the views do not yet show.
 fn wire<'scope, H: History>(
     batches: Flow<'scope, Rc<Batch>>,
-    restored: Flow<'scope, Rc<Restored>>,
+    restored: Flow<'scope, Rc<Panes>>,
+    times: Flow<'scope, Time>,
     run: &Arc<RunState<H>>,
 ) -> Flow<'scope, ()> {
     let accepted = drop_resends(batches, run);
     let sessions = track_sessions(accepted.clone(), run);
     let panes = fold_into_panes(accepted.clone(), run.ticks_per_commit);
 
-    let clock = clock_readings(accepted.clone()).concat(restored.clone().map(|restored| restored.0).broadcast());
-    let all_panes = panes.clone().concat(restored.map(|restored| Rc::new(Rc::unwrap_or_clone(restored).1)));
+    let clock = clock_readings(run.clock, accepted.clone(), times);
+    let all_panes = panes.clone().concat(restored);
     let restored_scores = all_panes.clone().flat_map(|panes| panes.scores.clone());
     let scores = sessions.clone().flat_map(|changes| changes.scores.clone()).concat(restored_scores);
     let health = views::tool_health(all_panes.clone().flat_map(|panes| panes.calls.clone()), clock.clone(), run);
@@ -65,12 +75,22 @@ fn wire<'scope, H: History>(
 }
 
 impl<H: History> Dataflow<H> {
-    /// Runs until the intake is closed and all that it held is committed, or until a fault.
+    /// Runs until the intake is closed or interrupted and all that was taken is committed, or until a fault.
     pub fn run(self) -> Result<(), DataflowError> {
-        let Self { history, config, classifier, intake, live, workers } = self;
+        let Self { history, config, classifier, resets, clock, intake, live, workers } = self;
         let ticks_per_commit = Tick::from(config.harness.commit_seconds.get()) * TICKS_PER_SECOND;
         let (durable_before, fault) = Default::default();
-        let run = Arc::new(RunState { history, config, intake, live, ticks_per_commit, durable_before, fault });
+        let run = Arc::new(RunState {
+            history,
+            config,
+            resets,
+            clock,
+            intake,
+            live,
+            ticks_per_commit,
+            durable_before,
+            fault,
+        });
         if let Err(error) = execute(&run, classifier, workers) {
             run.fail(error);
         }
@@ -80,13 +100,14 @@ impl<H: History> Dataflow<H> {
 
 fn execute<H: History>(
     run: &Arc<RunState<H>>,
-    classifier: Classifier,
+    classifier: Arc<CurrentClassifier>,
     workers: NonZeroUsize,
 ) -> Result<(), DataflowError> {
     let checkpoint = run.history.checkpoint()?;
     let first_tick = (checkpoint.commit as Tick + 1) * run.ticks_per_commit;
-    run.intake.resume(first_tick, checkpoint.next_arrival);
-    let restored = checkpoint.newest_step.map(|clock| run.history.panes(clock).map(|panes| (clock, panes)));
+    run.intake.resume(first_tick, run.ticks_per_commit, checkpoint.next_arrival);
+    let clock = if run.clock == Clock::Wall { Some(Time::now()) } else { checkpoint.newest_step };
+    let restored = clock.map(|clock| run.history.panes(clock).map(|panes| (clock, panes)));
     let restored = Mutex::new(restored.transpose()?);
 
     let shared = Arc::clone(run);
@@ -101,25 +122,43 @@ fn execute<H: History>(
 fn work<H: History>(
     worker: &mut Worker,
     run: &Arc<RunState<H>>,
-    classifier: &Classifier,
+    classifier: &CurrentClassifier,
     first_tick: Tick,
     restored: Option<Restored>,
 ) {
-    let (mut batches, mut restore, probe) = (InputHandleVec::new(), InputHandleVec::new(), ProbeHandle::new());
+    let (mut batches, mut restore, mut times) = (InputHandleVec::new(), InputHandleVec::new(), InputHandleVec::new());
+    let probe = ProbeHandle::new();
     worker.dataflow(|scope| {
-        wire(batches.to_stream(scope), restore.to_stream(scope), run).probe_with(&probe);
+        wire(batches.to_stream(scope), restore.to_stream(scope), times.to_stream(scope), run).probe_with(&probe);
     });
     restore.advance_to(first_tick);
-    restored.into_iter().for_each(|restored| restore.send(Rc::new(restored)));
+    times.advance_to(first_tick);
+    if let Some((clock, panes)) = restored {
+        times.send(clock);
+        restore.send(Rc::new(panes));
+    }
     restore.close();
 
+    let (reads_wall_clock, mut last_reading) = (run.clock == Clock::Wall && worker.index() == 0, Time(0));
     run.intake.enlist();
     while !run.has_failed() {
         let (tick, next) = run.intake.take(|tick| !probe.less_than(&tick.saturating_sub(TICKS_IN_FLIGHT)));
         batches.advance_to(tick);
+        times.advance_to(tick);
+        if reads_wall_clock
+            && let now = Time::now().floor(WALL_CLOCK_STEP)
+            && now > last_reading
+        {
+            last_reading = now;
+            times.send(now);
+        }
+        if !probe.less_equal(&first_tick) {
+            run.live.is_restored.store(true, Ordering::Release);
+        }
         match next {
             Next::Chunk(chunk) => {
-                batches.send_batch(&mut vec![Rc::new(Batch::decode(&chunk, classifier))]);
+                let classifier = Arc::clone(&classifier.read());
+                batches.send_batch(&mut vec![Rc::new(Batch::decode(&chunk, &classifier))]);
                 worker.step();
             }
             Next::Wait(rest_of_tick) => drop(worker.step_or_park(Some(rest_of_tick))),
@@ -127,6 +166,7 @@ fn work<H: History>(
         }
     }
     batches.close();
+    times.close();
     while !run.has_failed() && worker.step_or_park(Some(TICK)) {}
     worker.installed_dataflows().into_iter().for_each(|dataflow| worker.drop_dataflow(dataflow));
 }

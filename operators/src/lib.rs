@@ -25,4 +25,5 @@ pub type Tick = u64;
 
 type Flow<'scope, D> = timely::dataflow::StreamVec<'scope, Tick, D>;
 
+pub use clock::Clock;
 pub use run_state::DataflowError;

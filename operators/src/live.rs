@@ -1,6 +1,8 @@
 //! The rows of the live views as the dataflow last put them out, for other threads to read.
 //! Nothing is computed here.
 
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use rrsi_model::drift::Drift;
@@ -19,6 +21,10 @@ pub struct Live {
     /// By day, for the clock's month.
     pub cost_ledger: Rows<(Time, LedgerKey), Spend>,
     pub drift: Rows<ScoreKey, Drift>,
+    /// Grows whenever a row has changed.
+    pub revision: AtomicU64,
+    /// The views show what history held when the run began.
+    pub is_restored: AtomicBool,
     /// What this run has committed.
     pub committed: Mutex<Progress>,
 }

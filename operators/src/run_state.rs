@@ -5,9 +5,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use rrsi_model::config::Config;
+use rrsi_model::drift::BaselineResets;
 use rrsi_model::history::{HistoryError, HistoryResult};
 
 use crate::Tick;
+use crate::clock::Clock;
 use crate::intake::Intake;
 use crate::live::Live;
 
@@ -22,6 +24,8 @@ pub enum DataflowError {
 pub struct RunState<H> {
     pub history: Arc<H>,
     pub config: Arc<Config>,
+    pub resets: BaselineResets,
+    pub clock: Clock,
     pub intake: Arc<Intake>,
     pub live: Arc<Live>,
     pub ticks_per_commit: Tick,
@@ -47,7 +51,7 @@ impl<H> RunState<H> {
     /// than the right answer.
     pub fn fail(&self, error: DataflowError) {
         self.fault.lock().get_or_insert(error);
-        self.intake.close();
+        self.intake.abandon();
     }
 
     pub fn or_fail<T>(&self, result: HistoryResult<T>) -> Option<T> {

@@ -3,6 +3,7 @@
 
 use std::hash::Hash;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use differential_dataflow::operators::CountTotal;
 use differential_dataflow::{AsCollection, VecCollection};
@@ -11,7 +12,7 @@ use rrsi_model::pane::calls::Health;
 use rrsi_model::pane::ledger::Spend;
 use rrsi_model::pane::window::{DRIFT_PERIODS, HEALTH_PERIODS};
 use rrsi_model::pane::{CallPane, LedgerPane, Pane, ScorePane};
-use rrsi_model::time::{DAY, Time};
+use rrsi_model::time::Time;
 use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::vec::{Filter, Map};
 
@@ -56,11 +57,16 @@ pub fn drift<'scope, H>(
     clock: Flow<'scope, Time>,
     run: &Arc<RunState<H>>,
 ) -> Shown<'scope> {
-    let days = by_tick("ScoreDays", panes.clone(), Pipeline, |tick, panes| {
-        let update = |pane: ScorePane| ((pane.key, Stretch::Day(pane.start.floor(DAY))), tick, Difference(pane.value));
+    let (resets, same_resets) = (run.resets.clone(), run.resets.clone());
+    let days = by_tick("ScoreDays", panes.clone(), Pipeline, move |tick, panes| {
+        let update = |pane: ScorePane| {
+            let day = resets.day_of(&pane);
+            ((pane.key, day), tick, Difference(pane.value))
+        };
         panes.into_iter().map(update).collect()
     });
-    let recent = windowed(panes, clock, &DRIFT_PERIODS).map(|(key, period)| (key, Stretch::Recent(period)));
+    let since_reset = panes.filter(move |pane| !same_resets.forgets(pane));
+    let recent = windowed(since_reset, clock, &DRIFT_PERIODS).map(|(key, period)| (key, Stretch::Recent(period)));
     let config = Arc::clone(&run.config);
     let rows = recent.concat(days.as_collection()).reduce(move |key, sums, output| {
         let sums: Vec<_> = sums.iter().map(|(stretch, scores)| (**stretch, scores.0)).collect();
@@ -92,6 +98,7 @@ fn show<'scope, K: Clone + Hash + Eq + 'static, V: Clone + 'static, Row: 'static
                 None => rows.remove(&key),
             };
         }
+        live.revision.fetch_add(1, Ordering::Release);
         Vec::new()
     })
 }

@@ -10,7 +10,7 @@ use crate::source::Source;
 const MAX_WORKERS: usize = 256;
 
 /// Keeps fleets of AI agents healthy: finds what keeps failing in their step logs, suggests
-/// config changes, and regulates each one with SQL.
+/// config changes, regulates each one with SQL, and proves it live before every session gets it.
 #[derive(Parser)]
 #[command(name = "rrsi", version)]
 pub struct Cli {
@@ -20,16 +20,32 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Watch simulated agents meet a fault, and the whole loop mend it. Needs nothing
+    Demo(Demo),
+    /// Follow step logs, serve config to agents, and run every loop
+    Serve(Serve),
     /// Read step logs to their end, reflect and regulate once, and print a report
     Ingest(Ingest),
     /// Run read-only SQL on the last commit
     Sql(Sql),
     /// Put a suggestion before the anchors
     Propose(Propose),
+    /// Release a suggestion that is held for a person
+    Approve(OnSuggestion),
+    /// Refuse a suggestion that is held, queued or waiting to start
+    Reject(Reject),
+    /// Give every session the config of a rollout that is undecided
+    Promote(OnSuggestion),
+    /// Stop an agent's running rollout, or else return to its previous config
+    Rollback(Rollback),
+    /// Have an agent's score baselines learned anew
+    ResetBaseline(ResetBaseline),
     /// Write a commented config folder
     Init(Init),
     #[command(hide = true)]
     QueryRunner,
+    #[command(hide = true)]
+    Control(Folders),
 }
 
 #[derive(Args)]
@@ -57,17 +73,106 @@ pub enum RowFormat {
     Csv,
 }
 
-#[derive(Args)]
-pub struct Ingest {
-    /// A file (also .gz or .zst), a folder, - for standard input, or kafka://host:port/topic
-    #[arg(required = true, value_name = "SOURCE")]
-    pub sources: Vec<Source>,
+#[derive(Args, Clone, Copy, Default)]
+pub struct ReadOptions {
     /// Dataflow threads [default: one per core, up to 8]
     #[arg(long, value_name = "N", value_parser = workers)]
     pub workers: Option<NonZeroUsize>,
     /// Read the sources from their start, not from their stored positions. Resends still count once
     #[arg(long)]
     pub from_start: bool,
+}
+
+#[derive(Args)]
+pub struct Serve {
+    /// What to follow, as for ingest [default: `sources` in harness_config.yaml]. Steps can also be posted
+    #[arg(value_name = "SOURCE")]
+    pub sources: Vec<Source>,
+    /// Where to serve HTTP [default: `listen` in harness_config.yaml, or 127.0.0.1:8790]
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Option<String>,
+    #[command(flatten)]
+    pub options: ReadOptions,
+    /// How the address is printed once it is served
+    #[arg(long, default_value = "text")]
+    pub format: Format,
+    #[command(flatten)]
+    pub folders: Folders,
+}
+
+#[derive(Args)]
+pub struct Demo {
+    /// Go on serving, with the simulated agents, once the story has ended
+    #[arg(long)]
+    pub stay: bool,
+    /// Where to serve HTTP [default: a free port on 127.0.0.1]
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Option<String>,
+    #[arg(long, default_value = "text")]
+    pub format: Format,
+    /// Keep the simulated history in this new folder [default: a temporary one]
+    #[arg(long, value_name = "DIR")]
+    pub data: Option<PathBuf>,
+    /// Write the demo's config into this new folder [default: a temporary one]
+    #[arg(long, value_name = "DIR")]
+    pub config: Option<PathBuf>,
+}
+
+/// What every act of a person takes.
+#[derive(Args)]
+pub struct Signed {
+    /// Who does it, for the journal [default: your user name]
+    #[arg(long, value_name = "NAME")]
+    pub by: Option<String>,
+    #[arg(long, default_value = "text")]
+    pub format: Format,
+    #[command(flatten)]
+    pub folders: Folders,
+}
+
+#[derive(Args)]
+pub struct OnSuggestion {
+    /// A suggestion's id, such as s3
+    pub id: String,
+    #[command(flatten)]
+    pub signed: Signed,
+}
+
+#[derive(Args)]
+pub struct Reject {
+    #[command(flatten)]
+    pub on: OnSuggestion,
+    /// Why, for the journal
+    #[arg(long, value_name = "TEXT")]
+    pub reason: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Rollback {
+    pub agent: String,
+    /// Why, for the journal
+    #[arg(long, value_name = "TEXT")]
+    pub reason: Option<String>,
+    #[command(flatten)]
+    pub signed: Signed,
+}
+
+#[derive(Args)]
+pub struct ResetBaseline {
+    pub agent: String,
+    /// [default: all whose baseline is learned]
+    pub capability: Option<String>,
+    #[command(flatten)]
+    pub signed: Signed,
+}
+
+#[derive(Args)]
+pub struct Ingest {
+    /// A file (also .gz or .zst), a folder, - for standard input, or kafka://host:port/topic
+    #[arg(required = true, value_name = "SOURCE")]
+    pub sources: Vec<Source>,
+    #[command(flatten)]
+    pub options: ReadOptions,
     #[arg(long, default_value = "text")]
     pub format: Format,
     #[command(flatten)]

@@ -1,7 +1,7 @@
 //! Reads a config folder over the built-in anchors and templates.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use rrsi_model::config::{Config, ConfigFiles};
@@ -21,53 +21,54 @@ macro_rules! compiled_in {
 pub const STARTER_FILES: [(&str, &str); 4] =
     compiled_in!("task_config.yaml", "regularization.yaml", "harness_config.yaml", "prices.yaml");
 
-const BUILT_IN_TEMPLATES: [(&str, &str); 4] = compiled_in!(
+const BUILT_IN_TEMPLATES: [(&str, &str); 5] = compiled_in!(
     "templates/adjust_timeout.yaml",
+    "templates/back_off.yaml",
     "templates/retry_empty_output.yaml",
     "templates/retry_transient_error.yaml",
     "templates/upgrade_model.yaml"
 );
 
-pub fn load(folder: Option<&Path>) -> Result<Config> {
+pub fn read(folder: Option<&Path>) -> Result<ConfigFiles> {
     let built_in = rrsi_sql::BUILT_IN_ANCHORS.into_iter().chain(BUILT_IN_TEMPLATES);
     let mut files: ConfigFiles = built_in.map(|(path, text)| (path.to_owned(), text.to_owned())).collect();
-    let Some(folder) = folder else { return Ok(Config::parse(&files)?) };
-    ensure!(folder.is_dir(), "there is no config folder {0}; `rrsi init {0}` writes one", folder.display());
-    let parsed = read_files(folder, &mut files).and_then(|()| check(Config::parse(&files)?));
-    parsed.with_context(|| format!("in the config folder {}", folder.display()))
+    for (name, path) in folder.map(list).transpose()?.unwrap_or_default() {
+        let text = File::open(&path).map_err(Into::into).and_then(|file| read_text(file, MAX_FILE_BYTES));
+        files.insert(name, text.with_context(|| path.display().to_string())?);
+    }
+    Ok(files)
 }
 
-fn check(config: Config) -> Result<Config> {
-    rrsi_control::check_templates(&config)?;
+pub fn parse(files: &ConfigFiles) -> Result<Config> {
+    let config = Config::parse(files)?;
+    rrsi_control::check_config(&config)?;
     for name in config.tables.keys() {
         ensure!(!rrsi_sql::is_built_in_table(name), "tables/{name}.csv: `{name}` is a built-in table; rename the file");
     }
     Ok(config)
 }
 
-/// Notes, backups and hidden files are left alone. A YAML file with an unknown name is read,
-/// so that a misspelt one is an error and not a silent default.
-fn read_files(folder: &Path, files: &mut ConfigFiles) -> Result<()> {
+/// Each file with the name that it goes by. Notes, backups and hidden files are left alone. A YAML
+/// file with an unknown name is listed, so that a misspelt one is an error and not a silent default.
+pub fn list(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
+    ensure!(folder.is_dir(), "there is no config folder {0}; `rrsi init {0}` writes one", folder.display());
+    let mut files = Vec::new();
     for (subfolder, extensions) in
         [("", &["yaml", "yml"][..]), ("anchors/", &["sql"]), ("templates/", &["yaml", "yml"]), ("tables/", &["csv"])]
     {
         if !folder.join(subfolder).try_exists()? {
             continue;
         }
-        for entry in WalkDir::new(folder.join(subfolder)).min_depth(1).max_depth(1) {
+        for entry in WalkDir::new(folder.join(subfolder)).min_depth(1).max_depth(1).sort_by_file_name() {
             let entry = entry?;
             let name = entry.file_name().to_string_lossy();
             let Some((stem, extension)) = name.rsplit_once('.').filter(|_| !name.starts_with('.')) else { continue };
-            let extension = extension.to_ascii_lowercase();
-            if extensions.contains(&extension.as_str()) {
-                let path = format!("{subfolder}{stem}.{}", extensions[0]);
-                let text =
-                    File::open(entry.path()).map_err(Into::into).and_then(|file| read_text(file, MAX_FILE_BYTES));
-                files.insert(path, text.with_context(|| format!("{subfolder}{name}"))?);
+            if extensions.contains(&extension.to_ascii_lowercase().as_str()) {
+                files.push((format!("{subfolder}{stem}.{}", extensions[0]), entry.path().to_owned()));
             }
         }
     }
-    Ok(())
+    Ok(files)
 }
 
 #[cfg(test)]
@@ -82,6 +83,7 @@ mod tests {
             config.regularization.anchors.retain(|_, is_on| !*is_on);
             serde_json::json!(config)
         };
-        assert_eq!(as_json(load(Some(folder.path())).unwrap()), as_json(load(None).unwrap()));
+        let load = |folder| parse(&read(folder).unwrap()).unwrap();
+        assert_eq!(as_json(load(Some(folder.path()))), as_json(load(None)));
     }
 }

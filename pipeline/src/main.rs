@@ -1,12 +1,16 @@
 //! The `rrsi` command.
 
+mod asking;
 mod cli;
 mod commands;
 mod config_folder;
+mod demo;
+mod log;
 mod output;
 mod progress;
 mod reading;
 mod report;
+mod serve;
 mod site;
 mod source;
 mod text;
@@ -23,9 +27,17 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Demo(arguments) => demo::run(&arguments),
+        Command::Serve(arguments) => commands::serve::run(&arguments),
         Command::Ingest(arguments) => commands::ingest::run(&arguments),
         Command::Sql(arguments) => commands::sql::run(&arguments),
         Command::Propose(arguments) => commands::propose::run(&arguments),
+        Command::Approve(arguments) => commands::people::approve(&arguments),
+        Command::Reject(arguments) => commands::people::reject(&arguments),
+        Command::Promote(arguments) => commands::people::promote(&arguments),
+        Command::Rollback(arguments) => commands::people::roll_back(&arguments),
+        Command::ResetBaseline(arguments) => commands::people::reset_baseline(&arguments),
+        Command::Control(folders) => commands::control::run(&folders),
         Command::Init(arguments) => commands::init::run(&arguments),
         Command::QueryRunner => rrsi_sql::serve_queries().map_err(Into::into),
     };

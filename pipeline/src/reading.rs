@@ -1,18 +1,21 @@
 //! Reads sources to their end through the dataflow. [`read`] is where the crates meet.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, anyhow, bail};
 use rrsi_model::classify::Classifier;
-use rrsi_model::intake::Tally;
+use rrsi_model::intake::{Mark, Tally};
+use rrsi_operators::Clock;
 use rrsi_operators::dataflow::Dataflow;
 use rrsi_operators::intake::Intake;
 use rrsi_operators::live::Live;
 use rrsi_store::Writer;
 use rrsi_store::catalog::Catalog;
 
+use crate::cli::ReadOptions;
 use crate::progress;
 use crate::site::Site;
 use crate::source::{Feed, LagReporter, Source};
@@ -20,10 +23,15 @@ use crate::source::{Feed, LagReporter, Source};
 /// More workers than this outrun the one thread that reads a source.
 const DEFAULT_MAX_WORKERS: NonZeroUsize = NonZeroUsize::new(8).expect("not zero");
 
-#[derive(Clone, Copy, Default)]
-pub struct Options {
-    pub workers: Option<NonZeroUsize>,
-    pub from_start: bool,
+impl ReadOptions {
+    pub fn workers(self) -> NonZeroUsize {
+        let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+        self.workers.unwrap_or(cores.min(DEFAULT_MAX_WORKERS))
+    }
+
+    pub fn positions(self, catalog: &Catalog) -> Result<BTreeMap<String, Mark>> {
+        Ok(if self.from_start { BTreeMap::new() } else { catalog.positions()? })
+    }
 }
 
 pub struct Reading {
@@ -40,21 +48,22 @@ pub struct SourceOutcome {
 }
 
 /// A source that fails keeps what it had read, and the others are still read.
-pub fn read(site: &Site, sources: &[Source], options: Options) -> Result<Reading> {
+pub fn read(site: &Site, sources: &[Source], options: ReadOptions) -> Result<Reading> {
     let started = Instant::now();
     let history = Arc::new(Writer::open(&site.folder, &site.config.harness)?);
-    let mut catalog = Catalog::open(&site.folder)?;
-    catalog.record_declared(&site.config)?;
-    let positions = if options.from_start { Default::default() } else { catalog.positions()? };
+    let catalog = Catalog::open(&site.folder)?;
+    rrsi_control::versions::declare(&catalog, &site.config)?;
+    let positions = options.positions(&catalog)?;
     let (intake, live) = (Arc::new(Intake::default()), Arc::new(Live::default()));
-    let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
     let dataflow = Dataflow {
         history,
         config: Arc::clone(&site.config),
-        classifier: Classifier::new(&site.config, &catalog.config_versions()?),
+        classifier: Arc::new(Arc::new(Classifier::new(&site.config, &catalog.config_versions()?)).into()),
+        resets: catalog.baseline_resets(i64::MAX)?,
+        clock: Clock::NewestStep,
         intake: Arc::clone(&intake),
         live: Arc::clone(&live),
-        workers: options.workers.unwrap_or(cores.min(DEFAULT_MAX_WORKERS)),
+        workers: options.workers(),
     };
     let running = std::thread::spawn(move || dataflow.run());
 

@@ -5,8 +5,10 @@ use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use rrsi_model::config::Config;
+use rrsi_control::Control;
+use rrsi_model::config::{Config, ConfigFiles};
 use rrsi_sql::Runner;
+use rrsi_store::catalog::Catalog;
 use rrsi_store::folder::Folder;
 
 use crate::cli::Folders;
@@ -14,24 +16,56 @@ use crate::config_folder;
 
 const DEFAULT_CONFIG: &str = "rrsi-config";
 
+#[derive(Clone)]
 pub struct Site {
     pub folder: Folder,
     pub config: Arc<Config>,
+    /// What `config` was parsed from.
+    pub config_files: Arc<ConfigFiles>,
     pub config_path: Option<PathBuf>,
+    /// Found once: after an upgrade in place, a running process no longer has a path.
+    pub program: PathBuf,
 }
 
 impl Site {
     pub fn load(folders: &Folders) -> Result<Self> {
-        let config_path =
-            folders.config.clone().or_else(|| Path::new(DEFAULT_CONFIG).exists().then(|| DEFAULT_CONFIG.into()));
-        let config = Arc::new(config_folder::load(config_path.as_deref())?);
-        Ok(Self { folder: Folder::new(&folders.data), config, config_path })
+        Self::unconfigured(folders)?.reload()
     }
 
-    pub fn query_runner(&self) -> Result<Runner> {
-        let mut command = Command::new(std::env::current_exe().context("cannot find this program to run SQL with")?);
-        // Huge pages cost a short-lived process more to clear than they save, and count against its limit.
-        command.arg("query-runner").env("MIMALLOC_ALLOW_THP", "0");
-        Ok(Runner::new(command, self.folder.clone(), Arc::clone(&self.config)))
+    pub fn unconfigured(folders: &Folders) -> Result<Self> {
+        let config_path =
+            folders.config.clone().or_else(|| Path::new(DEFAULT_CONFIG).exists().then(|| DEFAULT_CONFIG.into()));
+        let program = std::env::current_exe().context("cannot find this program to run SQL with")?;
+        let (config, config_files) = Default::default();
+        Ok(Self { folder: Folder::new(&folders.data), config, config_files, config_path, program })
+    }
+
+    /// With the config as its folder holds it now.
+    pub fn reload(&self) -> Result<Self> {
+        let reloaded = self.with_files(config_folder::read(self.config_path.as_deref())?);
+        match &self.config_path {
+            Some(path) => reloaded.with_context(|| format!("in the config folder {}", path.display())),
+            None => reloaded,
+        }
+    }
+
+    pub fn with_files(&self, files: ConfigFiles) -> Result<Self> {
+        Ok(Self { config: Arc::new(config_folder::parse(&files)?), config_files: Arc::new(files), ..self.clone() })
+    }
+
+    /// This program, as a helper process.
+    pub fn helper(&self, name: &str) -> Command {
+        let mut command = Command::new(&self.program);
+        // Huge pages cost a small process more to clear than they save, and count against a query's limit.
+        command.arg(name).env("MIMALLOC_ALLOW_THP", "0");
+        command
+    }
+
+    pub fn query_runner(&self) -> Runner {
+        Runner::new(self.helper("query-runner"), self.folder.clone(), Arc::clone(&self.config))
+    }
+
+    pub fn control(&self, catalog: Catalog) -> Control<Runner> {
+        Control::new(Arc::clone(&self.config), catalog, self.query_runner())
     }
 }

@@ -1,7 +1,7 @@
 -- Verifying a change costs money, and each UTC day has only so much of it.
 --
 -- Defence and optimization have a budget each, so that an attack cannot freeze tuning.
--- The view `budgets` scales the day's limit by the load.
+-- The view `budgets` scales the day's limit by the load. At later stages the cost is already booked.
 SELECT CASE WHEN estimated_cost_usd > highest_limit_usd THEN 'reject' ELSE 'queue' END AS outcome,
        CASE WHEN estimated_cost_usd > highest_limit_usd
            THEN concat('$', show(estimated_cost_usd), ' could never fit the ', budgets.budget,
@@ -12,4 +12,4 @@ SELECT CASE WHEN estimated_cost_usd > highest_limit_usd THEN 'reject' ELSE 'queu
        date_trunc('day', now()) + INTERVAL '1 day' AS retry_at,
        estimated_cost_usd, today_usd, limit_usd, steps_per_second
 FROM suggestion JOIN budgets ON budgets.budget = suggestion.budget
-WHERE round(today_usd + estimated_cost_usd, 9) > limit_usd
+WHERE stage = 'proposal' AND round(today_usd + estimated_cost_usd, 9) > limit_usd

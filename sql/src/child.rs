@@ -9,7 +9,8 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use rrsi_model::config::{Config, SqlLimits};
-use rrsi_model::query::{Query, QueryError};
+use rrsi_model::query::{Query, QueryError, Snapshot};
+use rrsi_model::rollout::Rollout;
 use rrsi_store::folder::Folder;
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +29,13 @@ pub struct Setup {
     pub spill: PathBuf,
 }
 
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    Rows(Box<Query>),
+    PlanAnchor(Box<Query>),
+    Evidence(Box<Rollout>, Snapshot),
+}
+
 pub fn serve_queries() -> io::Result<()> {
     let server = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(serve)?;
     server.join().map_err(|_| io::Error::other("the query panicked"))?
@@ -42,9 +50,15 @@ fn serve() -> io::Result<()> {
     for line in lines {
         let (running, ended) = mpsc::channel::<()>();
         std::thread::spawn(move || watch(&ended, limits, parent));
-        let query = serde_json::from_str::<Query>(&line?).map_err(|error| QueryError(error.to_string()));
-        let reply = query.and_then(|query| {
-            runtime.block_on(engine.as_ref().map_err(Clone::clone)?.answer(&query)).map_err(|error| describe(&error))
+        let request = serde_json::from_str::<Request>(&line?).map_err(|error| QueryError(error.to_string()));
+        let reply = request.and_then(|request| {
+            let engine = engine.as_ref().map_err(Clone::clone)?;
+            let outcome = match request {
+                Request::Rows(query) => runtime.block_on(engine.answer(&query)),
+                Request::PlanAnchor(query) => runtime.block_on(engine.plan_anchor(&query)),
+                Request::Evidence(rollout, snapshot) => runtime.block_on(engine.evidence(&rollout, snapshot)),
+            };
+            outcome.map_err(|error| describe(&error))
         });
         drop(running);
         let mut output = io::BufWriter::new(io::stdout().lock());

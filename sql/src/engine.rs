@@ -19,7 +19,8 @@ use datafusion::prelude::SessionConfig;
 use futures::TryStreamExt;
 use rrsi_model::config::Config;
 use rrsi_model::pane::window::Period;
-use rrsi_model::query::{Query, QueryError};
+use rrsi_model::query::{Query, QueryError, Snapshot};
+use rrsi_model::rollout::Rollout;
 use rrsi_store::catalog::Catalog;
 use rrsi_store::columns::TIME_ZONE;
 use rrsi_store::folder::Folder;
@@ -28,7 +29,7 @@ use serde_json::value::RawValue;
 
 use crate::child::Setup;
 use crate::statement::{self, Literal, Literals};
-use crate::{answer, functions, tables};
+use crate::{answer, evidence, functions, tables};
 
 pub const HISTORY_URL: &str = "rrsi://history";
 /// Operators spill at this share of the memory limit; the rest is for what they do not count.
@@ -80,6 +81,22 @@ impl Engine {
             .with_allow_statements(false)
             .verify_plan(&plan)?;
         answer::to_json(scope.execute(&plan).await?, self.config.harness.sql.result_mib.get()).await
+    }
+
+    /// The names of its columns, serialized.
+    pub async fn plan_anchor(&self, query: &Query) -> Result<Box<RawValue>> {
+        let scope = self.scope(query)?;
+        let statement = statement::parse(&query.sql, &scope.literals)?;
+        statement::check_read_only(&statement, true)?;
+        let plan = scope.plan_statement(statement).await?;
+        let names: Vec<_> = plan.schema().fields().iter().map(|field| field.name()).collect();
+        serde_json::value::to_raw_value(&names).map_err(external)
+    }
+
+    /// A serialized [`rrsi_model::rollout::Evidence`].
+    pub async fn evidence(&self, rollout: &Rollout, snapshot: Snapshot) -> Result<Box<RawValue>> {
+        let query = Query { sql: String::new(), snapshot, candidate: None };
+        serde_json::value::to_raw_value(&evidence::gather(&self.scope(&query)?, rollout).await?).map_err(external)
     }
 
     fn scope<'e>(&'e self, query: &'e Query) -> Result<Scope<'e>> {
@@ -158,7 +175,7 @@ impl Scope<'_> {
         Ok(true)
     }
 
-    async fn execute(&self, plan: &LogicalPlan) -> Result<SendableRecordBatchStream> {
+    pub async fn execute(&self, plan: &LogicalPlan) -> Result<SendableRecordBatchStream> {
         execute_stream(self.state.create_physical_plan(plan).await?, self.state.task_ctx())
     }
 }

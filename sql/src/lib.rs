@@ -6,6 +6,7 @@
 mod answer;
 mod child;
 mod engine;
+mod evidence;
 mod functions;
 mod runner;
 mod statement;

@@ -5,11 +5,13 @@ use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::Arc;
 
 use rrsi_model::config::Config;
-use rrsi_model::query::{Answer, Query, QueryError, Sql};
+use rrsi_model::query::{Answer, Query, QueryError, Snapshot, Sql};
+use rrsi_model::rollout::{Evidence, Rollout};
 use rrsi_store::folder::Folder;
+use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
-use crate::child::{OUT_OF_MEMORY, OUT_OF_TIME, Setup};
+use crate::child::{OUT_OF_MEMORY, OUT_OF_TIME, Request, Setup};
 
 /// Starts its child at the first query, and again after any query that ends it.
 pub struct Runner {
@@ -32,6 +34,11 @@ impl Runner {
     pub fn new(mut command: Command, folder: Folder, config: Arc<Config>) -> Self {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         Self { command, folder, config, process: None }
+    }
+
+    /// Plans the anchor without running it, and returns its columns.
+    pub fn plan_anchor(&mut self, sql: &str, snapshot: Snapshot) -> Result<Vec<String>, QueryError> {
+        self.request(&Request::PlanAnchor(Box::new(Query { sql: sql.to_owned(), snapshot, candidate: None })))
     }
 
     fn start(&mut self) -> io::Result<Process> {
@@ -60,15 +67,16 @@ impl Runner {
             Err(error) => format!("the query runner was lost: {error}"),
         })
     }
-}
 
-impl Sql for Runner {
-    fn ask(&mut self, query: &Query) -> Result<Answer, QueryError> {
-        let mut process = match self.process.take() {
+    fn request<Reply: DeserializeOwned>(&mut self, request: &Request) -> Result<Reply, QueryError> {
+        // One that was killed while idle must not fail the next query, which may be an anchor.
+        let alive =
+            self.process.take().and_then(|mut process| matches!(process.child.try_wait(), Ok(None)).then_some(process));
+        let mut process = match alive {
             Some(process) => process,
             None => self.start().map_err(|error| QueryError(format!("cannot start the query runner: {error}")))?,
         };
-        match process.send(query).and_then(|()| process.receive()) {
+        match process.send(request).and_then(|()| process.receive()) {
             Ok(reply) => {
                 self.process = Some(process);
                 reply.and_then(|answer| {
@@ -78,6 +86,16 @@ impl Sql for Runner {
             }
             Err(_) => Err(self.explain(process.child.wait())),
         }
+    }
+}
+
+impl Sql for Runner {
+    fn ask(&mut self, query: &Query) -> Result<Answer, QueryError> {
+        self.request(&Request::Rows(Box::new(query.clone())))
+    }
+
+    fn evidence(&mut self, rollout: &Rollout, snapshot: Snapshot) -> Result<Evidence, QueryError> {
+        self.request(&Request::Evidence(Box::new(rollout.clone()), snapshot))
     }
 }
 

@@ -4,7 +4,7 @@ SELECT session_id, step_id, ts, coalesce(ts_source, 'record') AS ts_source, futu
        input_tokens, cache_read_tokens, cache_write_tokens, output_tokens,
        CAST(cost_nanos AS DOUBLE) / 1e9 AS cost_usd, cost_nanos, reported_nanos IS NOT NULL AS cost_reported,
        errored, coalesce(failure_class, 'OK') AS failure_class, error_line,
-       error_signature, extra, arrival, commit_id
+       error_signature, boundary_rule, extra, arrival, commit_id
 FROM (
     SELECT *, CASE
         WHEN reported_nanos IS NOT NULL THEN CAST(reported_nanos AS DECIMAL(38, 0))

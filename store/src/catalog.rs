@@ -8,20 +8,31 @@ use rrsi_model::intake::Mark;
 use rrsi_model::query::Snapshot;
 use rrsi_model::record::Arrival;
 use rrsi_model::time::{DAY, Time};
-use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, Row, TransactionBehavior, params};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, Row, Transaction, TransactionBehavior, params};
 
 use crate::draft::Sealed;
 use crate::files::{FileEntry, FileKind};
 use crate::folder::Folder;
 use crate::{Result, StoreError};
 
-pub const FORMAT_VERSION: i64 = 1;
+pub const FORMAT_VERSION: i64 = 2;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
-const APPEND_ONLY: [&str; 7] =
-    ["journal", "configs", "suggestions", "verdicts", "refinement_ledger", "rollouts", "config_history"];
+const APPEND_ONLY: [&str; 10] = [
+    "journal",
+    "configs",
+    "suggestions",
+    "verdicts",
+    "refinement_ledger",
+    "rollouts",
+    "config_history",
+    "promotions",
+    "baseline_resets",
+    "alerts",
+];
 
 pub struct Catalog {
     pub(crate) connection: Connection,
+    folder: Folder,
 }
 
 impl Catalog {
@@ -37,7 +48,7 @@ impl Catalog {
         if format_version(&connection, folder)? == 0 {
             create_schema(&mut connection)?;
         }
-        Ok(Self { connection })
+        Ok(Self { connection, folder: folder.clone() })
     }
 
     /// Creates nothing. A folder that has never been written to reads as empty.
@@ -45,12 +56,42 @@ impl Catalog {
         if folder.has_catalog()? {
             let connection = connect(folder, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
             if format_version(&connection, folder)? > 0 {
-                return Ok(Self { connection });
+                return Ok(Self { connection, folder: folder.clone() });
             }
         }
         let mut connection = Connection::open_in_memory()?;
         create_schema(&mut connection)?;
-        Ok(Self { connection })
+        Ok(Self { connection, folder: folder.clone() })
+    }
+
+    pub fn folder(&self) -> &Folder {
+        &self.folder
+    }
+
+    /// All that `work` writes, or nothing; and what it reads cannot change meanwhile.
+    pub fn atomically<T, E: From<StoreError>>(
+        &self,
+        work: impl FnOnce() -> std::result::Result<T, E>,
+    ) -> std::result::Result<T, E> {
+        if !self.connection.is_autocommit() {
+            return work();
+        }
+        let transaction =
+            Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate).map_err(StoreError::from)?;
+        let outcome = work()?;
+        transaction.commit().map_err(StoreError::from)?;
+        Ok(outcome)
+    }
+
+    /// Changes whenever another connection has written. Cheap enough to poll.
+    pub fn revision(&self) -> Result<i64> {
+        Ok(self.connection.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))?)
+    }
+
+    /// Zero if there was none by then.
+    pub fn last_commit_by(&self, time: Time) -> Result<i64> {
+        let query = "SELECT id FROM commits WHERE committed_at <= ? ORDER BY id DESC LIMIT 1";
+        Ok(self.one(query, [time.0], |row| Ok(row.get(0)?))?.unwrap_or(0))
     }
 
     pub fn checkpoint(&self) -> Result<Checkpoint> {
@@ -61,8 +102,13 @@ impl Catalog {
         Ok(self.connection.query_row(query, [], read).optional()?.unwrap_or_default())
     }
 
-    /// The last commit and journal entry, with the clock at the newest step.
+    /// The last commit and journal entry, with the clock at the newest step unless `serve` runs.
     pub fn snapshot(&self) -> Result<Snapshot> {
+        let stored = self.stored_snapshot()?;
+        Ok(if self.folder.is_served()? { stored.at(stored.wall_now) } else { stored })
+    }
+
+    fn stored_snapshot(&self) -> Result<Snapshot> {
         let query = "SELECT (SELECT max(entry) FROM journal), id, newest_step, read_since
                      FROM (SELECT 1) LEFT JOIN (SELECT * FROM commits ORDER BY id DESC LIMIT 1)";
         let wall_now = Time::now();
@@ -165,7 +211,20 @@ impl Catalog {
         parameters: impl Params,
         read: impl Fn(&Row<'_>) -> Result<T>,
     ) -> Result<Vec<T>> {
-        self.connection.prepare(query)?.query_and_then(parameters, read)?.collect()
+        self.connection.prepare_cached(query)?.query_and_then(parameters, read)?.collect()
+    }
+
+    pub(crate) fn one<T>(
+        &self,
+        query: &str,
+        parameters: impl Params,
+        read: impl Fn(&Row<'_>) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.connection.prepare_cached(query)?.query_and_then(parameters, read)?.next().transpose()
+    }
+
+    pub(crate) fn execute(&self, statement: &str, parameters: impl Params) -> Result<()> {
+        Ok(self.connection.prepare_cached(statement)?.execute(parameters).map(drop)?)
     }
 }
 
@@ -178,10 +237,12 @@ fn connect(folder: &Folder, flags: OpenFlags) -> Result<Connection> {
 /// Zero until the schema exists.
 fn format_version(connection: &Connection, folder: &Folder) -> Result<i64> {
     let found = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    if found > FORMAT_VERSION {
-        return Err(StoreError::NewerFormat { path: folder.path().to_owned(), found });
+    let path = folder.path().to_owned();
+    match found {
+        0 | FORMAT_VERSION => Ok(found),
+        ..FORMAT_VERSION => Err(StoreError::UnreleasedFormat { path, found }),
+        _ => Err(StoreError::NewerFormat { path, found }),
     }
-    Ok(found)
 }
 
 fn create_schema(connection: &mut Connection) -> Result<()> {

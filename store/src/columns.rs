@@ -100,7 +100,7 @@ pub(crate) fn nulls(rows: usize, is_present: impl FnMut(usize) -> bool) -> Optio
     Some(NullBuffer::new(BooleanBuffer::collect_bool(rows, is_present))).filter(|nulls| nulls.null_count() > 0)
 }
 
-pub(crate) fn column<'b, A: Array + 'static>(batch: &'b RecordBatch, name: &'static str) -> Result<&'b A> {
+pub fn column<'b, A: Array + 'static>(batch: &'b RecordBatch, name: &'static str) -> Result<&'b A> {
     batch.column_by_name(name).and_then(|array| array.as_any().downcast_ref()).ok_or(StoreError::Column(name))
 }
 

@@ -9,6 +9,7 @@ use rrsi_model::Label;
 use rrsi_model::batch::Batch;
 use rrsi_model::history::{Draft, HistoryResult};
 use rrsi_model::pane::Panes;
+use rrsi_model::record::Text;
 use rrsi_model::session::Session;
 use rrsi_model::time::{DAY, Time};
 use serde::{Deserialize, Serialize};
@@ -83,6 +84,12 @@ impl Draft for FileDraft {
         self.append(FileKind::Records, &rows, batch.facts().iter().map(|facts| facts.stated_ts))?;
         let failures: Vec<_> = batch.steps().filter(|step| step.facts.failure_class.is_failed_call()).collect();
         self.append(FileKind::FailedCalls, &records::encode_failures(&failures, self.commit), std::iter::empty())?;
+        if !batch.texts().values(Text::BoundaryRule).is_empty() {
+            let violations: Vec<_> =
+                batch.records().filter(|record| record.get(Text::BoundaryRule).is_some()).collect();
+            let rows = records::encode_violations(&violations, self.commit);
+            self.append(FileKind::BoundaryViolations, &rows, std::iter::empty())?;
+        }
 
         let mut kept = Vec::new();
         for rejection in &batch.rejections {

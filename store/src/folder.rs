@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Result, StoreError};
 
+const SERVER_LOCK: &str = "server.lock";
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Folder(PathBuf);
 
@@ -77,6 +79,20 @@ impl Folder {
     /// Waits for other deciders, so that two decisions cannot spend the same budget.
     pub fn lock_for_deciding(&self) -> Result<Lock> {
         self.wait_for("decider.lock")
+    }
+
+    /// Tells other commands that `serve` runs. Only the one writer may take it.
+    pub fn lock_for_serving(&self) -> Result<Lock> {
+        self.wait_for(SERVER_LOCK)
+    }
+
+    pub fn is_served(&self) -> Result<bool> {
+        match File::open(self.0.join(SERVER_LOCK)).map(|file| file.try_lock_shared()) {
+            Ok(Ok(())) => Ok(false),
+            Ok(Err(TryLockError::WouldBlock)) => Ok(true),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(false),
+            Err(cause) | Ok(Err(TryLockError::Error(cause))) => Err(self.error(cause)),
+        }
     }
 
     pub(crate) fn lock_for_creating(&self) -> Result<Lock> {

@@ -9,8 +9,11 @@ mod coverage;
 mod draft;
 pub mod files;
 pub mod folder;
+pub mod inbox;
 pub mod journal;
+mod notes;
 mod objects;
+pub mod outbox;
 mod rejection_budget;
 mod session_index;
 mod writer;
@@ -25,6 +28,8 @@ pub enum StoreError {
     Locked(PathBuf),
     #[error("{path} has data format {found}, but this rrsi reads format {}; upgrade rrsi", catalog::FORMAT_VERSION)]
     NewerFormat { path: PathBuf, found: i64 },
+    #[error("{path} has data format {found}, which no release wrote; read the logs into another --data folder")]
+    UnreleasedFormat { path: PathBuf, found: i64 },
     #[error("{0} has history files but no catalog; restore catalog.sqlite, or use another --data folder")]
     NoCatalog(PathBuf),
     #[error("cannot use {path}: {cause}")]

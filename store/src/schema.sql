@@ -39,6 +39,45 @@ CREATE TABLE rejection_counts (
     kept_bytes INTEGER NOT NULL
 ) STRICT;
 
+-- Requests to control, and its answers, until whoever asked has read them.
+CREATE TABLE inbox (
+    id       INTEGER PRIMARY KEY AUTOINCREMENT,
+    asked_at INTEGER NOT NULL,
+    request  TEXT NOT NULL,         -- JSON
+    answer   TEXT                   -- JSON
+) STRICT;
+
+-- A split is served only until its lease ends.
+CREATE TABLE leases (
+    suggestion_id TEXT PRIMARY KEY,
+    until         INTEGER NOT NULL
+) STRICT;
+
+-- What is wrong at present, so that it is told once.
+CREATE TABLE conditions (
+    kind       TEXT NOT NULL,
+    key        TEXT NOT NULL,
+    first_seen INTEGER NOT NULL,
+    last_seen  INTEGER NOT NULL,
+    is_told    INTEGER NOT NULL,
+    PRIMARY KEY (kind, key)
+) STRICT;
+
+CREATE TABLE deliveries (
+    alert        INTEGER NOT NULL REFERENCES journal,
+    channel      TEXT NOT NULL,
+    attempts     INTEGER NOT NULL,
+    delivered_at INTEGER,
+    error        TEXT,
+    PRIMARY KEY (alert, channel)
+) STRICT;
+
+-- Single numbers: whether the pipeline is catching up, and how far each topic has been published.
+CREATE TABLE notes (
+    key   TEXT PRIMARY KEY,
+    value INTEGER NOT NULL
+) STRICT;
+
 -- The journal is append-only, and so is every table below it. Each row names its entry, so
 -- any of them can be read as it stood when a decision was made.
 CREATE TABLE journal (
@@ -46,6 +85,7 @@ CREATE TABLE journal (
     written_at INTEGER NOT NULL,
     kind       TEXT NOT NULL,
     subject    TEXT NOT NULL,
+    person     TEXT,                -- NULL for what rrsi did by itself
     config_id  INTEGER REFERENCES configs,
     body       TEXT NOT NULL        -- JSON
 ) STRICT;
@@ -57,6 +97,7 @@ CREATE TABLE configs (
     json TEXT NOT NULL
 ) STRICT;
 
+-- One row for each time that a suggestion was decided, short of the checks during its rollout.
 CREATE TABLE suggestions (
     entry         INTEGER NOT NULL REFERENCES journal,
     id            TEXT NOT NULL,
@@ -75,12 +116,14 @@ CREATE TABLE suggestions (
     base_version  TEXT,
     high_risk     INTEGER NOT NULL,
     decision      TEXT NOT NULL,
+    approved_by   TEXT,
     PRIMARY KEY (id, entry)
 ) STRICT;
 
 CREATE TABLE verdicts (
     entry         INTEGER NOT NULL REFERENCES journal,
     suggestion_id TEXT NOT NULL,
+    stage         TEXT NOT NULL,
     anchor        TEXT NOT NULL,
     outcome       TEXT NOT NULL,
     reason        TEXT NOT NULL,
@@ -110,6 +153,7 @@ CREATE TABLE rollouts (
     ended_at      INTEGER,
     reason        TEXT NOT NULL,
     status        TEXT NOT NULL,
+    phase         TEXT NOT NULL,
     PRIMARY KEY (suggestion_id, entry)
 ) STRICT;
 
@@ -120,4 +164,25 @@ CREATE TABLE config_history (
     created_at    INTEGER NOT NULL,
     suggestion_id TEXT,             -- NULL for a version declared in task_config.yaml
     parameters    TEXT NOT NULL
+) STRICT;
+
+-- An agent's last row is the config that it is served.
+CREATE TABLE promotions (
+    entry INTEGER PRIMARY KEY REFERENCES journal,
+    agent TEXT NOT NULL
+) STRICT;
+CREATE INDEX promotions_by_agent ON promotions (agent, entry);
+
+CREATE TABLE baseline_resets (
+    entry      INTEGER NOT NULL REFERENCES journal,
+    agent      TEXT NOT NULL,
+    capability TEXT NOT NULL,
+    since      INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE alerts (
+    entry     INTEGER PRIMARY KEY REFERENCES journal,
+    raised_at INTEGER NOT NULL,
+    kind      TEXT NOT NULL,
+    agent     TEXT
 ) STRICT;

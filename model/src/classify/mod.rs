@@ -1,4 +1,5 @@
-//! Gives each step its failure class, and each error its line and signature.
+//! Gives each step its failure class, each error its line and signature, and each answer the
+//! boundary rule that it breaks.
 
 mod json;
 mod lines;
@@ -13,6 +14,7 @@ use regex::Regex;
 
 pub(crate) use self::signature::FAILED_TESTS;
 use self::tool::Call;
+use crate::boundary::Boundary;
 use crate::config::{ClassSettings, Config, ConfigVersion, Pattern, ToolConfig};
 use crate::record::{FailureClass, Record};
 
@@ -34,6 +36,7 @@ impl<'a> Failure<'a> {
 
 #[derive(Clone, Debug)]
 pub struct Classifier {
+    pub boundary: Boundary,
     settings: ClassSettings,
     agents: HashMap<String, HashMap<String, ToolRules>>,
 }
@@ -68,7 +71,7 @@ impl Classifier {
                 rules.limits_ms.insert(version.version.clone(), version.timeout_ms(tool));
             }
         }
-        Self { settings: config.harness.classes, agents }
+        Self { boundary: Boundary::new(&config.regularization.boundary), settings: config.harness.classes, agents }
     }
 
     pub fn classify(&self, record: &mut Record<'_>) {
@@ -110,6 +113,8 @@ impl Classifier {
             text.error_signature = Some(signature::mask(&line));
             text.error_line = Some(line);
         }
+        let broken = text.final_output.as_deref().and_then(|answer| self.boundary.broken_rule(text.agent, answer));
+        text.boundary_rule = broken.map(|rule| rule.name.clone());
     }
 }
 

@@ -1,28 +1,52 @@
 //! `harness_config.yaml`: how rrsi itself runs.
 
 use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroU32;
 
-use super::{Pattern, Share, UpTo, section};
+use super::{AlertSettings, Notify, Pattern, Publish, Share, Suite, Tokens, UpTo, section};
 
 pub(super) const fn positive(number: u32) -> NonZeroU32 {
     NonZeroU32::new(number).expect("defaults are positive")
 }
 
 section! {
+    /// What may hold a credential is never serialized.
     Harness {
+        /// What `serve` follows if its command line names nothing.
+        #[serde(skip_serializing)]
+        sources: Vec<String> = Vec::new(),
+        listen: SocketAddr = (Ipv4Addr::LOCALHOST, 8790).into(),
+        #[serde(skip_serializing)]
+        tokens: Tokens = Tokens::default(),
         commit_seconds: NonZeroU32 = positive(3),
         reflect_seconds: NonZeroU32 = positive(30),
         /// Past this much in a UTC day, only counts and samples of rejected records are kept.
         rejected_mib_per_day: u32 = 1024,
-        /// librdkafka properties. They hold credentials, so they are never serialized.
+        /// librdkafka properties.
         #[serde(skip_serializing)]
         kafka: BTreeMap<String, String> = BTreeMap::new(),
+        #[serde(skip_serializing)]
+        publish: Option<Publish> = None,
+        #[serde(skip_serializing)]
+        suite: Option<Suite> = None,
+        #[serde(skip_serializing)]
+        notify: Notify = Notify::default(),
+        alerts: AlertSettings = AlertSettings::default(),
         classes: ClassSettings = ClassSettings::default(),
         drift: DriftSettings = DriftSettings::default(),
         reflector: ReflectorSettings = ReflectorSettings::default(),
         memory: MemorySettings = MemorySettings::default(),
         sql: SqlLimits = SqlLimits::default(),
+    }
+}
+
+impl Harness {
+    pub(super) fn check(&self) -> Result<(), String> {
+        self.tokens.check()?;
+        self.alerts.check()?;
+        self.publish.iter().try_for_each(Publish::check)?;
+        self.suite.iter().try_for_each(Suite::check)
     }
 }
 

@@ -1,8 +1,12 @@
 //! The config folder, parsed and checked. A missing file or key takes its default.
 
+mod boundary;
 mod harness;
+mod notify;
 mod prices;
 mod regularization;
+mod rollout;
+mod serving;
 mod tasks;
 mod template;
 mod version;
@@ -13,9 +17,13 @@ use regex::Regex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use self::boundary::*;
 pub use self::harness::*;
+pub use self::notify::*;
 pub use self::prices::*;
 pub use self::regularization::*;
+pub use self::rollout::*;
+pub use self::serving::*;
 pub use self::tasks::*;
 pub use self::template::*;
 pub use self::version::*;
@@ -72,8 +80,15 @@ impl Config {
                 self.tasks = yaml(text)?;
                 self.tasks.check()?;
             }
-            ("", REGULARIZATION_FILE, _) => self.regularization = yaml(text)?,
-            ("", HARNESS_FILE, _) => self.harness = yaml(text)?,
+            ("", REGULARIZATION_FILE, _) => {
+                self.regularization = yaml(text)?;
+                self.regularization.rollout.check()?;
+                self.regularization.boundary.check()?;
+            }
+            ("", HARNESS_FILE, _) => {
+                self.harness = yaml(text)?;
+                self.harness.check()?;
+            }
             ("", PRICES_FILE, _) => self.prices = yaml(text)?,
             ("anchors", _, "sql") => drop(self.anchors.insert(name.into(), text.into())),
             ("tables", _, "csv") => drop(self.tables.insert(name.to_lowercase(), text.into())),

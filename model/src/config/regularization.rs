@@ -1,13 +1,11 @@
 //! `regularization.yaml`: every anchor's switch and thresholds.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::harness::positive;
-use super::{Amount, Pattern, Share, UpTo, section};
+use super::{Amount, BoundarySettings, Pattern, RolloutSettings, Share, UpTo, section};
 use crate::money::Nanos;
 use crate::named_enum;
 
@@ -24,7 +22,7 @@ section! {
         /// For the user's own anchors.
         thresholds: BTreeMap<String, Value> = BTreeMap::new(),
         rollout: RolloutSettings = RolloutSettings::default(),
-        boundary: Boundary = Boundary::default(),
+        boundary: BoundarySettings = BoundarySettings::default(),
     }
 }
 
@@ -150,28 +148,4 @@ impl Refinement {
         ];
         items.into_iter().filter_map(|(amount, rate)| Nanos::from_dollars(amount.0 * rate.0)).sum()
     }
-}
-
-section! {
-    RolloutSettings {
-        settle_seconds: u32 = 300,
-        check_seconds: NonZeroU32 = positive(10),
-    }
-}
-
-section! {
-    Boundary {
-        rules: Vec<BoundaryRule> = Vec::new(),
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct BoundaryRule {
-    pub name: String,
-    #[serde(rename = "match")]
-    pub phrases: Vec<String>,
-    #[serde(default)]
-    pub unless: Vec<String>,
-    pub reply: String,
 }

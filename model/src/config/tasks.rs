@@ -132,6 +132,10 @@ impl Parameter {
         self.choices.is_empty() || items.iter().all(|item| self.choices.iter().any(|choice| same_value(choice, item)))
     }
 
+    pub fn admits(&self, value: &Value) -> bool {
+        Self { default: value.clone(), ..self.clone() }.check().is_ok()
+    }
+
     fn check(&self) -> Result<(), String> {
         let default = &self.default;
         let number = default.as_f64();

@@ -102,6 +102,7 @@ impl Decoder {
             extra: fields.extra(),
             error_line: None,
             error_signature: None,
+            boundary_rule: None,
         };
 
         let stated_nanos = fields.get(Name::Timestamp).timestamp()?;

@@ -1,19 +1,19 @@
 //! `rrsi ingest`: read, commit, reflect, regulate, report.
 
 use anyhow::{Context, Result};
-use rrsi_control::{Control, Reflection};
+use rrsi_control::Reflection;
 use rrsi_operators::live::Live;
+use rrsi_store::catalog::Catalog;
 
 use crate::cli::{Format, Ingest};
 use crate::output::{print, print_json};
-use crate::reading::{Options, read};
+use crate::reading::read;
 use crate::report::{Overview, Report};
 use crate::site::Site;
 
 pub fn run(arguments: &Ingest) -> Result<()> {
     let site = Site::load(&arguments.folders)?;
-    let mut reading =
-        read(&site, &arguments.sources, Options { workers: arguments.workers, from_start: arguments.from_start })?;
+    let mut reading = read(&site, &arguments.sources, arguments.options)?;
     let unreported = reading.lag_reporters.drain(..).filter_map(|reporter| reporter.report().err());
     let warnings = unreported.map(|error| format!("{error:#}")).collect();
 
@@ -33,8 +33,11 @@ pub fn run(arguments: &Ingest) -> Result<()> {
 fn review(site: &Site, live: &Live) -> Result<(Overview, Reflection)> {
     std::thread::scope(|scope| {
         let overview = scope.spawn(|| Overview::read(site, live));
-        let reflection =
-            Control { config: &site.config, folder: &site.folder, sql: &mut site.query_runner()? }.reflect()?;
+        let mut control = site.control(Catalog::open(&site.folder)?);
+        let retried = control.retry_put_off()?;
+        let mut reflection = control.reflect()?;
+        reflection.standing.retain(|standing| !retried.contains(standing));
+        reflection.decisions.splice(..0, retried);
         Ok((overview.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, reflection))
     })
 }

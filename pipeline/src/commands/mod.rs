@@ -1,6 +1,9 @@
 //! One module per command.
 
+pub mod control;
 pub mod ingest;
 pub mod init;
+pub mod people;
 pub mod propose;
+pub mod serve;
 pub mod sql;

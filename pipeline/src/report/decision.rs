@@ -1,17 +1,24 @@
-//! A decision as `propose` and `ingest` show it.
+//! A decision as commands, routes and events show it.
 
+use anyhow::Result;
 use rrsi_model::decision::{Decision, Outcome, Verdict};
-use rrsi_model::suggestion::value_text;
+use rrsi_model::suggestion::Stage;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::output::clip;
+use crate::cli::Format;
+use crate::output::{clip, columns, print, print_json, printable};
 
 #[derive(Serialize)]
 pub struct DecisionSummary {
     id: String,
     decision: Outcome,
     pub reason: String,
+    stage: Stage,
+    source: String,
+    approved_by: Option<String>,
+    #[serde(skip)]
+    changes: String,
     agent: String,
     target_module: String,
     action: String,
@@ -27,12 +34,14 @@ pub struct DecisionSummary {
 impl DecisionSummary {
     pub fn of(decision: &Decision) -> Self {
         let (candidate, suggestion) = (&decision.candidate, decision.candidate.suggestion.clone());
-        let objections: Vec<_> =
-            decision.objections().map(|verdict| format!("{}: {}", verdict.anchor, verdict.reason)).collect();
         Self {
             id: candidate.id.clone(),
             decision: decision.outcome,
-            reason: if objections.is_empty() { "no anchor objects".into() } else { objections.join("; ") },
+            reason: decision.reason(),
+            stage: candidate.stage,
+            source: candidate.source.clone(),
+            approved_by: candidate.approved_by.clone(),
+            changes: candidate.changes_text(),
             agent: suggestion.agent,
             target_module: suggestion.target_module,
             action: suggestion.action,
@@ -46,13 +55,19 @@ impl DecisionSummary {
         }
     }
 
-    pub fn headline(&self) -> String {
-        let change = |(name, new): (&String, &Value)| match self.old_values.get(name).filter(|old| !old.is_null()) {
-            Some(old) => format!("{name} {} → {}", value_text(old), value_text(new)),
-            None => format!("{name} → {}", value_text(new)),
+    pub fn print(&self, format: Format) -> Result<()> {
+        let row = |verdict: &Verdict| {
+            vec![printable(&verdict.anchor), verdict.outcome.to_string(), printable(&verdict.reason)]
         };
-        let changes: Vec<_> = self.parameters.iter().map(change).collect();
-        let what = clip(&format!("{}/{}: {}", self.agent, self.target_module, changes.join(", ")), 100);
+        let verdicts = columns(&["anchor", "verdict", "reason"], self.verdicts.iter().map(row), usize::MAX);
+        Ok(match format {
+            Format::Json => print_json(self),
+            Format::Text => print(&format!("{}\n\n{verdicts}", self.headline())),
+        }?)
+    }
+
+    pub fn headline(&self) -> String {
+        let what = clip(&format!("{}/{}: {}", self.agent, self.target_module, self.changes), 100);
         format!(
             "{} {}  {what}{}",
             self.id,

@@ -92,7 +92,7 @@ pub struct Overview {
 
 impl Overview {
     pub fn read(site: &Site, live: &Live) -> Result<Self> {
-        let (mut sql, snapshot) = (site.query_runner()?, Catalog::open_to_read(&site.folder)?.snapshot()?);
+        let (mut sql, snapshot) = (site.query_runner(), Catalog::open_to_read(&site.folder)?.snapshot()?);
         let live = LiveViews::of(live);
         let tools = match snapshot.findings_since() == Period::Day.range(snapshot.now).since {
             true => live.tools_of_the_day(),

@@ -12,6 +12,7 @@ use walkdir::{DirEntry, WalkDir};
 use super::Feed;
 use super::lines::{Lines, Pace};
 use crate::progress;
+use crate::site::Site;
 use crate::text::decoded;
 
 const COMPRESSED_BUFFER_BYTES: usize = 128 << 10;
@@ -34,20 +35,22 @@ pub fn read_stream(name: &str, bytes: impl Read, feed: &Feed<'_>) -> Result<()> 
 }
 
 /// Every file below the folder, by name, except hidden ones and rrsi's own.
-fn read_folder(folder: &Path, feed: &Feed<'_>) -> Result<()> {
-    let own = [Some(feed.site.folder.path()), feed.site.config_path.as_deref()];
+pub fn files_below(folder: &Path, site: &Site) -> impl Iterator<Item = walkdir::Result<DirEntry>> {
+    let own = [Some(site.folder.path()), site.config_path.as_deref()];
     let own: Vec<PathBuf> = own.into_iter().flatten().filter_map(|path| path.canonicalize().ok()).collect();
-    let is_wanted = |entry: &DirEntry| {
+    let is_wanted = move |entry: &DirEntry| {
         let is_own = entry.file_type().is_dir() && entry.path().canonicalize().is_ok_and(|path| own.contains(&path));
         entry.depth() == 0 || !(is_own || entry.file_name().as_encoded_bytes().starts_with(b"."))
     };
+    let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_wanted);
+    entries.filter(|entry| entry.as_ref().ok().is_none_or(|entry| entry.file_type().is_file()))
+}
+
+fn read_folder(folder: &Path, feed: &Feed<'_>) -> Result<()> {
     let mut failures = Vec::new();
-    for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_wanted) {
-        let outcome = entry.map_err(Into::into).and_then(|entry| match entry.file_type().is_file() {
-            true => read_file(entry.path(), feed).with_context(|| entry.path().display().to_string()),
-            false => Ok(()),
-        });
-        match outcome {
+    for entry in files_below(folder, feed.site) {
+        let read = |entry: DirEntry| read_file(entry.path(), feed).with_context(|| entry.path().display().to_string());
+        match entry.map_err(Into::into).and_then(read) {
             Err(error) if error.is::<Stopped>() => return Err(error),
             Err(error) => failures.push(format!("{error:#}")),
             Ok(()) => {}
@@ -59,9 +62,14 @@ fn read_folder(folder: &Path, feed: &Feed<'_>) -> Result<()> {
     Ok(())
 }
 
-fn read_file(path: &Path, feed: &Feed<'_>) -> Result<()> {
+/// What its rejected records are listed under, and what its position is stored under.
+pub fn name_and_key(path: &Path) -> Result<(String, String)> {
     let name = path.canonicalize()?.to_string_lossy().into_owned();
-    let key = format!("file:{name}");
+    Ok((name.clone(), format!("file:{name}")))
+}
+
+fn read_file(path: &Path, feed: &Feed<'_>) -> Result<()> {
+    let (name, key) = name_and_key(path)?;
     let open = || -> Result<_> {
         let file = File::open(path)?;
         progress::begin(feed.bar, &name, Some(file.metadata()?.len()));
@@ -76,7 +84,7 @@ fn read_file(path: &Path, feed: &Feed<'_>) -> Result<()> {
     send(lines, &name, Some(&key), feed)
 }
 
-fn decompressed<'a>(path: &Path, bytes: impl Read + 'a) -> Result<Box<dyn Read + 'a>> {
+pub fn decompressed<'a>(path: &Path, bytes: impl Read + 'a) -> Result<Box<dyn Read + 'a>> {
     let buffered = |bytes| BufReader::with_capacity(COMPRESSED_BUFFER_BYTES, bytes);
     Ok(match path.extension().map(|extension| extension.to_ascii_lowercase()).as_ref().and_then(|text| text.to_str()) {
         Some("gz" | "gzip") => Box::new(flate2::bufread::MultiGzDecoder::new(buffered(bytes))),

@@ -48,6 +48,16 @@ impl<R: Read> Lines<R> {
         Self { reader, pace, pending: Vec::new(), hasher, mark, already_read: None, end: None }
     }
 
+    /// For a reader that starts where `mark` ends. `hasher` has had all before that.
+    pub fn resume(reader: R, hasher: Xxh3, mark: &FileMark) -> Self {
+        let (mark, already_read) = (FileMark { open_line: None, ..*mark }, mark.open_line);
+        Self { hasher, mark, already_read, ..Self::new(reader, Pace::FullChunks) }
+    }
+
+    pub fn into_hasher(self) -> Xxh3 {
+        self.hasher
+    }
+
     pub fn lines_read(&self) -> i64 {
         self.mark.lines
     }
@@ -111,6 +121,8 @@ impl<R: Read> Lines<R> {
     fn complete_lines(&mut self, length: usize) -> Piece {
         let rest = self.pending.split_off(length);
         let mut bytes = std::mem::replace(&mut self.pending, rest);
+        // The queue goes by length, so a few lines must not hold on to the room for a full chunk.
+        bytes.shrink_to(2 * length);
         let count = memchr_iter(b'\n', &bytes).count();
         let framing = Framing::Lines { first: self.mark.lines + 1, count };
         self.hasher.update(&bytes);
@@ -123,7 +135,8 @@ impl<R: Read> Lines<R> {
     }
 
     fn open_line(&mut self) -> Option<Piece> {
-        let bytes = std::mem::take(&mut self.pending);
+        let mut bytes = std::mem::take(&mut self.pending);
+        bytes.shrink_to_fit();
         let open_line = Some(line_hash(&bytes));
         let framing = Framing::Lines { first: self.mark.lines + 1, count: 1 };
         (!bytes.is_empty() && open_line != self.already_read).then_some(Piece {

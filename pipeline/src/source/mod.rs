@@ -1,8 +1,10 @@
 //! Where records come from. A source cuts its bytes into chunks; workers do the rest.
 
 mod file;
-mod kafka;
-mod lines;
+mod following;
+mod growing;
+pub mod kafka;
+pub mod lines;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,6 +16,7 @@ use indicatif::ProgressBar;
 use rrsi_model::intake::Mark;
 use rrsi_operators::intake::Intake;
 
+pub use self::following::Follower;
 pub use self::kafka::LagReporter;
 use crate::site::Site;
 

@@ -26,6 +26,8 @@ pub fn suggestion(candidates: &[Candidate]) -> RecordBatch {
         .number("entropy_bits", |(_, suggestion, _)| suggestion.entropy_bits())
         .flag("high_risk", |(candidate, ..)| candidate.high_risk)
         .text("base_version", |(candidate, ..)| candidate.base_version.as_deref())
+        .text("stage", |(candidate, ..)| candidate.stage.name())
+        .text("approved_by", |(candidate, ..)| candidate.approved_by.as_deref())
         .texts("malformed", |(_, suggestion, _)| &suggestion.malformed)
         .finish()
 }

@@ -8,7 +8,7 @@ use rrsi_model::drift::{Drift, Stretch, assess};
 use rrsi_model::pane::Additive;
 use rrsi_model::pane::scores::{ScoreKey, Scores};
 use rrsi_model::pane::window::DRIFT_PERIODS;
-use rrsi_model::time::DAY;
+use rrsi_model::time::TimeRange;
 use rrsi_store::columns::{Cells, Columns};
 use rrsi_store::files::panes::decode_scores;
 
@@ -21,13 +21,14 @@ const PANES: &str = "
 
 pub async fn assess_all(scope: &Scope<'_>) -> Result<Vec<(ScoreKey, Drift)>> {
     let ranges = DRIFT_PERIODS.map(|period| (period, period.range(scope.query.snapshot.now)));
+    let resets = scope.catalog.baseline_resets(scope.query.snapshot.journal).map_err(external)?;
     let mut sums: BTreeMap<ScoreKey, BTreeMap<Stretch, Scores>> = BTreeMap::new();
     for row in scope.batches(PANES).await?.iter().flat_map(Cells::rows) {
         let pane = decode_scores(row).map_err(external)?;
-        let windows =
-            ranges.iter().filter(|(_, range)| range.contains(pane.start)).map(|(period, _)| Stretch::Recent(*period));
-        let of_key = sums.entry(pane.key).or_default();
-        for stretch in windows.chain([Stretch::Day(pane.start.floor(DAY))]) {
+        let counts_in = |range: &TimeRange| range.contains(pane.start) && !resets.forgets(&pane);
+        let windows = ranges.iter().filter(|(_, range)| counts_in(range)).map(|(period, _)| Stretch::Recent(*period));
+        let of_key = sums.entry(pane.key.clone()).or_default();
+        for stretch in windows.chain([resets.day_of(&pane)]) {
             of_key.entry(stretch).or_default().add(&pane.value);
         }
     }

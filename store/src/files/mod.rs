@@ -20,6 +20,7 @@ named_enum! {
         /// Steps and scores.
         Records = "records",
         FailedCalls = "failed_calls",
+        BoundaryViolations = "boundary_violations",
         Rejections = "rejections",
         CallPanes = "call_panes",
         LedgerPanes = "ledger_panes",
@@ -33,6 +34,7 @@ impl FileKind {
         let no_rows = match self {
             Self::Records => records::encode(&[], &Default::default(), 0),
             Self::FailedCalls => records::encode_failures(&[], 0),
+            Self::BoundaryViolations => records::encode_violations(&[], 0),
             Self::Rejections => encode_rejections(&[], 0),
             Self::CallPanes => panes::encode_calls(&[], 0),
             Self::LedgerPanes => panes::encode_ledger(&[], 0),
@@ -45,7 +47,7 @@ impl FileKind {
     /// The column that a file's `min_ts` and `max_ts` describe.
     pub fn time_column(self) -> &'static str {
         match self {
-            Self::Records | Self::FailedCalls | Self::Rejections => "ts",
+            Self::Records | Self::FailedCalls | Self::BoundaryViolations | Self::Rejections => "ts",
             Self::CallPanes | Self::LedgerPanes | Self::ScorePanes => "start",
             Self::SessionSummaries => "ended_at",
         }

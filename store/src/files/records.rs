@@ -60,6 +60,17 @@ pub fn encode_failures(failures: &[Row<'_>], commit: i64) -> RecordBatch {
         .finish()
 }
 
+/// Likewise the answers that broke a boundary rule, without their text.
+pub fn encode_violations(violations: &[Row<'_>], commit: i64) -> RecordBatch {
+    let texts = [Text::SessionId, Text::Agent, Text::Tenant];
+    (texts.into_iter().fold(Columns::of(violations), |columns, field| columns.text(field.name(), |row| row.get(field))))
+        .integer("step_id", |row| row.facts.step_id)
+        .text("rule", |row| row.get(Text::BoundaryRule))
+        .time("ts", |row| row.facts.ts)
+        .integer("commit_id", |_| commit)
+        .finish()
+}
+
 pub const FINGERPRINT_COLUMNS: &[&str] = &["ts", "ts_source", "future_ts", "fingerprint"];
 
 /// Calls `found` with each record's own timestamp, if it has one, and its fingerprint.

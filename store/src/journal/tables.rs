@@ -31,29 +31,90 @@ pub struct Table {
 pub const TABLES: &[Table] = &[
     Table {
         name: "suggestions",
-        from: "suggestions WHERE entry <= :entry",
+        from: "(SELECT *, max(entry) FROM suggestions WHERE entry <= :entry GROUP BY id) ORDER BY length(id), id",
         columns: &[
             ("id", Text), ("created_at", Moment), ("source", Text), ("agent", Text), ("target_module", Text),
             ("action", Text), ("parameters", Text), ("old_values", Text), ("high_risk", Flag), ("decision", Text),
             ("trigger", Text), ("expected_gain", Text), ("risk", Text), ("verification", Text),
-            ("justification", Text), ("base_version", Text),
+            ("justification", Text), ("base_version", Text), ("approved_by", Text),
         ],
     },
     Table {
         name: "verdicts",
-        from: "verdicts WHERE entry <= :entry",
+        from: "verdicts WHERE entry IN (SELECT max(entry) FROM suggestions WHERE entry <= :entry GROUP BY id)",
         columns: &[
             ("suggestion_id", Text), ("anchor", Text), ("outcome", Text), ("reason", Text), ("evidence", Text),
             ("retry_at", Moment),
         ],
     },
     Table {
+        name: "verdict_history",
+        from: "verdicts JOIN journal USING (entry) WHERE entry <= :entry",
+        columns: &[
+            ("entry", Integer), ("written_at", Moment), ("suggestion_id", Text), ("stage", Text), ("anchor", Text),
+            ("outcome", Text), ("reason", Text), ("evidence", Text), ("retry_at", Moment),
+        ],
+    },
+    Table {
         name: "rollouts",
-        from: "(SELECT *, max(entry) FROM rollouts WHERE entry <= :entry GROUP BY suggestion_id)",
+        from: "(SELECT *, body ->> 'base_version' AS base_version, body ->> 'share' AS share, body ->> 'by' AS ended_by,
+                       body ->> '$.evidence.overall.control.sessions' AS control_sessions,
+                       body ->> '$.evidence.overall.trial.sessions' AS trial_sessions,
+                       (body ->> '$.evidence.overall.control.left_out') + (body ->> '$.evidence.overall.trial.left_out')
+                           AS left_out_sessions,
+                       body ->> 'sessions_needed' AS sessions_needed
+                FROM (SELECT *, max(entry) FROM rollouts WHERE entry <= :entry GROUP BY suggestion_id)
+                JOIN journal USING (entry) ORDER BY length(suggestion_id), suggestion_id)",
         columns: &[
             ("suggestion_id", Text), ("agent", Text), ("version", Text), ("started_at", Moment), ("ended_at", Moment),
-            ("reason", Text), ("status", Text),
+            ("reason", Text), ("status", Text), ("phase", Text), ("base_version", Text), ("share", Number),
+            ("control_sessions", Integer), ("trial_sessions", Integer), ("left_out_sessions", Integer),
+            ("sessions_needed", Integer), ("ended_by", Text),
         ],
+    },
+    Table {
+        name: "rollout_metrics",
+        from: "(SELECT entry, written_at AS checked_at, suggestion_id, phase, value ->> 'measure' AS measure,
+                       value ->> 'control_sessions' AS control_sessions, value ->> 'trial_sessions' AS trial_sessions,
+                       value ->> 'control_mean' AS control_mean, value ->> 'trial_mean' AS trial_mean,
+                       value ->> 'half_width' AS half_width, value ->> 'margin' AS margin
+                FROM rollouts JOIN journal USING (entry), json_each(body, '$.comparisons') WHERE entry <= :entry)",
+        columns: &[
+            ("entry", Integer), ("checked_at", Moment), ("suggestion_id", Text), ("phase", Text), ("measure", Text),
+            ("control_sessions", Integer), ("trial_sessions", Integer), ("control_mean", Number), ("trial_mean", Number),
+            ("half_width", Number), ("margin", Number),
+        ],
+    },
+    Table {
+        name: "promotions",
+        from: "(SELECT entry, written_at AS promoted_at, agent, body ->> 'version' AS version,
+                       body ->> 'suggestion_id' AS suggestion_id, body ->> 'by' AS promoted_by, body ->> 'reason' AS reason
+                FROM promotions JOIN journal USING (entry) WHERE entry <= :entry)",
+        columns: &[
+            ("entry", Integer), ("promoted_at", Moment), ("agent", Text), ("version", Text), ("suggestion_id", Text),
+            ("promoted_by", Text), ("reason", Text),
+        ],
+    },
+    Table {
+        name: "alerts",
+        from: "(SELECT entry AS id, raised_at, alerts.kind, agent, body ->> 'subject' AS subject, body ->> 'body' AS body
+                FROM alerts JOIN journal USING (entry) WHERE entry <= :entry)",
+        columns: &[("id", Integer), ("raised_at", Moment), ("kind", Text), ("agent", Text), ("subject", Text), ("body", Text)],
+    },
+    Table {
+        name: "escalations",
+        from: "(SELECT entry AS id, raised_at, agent, body ->> '$.escalation.target_module' AS target_module,
+                       body ->> '$.escalation.action' AS action, body ->> '$.escalation.report' AS report
+                FROM alerts JOIN journal USING (entry) WHERE entry <= :entry AND alerts.kind = 'escalation')",
+        columns: &[
+            ("id", Integer), ("raised_at", Moment), ("agent", Text), ("target_module", Text), ("action", Text),
+            ("report", Text),
+        ],
+    },
+    Table {
+        name: "deliveries",
+        from: "(SELECT alert AS alert_id, * FROM deliveries WHERE alert <= :entry)",
+        columns: &[("alert_id", Integer), ("channel", Text), ("attempts", Integer), ("delivered_at", Moment), ("error", Text)],
     },
     Table {
         name: "refinement_ledger",
@@ -72,7 +133,7 @@ pub const TABLES: &[Table] = &[
     Table {
         name: "journal",
         from: "journal WHERE entry <= :entry",
-        columns: &[("entry", Integer), ("written_at", Moment), ("kind", Text), ("subject", Text), ("body", Text)],
+        columns: &[("entry", Integer), ("written_at", Moment), ("kind", Text), ("subject", Text), ("person", Text), ("body", Text)],
     },
     Table {
         name: "commits",

@@ -12,8 +12,9 @@ use rrsi_store::catalog::Catalog;
 use rrsi_store::folder::Folder;
 use serde::Deserialize;
 
+use crate::cli::ReadOptions;
 use crate::cli::{Folders, Init};
-use crate::reading::{Options, read};
+use crate::reading::read;
 use crate::site::Site;
 
 /// Blank output is routine for a tool that gives it this often.
@@ -62,9 +63,9 @@ impl Survey {
         let loaded = Site::load(&Folders { data: scratch.path().into(), config })?;
         let config = Arc::new(Config { tasks: Tasks::default(), ..Config::clone(&loaded.config) });
         let site = Site { folder: Folder::new(scratch.path().join("data")), config, ..loaded };
-        read(&site, &arguments.from, Options::default())?.check_sources()?;
+        read(&site, &arguments.from, ReadOptions::default())?.check_sources()?;
 
-        let (mut sql, snapshot) = (site.query_runner()?, Catalog::open_to_read(&site.folder)?.snapshot()?);
+        let (mut sql, snapshot) = (site.query_runner(), Catalog::open_to_read(&site.folder)?.snapshot()?);
         let mut survey = Self::default();
         for row in
             sql.rows::<Capability>("SELECT DISTINCT agent, capability FROM steps ORDER BY capability", snapshot)?

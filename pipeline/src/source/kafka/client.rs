@@ -59,6 +59,14 @@ impl ClientContext for Problems {
 
 impl ConsumerContext for Problems {}
 
+pub fn explain_setting(error: KafkaError) -> anyhow::Error {
+    match error {
+        // Its own message repeats the value, which may be a password.
+        KafkaError::ClientConfig(_, problem, key, _) => anyhow!("harness_config.yaml: kafka.{key}: {problem}"),
+        other => other.into(),
+    }
+}
+
 pub struct Client {
     pub consumer: BaseConsumer<Problems>,
 }
@@ -76,26 +84,34 @@ impl Client {
             config.set(key, value);
         }
         config.extend(FIXED.map(|(key, value)| (key.to_owned(), value.to_owned())));
-        let consumer = config.create_with_context(Problems::default()).map_err(|error| match error {
-            // Its own message repeats the value, which may be a password.
-            KafkaError::ClientConfig(_, problem, key, _) => anyhow!("harness_config.yaml: kafka.{key}: {problem}"),
-            other => other.into(),
-        })?;
-        Ok(Self { consumer })
+        Ok(Self { consumer: config.create_with_context(Problems::default()).map_err(explain_setting)? })
+    }
+
+    /// Where each partition ends now. One attempt, which takes no message from the consumer.
+    pub fn ends(&self, topic: &str) -> KafkaResult<BTreeMap<i32, i64>> {
+        let mut latest = TopicPartitionList::new();
+        self.fetch_partitions(topic)?
+            .into_iter()
+            .try_for_each(|id| latest.add_partition_offset(topic, id, Offset::End))?;
+        let ends = self.consumer.offsets_for_times(latest, ATTEMPT)?;
+        ends.elements()
+            .iter()
+            .map(|end| end.error().map(|()| (end.partition(), end.offset().to_raw().unwrap_or(0))))
+            .collect()
     }
 
     pub fn partitions(&self, topic: &str) -> Result<Vec<i32>> {
-        self.persist(|| {
-            let metadata = self.consumer.fetch_metadata(Some(topic), ATTEMPT)?;
-            let described = metadata
-                .topics()
-                .first()
-                .ok_or(KafkaError::MetadataFetch(RDKafkaErrorCode::UnknownTopicOrPartition))?;
-            match described.error() {
-                Some(code) => Err(KafkaError::MetadataFetch(code.into())),
-                None => Ok(described.partitions().iter().map(|partition| partition.id()).collect()),
-            }
-        })
+        self.persist(|| self.fetch_partitions(topic))
+    }
+
+    fn fetch_partitions(&self, topic: &str) -> KafkaResult<Vec<i32>> {
+        let metadata = self.consumer.fetch_metadata(Some(topic), ATTEMPT)?;
+        let described =
+            metadata.topics().first().ok_or(KafkaError::MetadataFetch(RDKafkaErrorCode::UnknownTopicOrPartition))?;
+        match described.error() {
+            Some(code) => Err(KafkaError::MetadataFetch(code.into())),
+            None => Ok(described.partitions().iter().map(|partition| partition.id()).collect()),
+        }
     }
 
     pub fn cluster_id(&self) -> Result<String> {

@@ -4,6 +4,7 @@
 //! never read; they are written afterwards, for lag monitors.
 
 mod client;
+mod follow;
 mod partition;
 
 use std::collections::BTreeMap;
@@ -14,12 +15,16 @@ use anyhow::{Context, Result, bail, ensure};
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::{Message, Offset, TopicPartitionList};
+use rrsi_model::config::is_topic_name;
 use rrsi_model::intake::Mark;
 
 use self::client::Client;
+pub use self::client::explain_setting;
+pub use self::follow::follow;
 use self::partition::{Partition, START_OVER};
 use super::{CHUNK_BYTES, Feed};
 use crate::progress;
+use crate::site::Site;
 
 const POLL: Duration = Duration::from_millis(100);
 /// A broker that sends nothing for this long, with messages still due, has gone.
@@ -40,6 +45,13 @@ impl Topic {
         let (brokers, name) = public.split_once('/').unwrap_or((public, ""));
         Self { brokers: brokers.into(), name: name.trim_end_matches('/').into(), had_credentials: public != address }
     }
+
+    /// Fails only for a fault in the address or the settings, since it reaches no broker yet.
+    pub(super) fn connect(&self, site: &Site) -> Result<Client> {
+        ensure!(!self.had_credentials, "credentials go under `kafka` in harness_config.yaml, not in the address");
+        ensure!(!self.brokers.is_empty() && is_topic_name(&self.name), "expected kafka://host:port/topic");
+        Client::connect(&self.brokers, &site.config.harness.kafka)
+    }
 }
 
 impl fmt::Display for Topic {
@@ -49,12 +61,7 @@ impl fmt::Display for Topic {
 }
 
 pub fn read(topic: &Topic, feed: &Feed<'_>) -> Result<LagReporter> {
-    ensure!(!topic.had_credentials, "credentials go under `kafka` in harness_config.yaml, not in the address");
-    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-    let is_whole = !topic.brokers.is_empty() && !topic.name.is_empty() && topic.name.bytes().all(is_legal);
-    ensure!(is_whole, "expected kafka://host:port/topic");
-
-    let client = Client::connect(&topic.brokers, &feed.site.config.harness.kafka)?;
+    let client = topic.connect(feed.site)?;
     let mut partitions = find_partitions(&client, topic, feed)?;
     let mut assignment = TopicPartitionList::new();
     for (id, partition) in partitions.iter().filter(|(_, partition)| !partition.is_done) {

@@ -12,7 +12,7 @@ use crate::source::{CHUNK_BYTES, Feed};
 pub const START_OVER: &str = "to go on with what the topic holds now, run again with --from-start";
 
 pub struct Partition {
-    key: String,
+    pub key: String,
     source: String,
     /// Where to fetch from: the last message already read, if it is still there to be checked.
     pub first_offset: i64,
@@ -45,6 +45,17 @@ impl Partition {
 
     pub fn next_offset(&self) -> i64 {
         self.mark.next_offset
+    }
+
+    pub fn mark(&self) -> KafkaMark {
+        self.mark
+    }
+
+    /// For a topic that is followed: `is_done` then says whether it has been read to here.
+    pub fn aim_at(&mut self, end_offset: i64) {
+        if end_offset > self.end_offset {
+            (self.end_offset, self.is_done) = (end_offset, self.mark.next_offset >= end_offset);
+        }
     }
 
     pub fn is_full(&self) -> bool {

@@ -1,0 +1,173 @@
+//! Looks for what a person should know. Each condition is told once, and again only if it
+//! returns after it has been gone for a while.
+
+mod escalation;
+mod report;
+mod spend;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rrsi_model::alert::{Alert, AlertKind, one_line};
+use rrsi_model::drift::Drift;
+use rrsi_model::pane::scores::ScoreKey;
+use rrsi_model::query::{Snapshot, Sql, quoted};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::{Control, Result};
+
+/// A condition that flickers is one condition.
+const FORGET_AFTER: Duration = Duration::from_hours(6);
+/// A model can invent a new name for every call.
+const INVENTED_TOOLS_EVERY: Duration = Duration::from_hours(1);
+const TOOLS_LISTED: usize = 20;
+
+#[derive(Deserialize)]
+struct Drifting {
+    #[serde(flatten)]
+    key: ScoreKey,
+    #[serde(flatten)]
+    drift: Drift,
+}
+
+#[derive(Deserialize)]
+struct Violations {
+    agent: String,
+    rule: String,
+    answers: i64,
+    sessions: i64,
+    newest_session: String,
+}
+
+#[derive(Deserialize)]
+struct ToolUse {
+    agent: String,
+    tool: String,
+    calls: i64,
+    calls_in_the_hour: i64,
+    failures_in_the_hour: i64,
+}
+
+/// A label as it is shown in a message.
+fn shown(label: &str) -> String {
+    one_line(label, 80)
+}
+
+impl<S: Sql> Control<S> {
+    /// A query that fails costs only its own alerts.
+    pub fn raise_alerts(&mut self) -> Result<()> {
+        let snapshot = self.snapshot()?;
+        let outcomes = [
+            self.watch_drift(snapshot),
+            self.watch_boundary(snapshot),
+            self.watch_tools(snapshot),
+            self.watch_spend(snapshot),
+        ];
+        outcomes.into_iter().collect()
+    }
+
+    /// Takes all conditions of a kind that hold now, each with its key and its alert.
+    fn tell_each(&self, kind: AlertKind, conditions: Vec<(String, Alert)>, snapshot: Snapshot) -> Result<()> {
+        let keys: Vec<_> = conditions.iter().map(|(key, _)| key.clone()).collect();
+        let untold = self.catalog.note_conditions(kind.name(), &keys, snapshot.wall_now, FORGET_AFTER)?;
+        for (key, alert) in conditions.into_iter().filter(|(key, _)| untold.contains_key(key)) {
+            self.catalog.tell(kind.name(), &[key], &alert, snapshot.wall_now)?;
+        }
+        Ok(())
+    }
+
+    fn watch_drift(&mut self, snapshot: Snapshot) -> Result<()> {
+        let drifting: Vec<Drifting> = self.sql.rows("SELECT * FROM drift WHERE status = 'drifting'", snapshot)?;
+        let condition = |Drifting { key, drift }: &Drifting| {
+            let (agent, capability) = (shown(&key.agent), shown(&key.capability));
+            let body = format!(
+                "In the last {}, {} sessions of {agent} on {capability} scored {:.3}, against a baseline of {:.3}.\n\n\
+                 If this is the new normal, `rrsi reset-baseline` has the baseline learned anew.\n\
+                 To see more: SELECT * FROM findings WHERE agent = {}\n",
+                drift.period,
+                drift.sessions,
+                drift.recent.unwrap_or_default(),
+                drift.baseline.unwrap_or_default(),
+                quoted(&agent)
+            );
+            let subject = format!("{agent}: scores on {capability} have drifted");
+            (json!(key).to_string(), Alert::new(AlertKind::Drift, Some(&key.agent), &subject, body))
+        };
+        self.tell_each(AlertKind::Drift, drifting.iter().map(condition).collect(), snapshot)?;
+        self.escalate_low_scores(&drifting, snapshot)
+    }
+
+    fn watch_boundary(&mut self, snapshot: Snapshot) -> Result<()> {
+        if self.config.regularization.boundary.rules.is_empty() {
+            return Ok(());
+        }
+        let query = "SELECT agent, rule, count(*) AS answers, count(DISTINCT session_id) AS sessions,
+                            last_value(session_id ORDER BY ts, session_id) AS newest_session
+                     FROM boundary_violations WHERE ts >= $day_since GROUP BY agent, rule";
+        let condition = |Violations { agent, rule, answers, sessions, newest_session }| {
+            let body = format!(
+                "In the last 24 hours, answers of {} broke the rule {rule}: {answers}, in {sessions} sessions. The newest is {}.\n\n\
+                 An agent that asks /v1/check before it answers gets the approved reply instead.\n\
+                 To see them: SELECT ts, session_id, final_output FROM steps WHERE boundary_rule = {}\n",
+                shown(&agent),
+                shown(&newest_session),
+                quoted(&rule)
+            );
+            let subject = format!("{}: an answer broke the boundary rule {rule}", shown(&agent));
+            (json!([agent, rule]).to_string(), Alert::new(AlertKind::Boundary, Some(&agent), &subject, body))
+        };
+        let violations = self.sql.rows(query, snapshot)?;
+        self.tell_each(AlertKind::Boundary, violations.into_iter().map(condition).collect(), snapshot)
+    }
+
+    fn watch_tools(&mut self, snapshot: Snapshot) -> Result<()> {
+        let tools: Vec<ToolUse> = self.sql.rows(include_str!("tool_use.sql"), snapshot)?;
+        self.watch_invented_tools(&tools, snapshot)?;
+        self.escalate_lasting_failures(&tools, snapshot)
+    }
+
+    /// Only an agent that declares its tools can invent one.
+    fn watch_invented_tools(&self, tools: &[ToolUse], Snapshot { wall_now: now, .. }: Snapshot) -> Result<()> {
+        let (kind, key) = (AlertKind::InventedTool, |used: &ToolUse| json!([used.agent, used.tool]).to_string());
+        let is_invented = |used: &&ToolUse| {
+            let declared =
+                self.config.tasks.agents.get(&used.agent).filter(|_| self.config.harness.alerts.invented_tools);
+            declared.is_some_and(|agent| !agent.tools.is_empty() && !agent.tools.contains_key(&used.tool))
+        };
+        let invented: Vec<_> = tools.iter().filter(is_invented).collect();
+        let untold = self.catalog.note_conditions(
+            kind.name(),
+            &Vec::from_iter(invented.iter().map(|used| key(used))),
+            now,
+            FORGET_AFTER,
+        )?;
+        let mut by_agent: BTreeMap<&str, Vec<&ToolUse>> = BTreeMap::new();
+        for used in invented.into_iter().filter(|used| untold.contains_key(&key(used))) {
+            by_agent.entry(&used.agent).or_default().push(used);
+        }
+        for (agent, new) in by_agent {
+            if self.catalog.last_alert(kind, agent)?.is_some_and(|last| now < last + INVENTED_TOOLS_EVERY) {
+                continue;
+            }
+            let list: String = new
+                .iter()
+                .take(TOOLS_LISTED)
+                .map(|used| format!("  {}: {} calls\n", shown(&used.tool), used.calls))
+                .collect();
+            let body = format!(
+                "{agent} called tools that task_config.yaml does not declare for it, {} in all:\n{list}\n\
+                 Declare those that exist. For the others, look at how its prompt describes its tools.\n",
+                new.len()
+            );
+            let subject = format!("{agent}: called a tool that is not declared, {}", shown(&new[0].tool));
+            self.catalog.tell(
+                kind.name(),
+                &Vec::from_iter(new.into_iter().map(key)),
+                &Alert::new(kind, Some(agent), &subject, body),
+                now,
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,90 @@
+//! What a person can do that needs no anchor. None of it waits for control or reads the config,
+//! so it works when either is broken.
+
+use rrsi_model::decision::{Decision, Outcome, Verdict};
+use rrsi_model::pane::scores::ScoreKey;
+use rrsi_model::rollout::{Phase, Rollout};
+use rrsi_model::suggestion::Stage;
+use rrsi_model::time::Time;
+use rrsi_store::catalog::Catalog;
+use rrsi_store::journal::Promotion;
+
+use crate::ControlError::Refused;
+use crate::{Result, versions};
+
+/// What a person's verdict is listed under.
+const PERSON: &str = "person";
+
+pub struct Rollback {
+    /// The rollout that was stopped, if one ran.
+    pub stopped: Option<String>,
+    /// What every session gets now.
+    pub served: Promotion,
+}
+
+/// Stops the agent's running rollout, or if none runs, returns to the config before the promoted one.
+pub fn roll_back(catalog: &Catalog, agent: &str, person: &str, why: Option<&str>) -> Result<Rollback> {
+    let (now, reason) = (Time::now(), with_reason(format!("rolled back by {person}"), why));
+    catalog.atomically(|| {
+        let served =
+            catalog.promoted(agent)?.ok_or_else(|| Refused(format!("no agent `{agent}` has been declared")))?.value;
+        let mut open = catalog.open_rollouts()?.into_iter().map(|open| open.value);
+        if let Some(mut running) = open.find(|rollout| rollout.agent == agent && rollout.phase.is_running()) {
+            running.end(Phase::RolledBack, reason, now);
+            running.by = Some(person.to_owned());
+            catalog.record_rollout(&running)?;
+            return Ok(Rollback { stopped: Some(running.suggestion_id), served });
+        }
+        let served = versions::step_back(catalog, agent, Some(person), &reason, now)?;
+        let served = served.ok_or_else(|| Refused(format!("{agent} has no running rollout and no earlier config")))?;
+        Ok(Rollback { stopped: None, served })
+    })
+}
+
+/// For a suggestion that is held, queued or waiting to start.
+pub fn reject(catalog: &Catalog, id: &str, person: &str, why: Option<&str>) -> Result<Decision> {
+    let reason = with_reason(format!("rejected by {person}"), why);
+    catalog.atomically(|| {
+        let mut decision = known(catalog, id)?;
+        match catalog.rollout(id)?.map(|recorded| recorded.value) {
+            None if decision.outcome == Outcome::Reject => return Err(Refused(format!("{id} is already rejected"))),
+            None => {}
+            Some(mut waiting) if waiting.phase == Phase::Waiting => {
+                waiting.end(Phase::Cancelled, reason.clone(), Time::now());
+                catalog.record_rollout(&Rollout { by: Some(person.to_owned()), ..waiting })?;
+            }
+            Some(Rollout { phase, agent, .. }) => {
+                let hint = if phase.is_open() { format!("; `rrsi rollback {agent}` undoes it") } else { String::new() };
+                return Err(Refused(format!("{id} is {}{hint}", phase.status())));
+            }
+        }
+        let (anchor, evidence) = (PERSON.to_owned(), Vec::new());
+        decision.verdicts.push(Verdict {
+            anchor,
+            outcome: Outcome::Reject,
+            reason,
+            evidence,
+            retry_at: None,
+            failed: false,
+        });
+        (decision.outcome, decision.candidate.stage, decision.snapshot) =
+            (Outcome::Reject, Stage::Proposal, catalog.snapshot()?);
+        catalog.record_decision(&decision, None, Some(person))?;
+        Ok(decision)
+    })
+}
+
+/// The baselines are learned anew from the sessions that end from now on. Returns when that is.
+pub fn reset_baselines(catalog: &Catalog, keys: &[ScoreKey], person: &str) -> Result<Time> {
+    let now = catalog.snapshot()?.now;
+    catalog.atomically(|| keys.iter().try_for_each(|key| catalog.record_baseline_reset(key, now, person)))?;
+    Ok(now)
+}
+
+pub(crate) fn known(catalog: &Catalog, id: &str) -> Result<Decision> {
+    catalog.last_decision(id)?.ok_or_else(|| Refused(format!("there is no suggestion `{id}`")))
+}
+
+fn with_reason(what: String, why: Option<&str>) -> String {
+    why.map_or(what.clone(), |why| format!("{what}: {why}"))
+}

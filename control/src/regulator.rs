@@ -1,0 +1,113 @@
+//! Puts suggestions before the anchors, and records what they decide.
+
+use rrsi_model::config::ConfigVersion;
+use rrsi_model::decision::{Decision, Outcome, decide};
+use rrsi_model::query::{Query, Sql};
+use rrsi_model::rollout::Rollout;
+use rrsi_model::suggestion::{Candidate, Stage};
+
+use crate::ControlError::Refused;
+use crate::candidate::{Proposal, prepare};
+use crate::day_figures::DayFigures;
+use crate::{Control, Result, anchor, versions};
+
+/// The one anchor whose hold a person's approval lifts by itself.
+pub(crate) const REVIEW: &str = "review";
+
+/// A decision that is not yet recorded. Asking the anchors takes long, and recording must not.
+pub(crate) struct Ruling {
+    pub decision: Decision,
+    /// The last decision on this suggestion when the anchors were asked.
+    pub replaces: Option<Decision>,
+    pub cause: Cause,
+}
+
+pub(crate) enum Cause {
+    Proposal,
+    /// These two name the person.
+    Approval(String),
+    Promotion(String),
+}
+
+impl<S: Sql> Control<S> {
+    /// The caller holds the decider's lock.
+    pub(crate) fn regulate(&mut self, candidate: Candidate) -> Result<Decision> {
+        let decision = self.examine(Candidate { id: self.next_id()?, ..candidate })?;
+        let ruling = Ruling { decision, replaces: None, cause: Cause::Proposal };
+        self.record(&ruling)?;
+        Ok(ruling.decision)
+    }
+
+    /// A decision, its spend and its rollout are one transaction.
+    pub(crate) fn record(&self, Ruling { decision, replaces, cause }: &Ruling) -> Result<()> {
+        let (candidate, id) = (&decision.candidate, &decision.candidate.id);
+        self.catalog.atomically(|| {
+            let last = self.catalog.last_decision(id)?;
+            if last.map(|last| last.snapshot) != replaces.as_ref().map(|earlier| earlier.snapshot) {
+                return Err(Refused(format!("{id} was decided again meanwhile; look at it once more")));
+            }
+            let person =
+                if let Cause::Approval(person) | Cause::Promotion(person) = cause { Some(&**person) } else { None };
+            self.catalog.record_decision(decision, Some(&self.config), person)?;
+            match (candidate.stage, cause) {
+                _ if !decision.outcome.goes_ahead() => Ok(()),
+                (Stage::Proposal, _) => self.await_rollout(decision),
+                (_, Cause::Promotion(person)) => {
+                    let mut rollout = self.undecided_rollout(id)?;
+                    rollout.promote(format!("promoted by {person}, unproven: {}", rollout.reason), self.snapshot()?);
+                    self.promote(&Rollout { by: Some(person.clone()), ..rollout }, candidate)
+                }
+                _ => match self.catalog.rollout(id)? {
+                    Some(held) => {
+                        Ok(self.catalog.record_rollout(&Rollout { retry_at: None, ..held.value }).map(drop)?)
+                    }
+                    None => Ok(()),
+                },
+            }
+        })
+    }
+
+    fn await_rollout(&self, Decision { candidate, snapshot, .. }: &Decision) -> Result<()> {
+        let version = versions::after(&candidate.suggestion, self.current_version(&candidate.suggestion.agent)?);
+        self.catalog.record_rollout(&Rollout::waiting(candidate, &version, snapshot.wall_now))?;
+        Ok(self.catalog.keep_version(&version, Some(&candidate.id), snapshot.now)?)
+    }
+
+    /// Against the config that the agent runs by now.
+    pub(crate) fn examine_again(&mut self, earlier: &Candidate, stage: Stage) -> Result<Decision> {
+        let base = self.current_version(&earlier.suggestion.agent)?;
+        let changes = earlier.suggestion.changes(&self.config, base.as_ref());
+        self.examine(Candidate { stage, changes, base_version: base.map(|base| base.version), ..earlier.clone() })
+    }
+
+    /// Every anchor sees the same commit, the same journal and the same `now()`.
+    pub(crate) fn examine(&mut self, candidate: Candidate) -> Result<Decision> {
+        let snapshot = self.snapshot()?;
+        let mut query = Query { sql: String::new(), snapshot, candidate: Some(candidate.clone()) };
+        let mut verdicts = Vec::new();
+        for (name, sql) in self.config.active_anchors() {
+            sql.clone_into(&mut query.sql);
+            let mut verdict = anchor::verdict(name, self.sql.ask(&query));
+            let is_for_a_person = name == REVIEW && verdict.outcome == Outcome::Hold && !verdict.failed;
+            if let Some(person) = candidate.approved_by.as_ref().filter(|_| is_for_a_person) {
+                (verdict.outcome, verdict.reason) =
+                    (Outcome::Approve, format!("released by {person}: {}", verdict.reason));
+            }
+            verdicts.push(verdict);
+        }
+        Ok(Decision { candidate, snapshot, outcome: decide(&verdicts), verdicts })
+    }
+
+    pub(crate) fn prepare(&mut self, proposal: Proposal) -> Result<Candidate> {
+        let (snapshot, base) = (self.snapshot()?, self.current_version(&proposal.suggestion.agent)?);
+        Ok(prepare(proposal, base.as_ref(), &self.config, &DayFigures::read(&mut self.sql, snapshot)?))
+    }
+
+    pub(crate) fn next_id(&self) -> Result<String> {
+        Ok(format!("s{}", self.catalog.suggestion_count()? + 1))
+    }
+
+    pub(crate) fn current_version(&self, agent: &str) -> Result<Option<ConfigVersion>> {
+        versions::current(&self.catalog, &self.config, agent)
+    }
+}

@@ -1,0 +1,103 @@
+//! `rrsi approve`, `reject`, `promote`, `rollback` and `reset-baseline`. Whoever can write to the
+//! data folder may do these, and the journal keeps who did.
+
+use anyhow::{Context, Result, bail, ensure};
+use rrsi_control::{Request, people};
+use rrsi_model::decision::Outcome;
+use rrsi_model::pane::scores::ScoreKey;
+use rrsi_model::query::{Sql, quoted};
+use rrsi_store::catalog::Catalog;
+use rrsi_store::folder::Folder;
+use serde_json::{Value, json};
+
+use crate::asking::regulate;
+use crate::cli::{Format, OnSuggestion, Reject, ResetBaseline, Rollback, Signed};
+use crate::output::{print, print_json, printable};
+use crate::report::DecisionSummary;
+use crate::serve::STORE_POLL;
+use crate::site::Site;
+
+pub fn approve(OnSuggestion { id, signed }: &OnSuggestion) -> Result<()> {
+    signed.catalog()?;
+    let decision = regulate(&signed.folders, Request::Approve { id: id.clone(), person: signed.person() })?;
+    DecisionSummary::of(&decision).print(signed.format)?;
+    ensure!(
+        decision.outcome < Outcome::Hold,
+        "{id} does not go ahead; approval lifts only the hold of `review`: {}",
+        decision.reason()
+    );
+    Ok(())
+}
+
+pub fn promote(OnSuggestion { id, signed }: &OnSuggestion) -> Result<()> {
+    let catalog = signed.catalog()?;
+    let decision = regulate(&signed.folders, Request::Promote { id: id.clone(), person: signed.person() })?;
+    ensure!(decision.outcome.goes_ahead(), "{id} is not promoted, because an anchor objects: {}", decision.reason());
+    let agent = &decision.candidate.suggestion.agent;
+    let served = catalog.promoted(agent)?.context("the promotion is not in the journal")?.value.config;
+    await_serve(&catalog)?;
+    signed.report(&json!(served), &format!("{id} is promoted: every session of {agent} gets {}", served.version))
+}
+
+pub fn reject(Reject { on: OnSuggestion { id, signed }, reason }: &Reject) -> Result<()> {
+    let decision = people::reject(&signed.catalog()?, id, &signed.person(), reason.as_deref())?;
+    DecisionSummary::of(&decision).print(signed.format)
+}
+
+pub fn roll_back(Rollback { agent, reason, signed }: &Rollback) -> Result<()> {
+    let catalog = signed.catalog()?;
+    let people::Rollback { stopped, served } = people::roll_back(&catalog, agent, &signed.person(), reason.as_deref())?;
+    await_serve(&catalog)?;
+    let (version, values) = (&served.config.version, json!(served.config.values));
+    let what = stopped.as_ref().map_or("Rolled back".into(), |id| format!("Stopped the rollout of {id}"));
+    let summary = json!({"agent": agent, "stopped": stopped, "version": version, "values": values});
+    signed.report(&summary, &format!("{what}: every session of {agent} gets {version}, {values}"))
+}
+
+pub fn reset_baseline(ResetBaseline { agent, capability, signed }: &ResetBaseline) -> Result<()> {
+    let (site, catalog) = (Site::load(&signed.folders)?, signed.catalog()?);
+    let query = format!("SELECT agent, capability FROM drift WHERE agent = {} ORDER BY 2", quoted(agent));
+    let mut keys: Vec<ScoreKey> = site.query_runner().rows(&query, catalog.snapshot()?)?;
+    keys.retain(|key| capability.as_ref().is_none_or(|capability| key.capability == capability));
+    let subject = capability.as_ref().map_or(agent.clone(), |capability| format!("{agent} on {capability}"));
+    ensure!(!keys.is_empty(), "{subject} has no scored session, and so no baseline");
+    keys.retain(|key| site.config.tasks.baseline(agent, &key.capability).is_none());
+    ensure!(!keys.is_empty(), "the baseline of {subject} is declared; change or remove it in task_config.yaml");
+
+    let since = people::reset_baselines(&catalog, &keys, &signed.person())?;
+    let capabilities: Vec<_> = keys.iter().map(|key| key.capability.as_str()).collect();
+    let text = format!("The baselines of {agent} are learned anew from {since}: {}", capabilities.join(", "));
+    signed.report(&json!({"agent": agent, "capabilities": capabilities, "since": since}), &text)
+}
+
+/// So that a session which starts after the command has returned gets the new config.
+fn await_serve(catalog: &Catalog) -> Result<()> {
+    if catalog.folder().is_served()? {
+        std::thread::sleep(4 * STORE_POLL);
+    }
+    Ok(())
+}
+
+impl Signed {
+    fn person(&self) -> String {
+        let user = ["SUDO_USER", "USER", "LOGNAME"].into_iter().filter_map(|variable| std::env::var(variable).ok());
+        let name = self.by.clone().into_iter().chain(user).find(|name| !name.trim().is_empty());
+        name.unwrap_or_else(|| format!("user {}", rustix::process::getuid().as_raw()))
+    }
+
+    /// A mistyped `--data` must not make a new folder.
+    fn catalog(&self) -> Result<Catalog> {
+        let folder = Folder::new(&self.folders.data);
+        if !folder.has_catalog()? {
+            bail!("{} is not a data folder of rrsi; name it with --data", folder.path().display());
+        }
+        Ok(Catalog::open(&folder)?)
+    }
+
+    fn report(&self, json: &Value, text: &str) -> Result<()> {
+        Ok(match self.format {
+            Format::Json => print_json(json),
+            Format::Text => print(&(printable(text) + "\n")),
+        }?)
+    }
+}

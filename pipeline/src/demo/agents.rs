@@ -1,0 +1,56 @@
+//! Simulated support agents. Each session fetches its config and logs its steps over HTTP, as a
+//! real one does; only what its tools and its model do is made up.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use rand::Rng;
+use serde_json::{Value, json};
+
+use super::api::Api;
+
+pub const AGENT: &str = "support";
+const SESSIONS_AT_ONCE: usize = 100;
+const ROUND: Duration = Duration::from_millis(300);
+
+#[derive(Default)]
+pub struct World {
+    pub is_database_slow: AtomicBool,
+}
+
+/// Until the server stops answering.
+pub fn run(api: &Api, world: &World) -> Result<()> {
+    let mut numbers = 1u64..;
+    loop {
+        let (began, mut records) = (Instant::now(), String::new());
+        for id in numbers.by_ref().take(SESSIONS_AT_ONCE).map(|number| format!("simulated-{number}")) {
+            let context = json!({"context": {"targetingKey": id}}).to_string();
+            let flag: Value = api.post(&format!("/ofrep/v1/evaluate/flags/{AGENT}"), &context)?;
+            for (step_id, mut step) in (1..).zip(session(&flag["value"], world)) {
+                (step["session_id"], step["step_id"]) = (id.as_str().into(), Value::from(step_id));
+                (step["agent"], step["config_version"]) = (AGENT.into(), flag["variant"].clone());
+                records += &format!("{step}\n");
+            }
+        }
+        api.post::<Value>("/v1/steps", &records)?;
+        std::thread::sleep(ROUND.saturating_sub(began.elapsed()));
+    }
+}
+
+fn session(config: &Value, world: &World) -> [Value; 3] {
+    let mut random = rand::rng();
+    let call = |tool: &str, output: &str, duration_ms: u64| json!({"tool_call": {"name": tool, "output": output, "duration_ms": duration_ms}});
+    let is_slow = world.is_database_slow.load(Ordering::Relaxed) && random.random_bool(0.25);
+    let needed_ms = if is_slow { random.random_range(5500..7000) } else { random.random_range(200..2000) };
+    let limit_ms = config["sql_query"]["timeout_ms"].as_u64().unwrap_or(u64::MAX);
+    let query = match needed_ms <= limit_ms {
+        true => call("sql_query", r#"[{"order": 1042, "status": "shipped"}]"#, needed_ms),
+        false => call("sql_query", &format!("Error: query timed out after {limit_ms} ms"), limit_ms),
+    };
+    let model = &config["agent"]["model"];
+    let (skill, cost_usd) = if model == "small" { (0.62, 0.002) } else { (0.92, 0.009) };
+    let is_solved = needed_ms <= limit_ms && random.random_bool(skill);
+    let answer = json!({"model": model, "cost_usd": cost_usd, "eval_score": u8::from(is_solved)});
+    [call("search_docs", "Orders ship within two days.", random.random_range(40..400)), query, answer]
+}

@@ -1,0 +1,1 @@
+reflect_seconds: 2

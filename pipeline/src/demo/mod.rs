@@ -1,0 +1,91 @@
+//! `rrsi demo`: an ordinary `serve`, with simulated agents as its only callers.
+
+mod agents;
+mod api;
+mod story;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde_json::json;
+
+use self::agents::World;
+use self::api::Api;
+use self::story::Story;
+use crate::cli::{Demo, Folders, Format, ReadOptions};
+use crate::output::{print, print_json};
+use crate::serve::{self, Server};
+use crate::site::Site;
+
+const CONFIG: [(&str, &str); 3] = [
+    ("task_config.yaml", include_str!("config/task_config.yaml")),
+    ("regularization.yaml", include_str!("config/regularization.yaml")),
+    ("harness_config.yaml", include_str!("config/harness_config.yaml")),
+];
+/// Many times what the story takes.
+const PATIENCE: Duration = Duration::from_mins(10);
+
+pub fn run(arguments: &Demo) -> Result<()> {
+    let scratch = tempfile::Builder::new().prefix("rrsi-demo-").tempdir()?;
+    let data = unused(arguments.data.as_deref(), scratch.path().join("data"))?;
+    let config = unused(arguments.config.as_deref(), scratch.path().join("config"))?;
+    std::fs::create_dir_all(&config)?;
+    CONFIG.iter().try_for_each(|(name, text)| std::fs::write(config.join(name), text))?;
+
+    let site = Site::load(&Folders { data, config: Some(config) })?;
+    let ((ended, ending), (format, stays)) = (mpsc::channel(), (arguments.format, arguments.stay));
+    serve::run(
+        site,
+        Vec::new(),
+        arguments.listen.as_deref().unwrap_or("127.0.0.1:0"),
+        ReadOptions::default(),
+        |server| {
+            std::thread::spawn(move || {
+                let outcome = perform(&server, format, stays);
+                // After Ctrl-C, a story that breaks off is no fault.
+                let outcome = if server.is_stopping() { Ok(()) } else { outcome };
+                if outcome.is_err() || !stays {
+                    drop(ended.send(outcome));
+                    server.stop();
+                }
+            });
+            Ok(())
+        },
+    )?;
+    ending.try_recv().unwrap_or(Ok(()))
+}
+
+/// Simulated steps must never end up in a real history, nor the demo's config over a real one.
+fn unused(given: Option<&Path>, default: PathBuf) -> Result<PathBuf> {
+    let Some(path) = given else { return Ok(default) };
+    let is_empty = !path.try_exists()? || path.read_dir().with_context(|| path.display().to_string())?.next().is_none();
+    ensure!(is_empty, "{} is not empty; the demo needs a new folder", path.display());
+    Ok(path.to_owned())
+}
+
+fn perform(server: &Server, format: Format, stays: bool) -> Result<()> {
+    let (api, world, began) = (Api::new(server.url()), Arc::new(World::default()), Instant::now());
+    let (finished, first_to_finish) = mpsc::channel();
+    std::thread::spawn({
+        let (api, world, finished) = (api.clone(), Arc::clone(&world), finished.clone());
+        move || finished.send(agents::run(&api, &world).map(|()| Vec::new()))
+    });
+    std::thread::spawn(move || {
+        finished.send(Story { api: &api, world: &world, is_told: format == Format::Text, began }.play())
+    });
+    let endings =
+        first_to_finish.recv_timeout(PATIENCE).map_err(|_| anyhow!("the story has not ended in ten minutes"))??;
+
+    let (url, data) = (server.url(), server.site().folder.path().display().to_string());
+    Ok(match format {
+        Format::Json => print_json(
+            &json!({"simulated": true, "url": url, "seconds": began.elapsed().as_secs_f64(), "suggestions": endings}),
+        ),
+        Format::Text if stays => print(&format!(
+            "\nStill serving, until Ctrl-C. Try:\n  curl -N {url}/v1/events\n  rrsi sql 'SELECT * FROM rollouts' --data {data}\n"
+        )),
+        Format::Text => print("\nWith --stay it goes on serving, for you to query.\n"),
+    }?)
+}

@@ -1,0 +1,107 @@
+//! The dataflow's own views, whole or as server-sent events.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::{IntoResponse, Response};
+use futures::{StreamExt, TryStreamExt, stream};
+use rrsi_model::config::Stream;
+use rrsi_store::catalog::Catalog;
+use serde::Deserialize;
+
+use super::{Refusal, Shared, blocking};
+use crate::serve::Server;
+use crate::serve::subscription::{Change, ViewSubscription, journal_changes};
+
+const EVENTS_EVERY: Duration = Duration::from_millis(100);
+
+fn named(name: &str, among: impl Fn(&Stream) -> bool) -> Result<Stream, String> {
+    Stream::from_name(name).filter(&among).ok_or_else(|| {
+        let names: Vec<_> = Stream::ALL.iter().filter(|stream| among(stream)).map(|stream| stream.name()).collect();
+        format!("`{name}` is not one of {}", names.join(", "))
+    })
+}
+
+pub async fn view(State(server): Shared, Path(name): Path<String>) -> Result<Response, Refusal> {
+    let view =
+        named(&name, |stream| stream.is_view()).map_err(|problem| Refusal::new(StatusCode::NOT_FOUND, problem))?;
+    let live = server.views().ok_or_else(|| Refusal::unavailable("rrsi is loading its history"))?;
+    blocking(move || {
+        let rows =
+            ViewSubscription::default().changes(&live, &[view].into()).into_iter().filter_map(|change| change.value);
+        Ok(Json(Vec::from_iter(rows)).into_response())
+    })
+    .await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    /// With commas between them.
+    streams: Option<String>,
+    /// A journal entry.
+    after: Option<i64>,
+}
+
+struct Listener {
+    server: Arc<Server>,
+    streams: BTreeSet<Stream>,
+    views: ViewSubscription,
+    catalog: Catalog,
+    after: i64,
+}
+
+impl Listener {
+    fn changes(&mut self) -> anyhow::Result<Vec<Change>> {
+        let mut changes = self.server.views().map(|live| self.views.changes(&live, &self.streams)).unwrap_or_default();
+        changes.extend(journal_changes(&self.catalog, &mut self.after, &self.streams)?);
+        Ok(changes)
+    }
+
+    async fn next(mut self) -> anyhow::Result<Option<(Vec<Change>, Self)>> {
+        tokio::time::sleep(EVENTS_EVERY).await;
+        if self.server.is_stopping() {
+            return Ok(None);
+        }
+        tokio::task::spawn_blocking(move || Ok(Some((self.changes()?, self)))).await?
+    }
+}
+
+/// Every row of the views, then each change. The journal starts from now, or from where a client left off.
+pub async fn events(
+    State(server): Shared,
+    Query(options): Query<Options>,
+    headers: HeaderMap,
+) -> Result<impl IntoResponse, Refusal> {
+    let streams = match options.streams {
+        Some(names) => names
+            .split(',')
+            .map(|name| named(name.trim(), |_| true))
+            .collect::<Result<_, _>>()
+            .map_err(Refusal::bad_request)?,
+        None => Stream::ALL.iter().copied().collect(),
+    };
+    let resumed = headers.get("last-event-id").and_then(|id| id.to_str().ok()?.parse().ok()).or(options.after);
+    let listener = blocking(move || {
+        let catalog = Catalog::open_to_read(&server.site().folder)?;
+        let after = resumed.unwrap_or(catalog.snapshot()?.journal);
+        Ok(Listener { server, streams, views: ViewSubscription::default(), catalog, after })
+    });
+    let changes = stream::try_unfold(listener.await?, Listener::next)
+        .map_ok(|changes| stream::iter(changes).map(|change| anyhow::Ok(event(change))));
+    Ok(Sse::new(changes.try_flatten()).keep_alive(KeepAlive::default()))
+}
+
+fn event(Change { stream, mut key, value, entry }: Change) -> Event {
+    let data = value.unwrap_or_else(|| {
+        key["removed"] = true.into();
+        key
+    });
+    let event = Event::default().event(stream.name()).data(data.to_string());
+    entry.into_iter().fold(event, |event, entry| event.id(entry.to_string()))
+}

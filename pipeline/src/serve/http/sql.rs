@@ -1,0 +1,58 @@
+//! `POST /v1/sql`.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+use axum::{Extension, Json};
+use parking_lot::Mutex;
+use rrsi_model::config::Config;
+use rrsi_model::query::{Query, Sql};
+use rrsi_sql::Runner;
+use rrsi_store::catalog::Catalog;
+use serde::Deserialize;
+use tokio::sync::Semaphore;
+
+use super::refusal::JsonBody;
+use super::{Refusal, Shared, blocking};
+
+/// Each may take the whole memory limit of a query. Others wait their turn.
+const QUERIES_AT_ONCE: usize = 2;
+
+pub struct Runners {
+    turns: Arc<Semaphore>,
+    /// With the config that each was started under.
+    idle: Mutex<Vec<(Arc<Config>, Runner)>>,
+}
+
+impl Default for Runners {
+    fn default() -> Self {
+        Self { turns: Arc::new(Semaphore::new(QUERIES_AT_ONCE)), idle: Mutex::default() }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Body {
+    query: String,
+}
+
+pub async fn query(
+    State(server): Shared,
+    Extension(runners): Extension<Arc<Runners>>,
+    JsonBody(body): JsonBody<Body>,
+) -> Result<impl IntoResponse, Refusal> {
+    let turn = Arc::clone(&runners.turns).acquire_owned().await.map_err(Refusal::unavailable)?;
+    blocking(move || {
+        let (site, _turn) = (server.site(), turn);
+        let snapshot = Catalog::open_to_read(&site.folder)?.snapshot()?;
+        let idle = runners.idle.lock().pop().filter(|(config, _)| Arc::ptr_eq(config, &site.config));
+        let mut runner = idle.map_or_else(|| site.query_runner(), |(_, runner)| runner);
+        let answer = runner.ask(&Query { sql: body.query, snapshot, candidate: None });
+        runners.idle.lock().push((site.config, runner));
+        // Rendered here, since a large result would hold up other requests.
+        Ok(([(header::X_CONTENT_TYPE_OPTIONS, "nosniff")], Json(answer.map_err(Refusal::bad_request)?.rows))
+            .into_response())
+    })
+    .await
+}

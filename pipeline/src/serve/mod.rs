@@ -1,0 +1,94 @@
+//! The process that keeps running. [`run`] starts each of its parts, and ends them in order.
+
+mod flags;
+mod flow;
+mod http;
+mod narration;
+mod publisher;
+mod reloader;
+mod server;
+mod store_watcher;
+mod subscription;
+mod supervisor;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use rrsi_store::Writer;
+use rrsi_store::catalog::Catalog;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+
+pub use self::server::Server;
+pub use self::store_watcher::STORE_POLL;
+use self::store_watcher::StoreWatcher;
+use crate::cli::ReadOptions;
+use crate::site::Site;
+use crate::source::{Follower, Source};
+
+/// How long requests under way may take once a stop has been asked for.
+const DRAIN: Duration = Duration::from_secs(10);
+/// Handlers only look things up; all slow work is on other threads.
+const HTTP_THREADS: usize = 2;
+
+pub fn run(
+    site: Site,
+    sources: Vec<Source>,
+    listen: &str,
+    options: ReadOptions,
+    on_ready: impl FnOnce(Arc<Server>) -> std::io::Result<()>,
+) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(HTTP_THREADS).enable_all().build()?;
+    let context = runtime.enter();
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let followers = sources.into_iter().map(|source| Follower::new(source, &site)).collect::<Result<_>>()?;
+    let history = Arc::new(Writer::open(&site.folder, &site.config.harness)?);
+    let listener = runtime.block_on(TcpListener::bind(listen)).with_context(|| format!("cannot listen on {listen}"))?;
+    let address = listener.local_addr()?;
+    http::check_exposure(address, &site.config)?;
+
+    let catalog = Catalog::open(&site.folder)?;
+    let _serving = site.folder.lock_for_serving()?;
+    rrsi_control::versions::declare(&catalog, &site.config)?;
+    catalog.end_leases()?;
+    let positions = options.positions(&catalog)?;
+    let server = Arc::new(Server::new(site, address, followers));
+    let mut store_watcher = StoreWatcher::new(Arc::clone(&server), catalog)?;
+    store_watcher.refresh()?;
+
+    let dataflow = tokio::task::spawn_blocking({
+        let server = Arc::clone(&server);
+        move || flow::run(&server, &history, options.workers()).inspect_err(|_| server.stop())
+    });
+    for origin in 0..server.followers.len() {
+        let positions = positions.clone();
+        server.spawn(move |server| server.followers[origin].run(origin, &server.site(), &server.intake, positions));
+    }
+    server.spawn(move |_| store_watcher.run());
+    server.spawn(reloader::run);
+    server.spawn(publisher::run);
+    let control = tokio::spawn(supervisor::run(Arc::clone(&server)));
+    let requests = tokio::spawn(http::serve(listener, Arc::clone(&server)));
+    on_ready(Arc::clone(&server))?;
+
+    let outcome = runtime.block_on(async {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            () = server.stopping() => {}
+        }
+        server.stop();
+        // The dataflow outlives the requests, so that every sender who waits gets its commit.
+        tokio::select! {
+            _ = tokio::time::timeout(DRAIN, requests) => {}
+            _ = interrupt.recv() => {}
+        }
+        server.intake.close();
+        control.await?;
+        dataflow.await.map_err(|_| anyhow!("the dataflow panicked"))?
+    });
+    drop(context);
+    runtime.shutdown_background();
+    outcome
+}

@@ -1,0 +1,46 @@
+//! A line for each journal entry that changes something.
+
+use std::collections::HashMap;
+
+use rrsi_model::alert::Alert;
+use rrsi_model::decision::Decision;
+use rrsi_model::rollout::{Phase, Rollout};
+use rrsi_model::suggestion::Stage;
+use rrsi_store::journal::{Entry, EntryKind, Promotion};
+use serde::Deserialize;
+
+use crate::report::DecisionSummary;
+
+#[derive(Default)]
+pub struct Narrator {
+    /// Of the open rollouts, so that mere progress is passed over.
+    phases: HashMap<String, Phase>,
+}
+
+impl Narrator {
+    pub fn tell(&mut self, Entry { kind, subject, body, .. }: &Entry) -> Option<String> {
+        match kind {
+            EntryKind::Decision => {
+                let decision = Decision::deserialize(body).ok()?;
+                let is_news = decision.candidate.stage == Stage::Proposal || !decision.outcome.goes_ahead();
+                is_news.then(|| format!("{}; {}", DecisionSummary::of(&decision).headline(), decision.reason()))
+            }
+            EntryKind::Rollout => {
+                let Rollout { phase, reason, .. } = Rollout::deserialize(body).ok()?;
+                let before = if phase.is_open() {
+                    self.phases.insert(subject.clone(), phase)
+                } else {
+                    self.phases.remove(subject)
+                };
+                (before != Some(phase) && !matches!(phase, Phase::Waiting | Phase::Kept))
+                    .then(|| format!("{subject} {}: {reason}", phase.status()))
+            }
+            EntryKind::Promotion => {
+                Some(format!("{subject} is served {}", Promotion::deserialize(body).ok()?.config.version))
+            }
+            EntryKind::Alert => Some(format!("alert: {}", Alert::deserialize(body).ok()?.subject)),
+            EntryKind::BaselineReset => Some(format!("a baseline of {subject} was reset")),
+            EntryKind::Declared => None,
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Takes up an edited config folder. A broken edit leaves the old config in force.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use rrsi_control::{check_anchor_columns, versions};
+use rrsi_store::catalog::Catalog;
+
+use super::http::check_exposure;
+use super::server::{Part, Server};
+use crate::config_folder;
+use crate::site::Site;
+
+/// An edit is read once the folder has been still for this long, so that half a save is not taken for one.
+const POLL: Duration = Duration::from_millis(500);
+
+/// Changes when any config file does, also when a link is pointed at another.
+fn stamp(folder: &Path) -> Option<Vec<(String, [i64; 4])>> {
+    let stamped = config_folder::list(folder).ok()?.into_iter().map(|(name, path)| {
+        let file = path.metadata().ok();
+        (
+            name,
+            file.map(|file| [file.ino() as i64, file.len() as i64, file.ctime(), file.ctime_nsec()])
+                .unwrap_or_default(),
+        )
+    });
+    Some(stamped.collect())
+}
+
+pub fn run(server: &Server) {
+    let Some(folder) = server.site().config_path else { return };
+    let mut last = stamp(&folder);
+    let mut broken = broken_anchors(&server.site()).unwrap_or_default();
+    for (name, problem) in &broken {
+        tracing::warn!("anchors/{name}.sql holds every suggestion until it is mended: {problem}");
+    }
+    // The folder may have changed since it was first read.
+    let mut has_changed = true;
+    loop {
+        std::thread::sleep(POLL);
+        let now = stamp(&folder);
+        if now != last {
+            (last, has_changed) = (now, true);
+        } else if std::mem::take(&mut has_changed) {
+            let problem = reload(server, &mut broken)
+                .err()
+                .map(|error| format!("the edit is not in force, the config before it is: {error:#}"));
+            server.note_problem(Part::Config, problem);
+        }
+    }
+}
+
+fn reload(server: &Server, broken: &mut BTreeMap<String, String>) -> Result<()> {
+    let old = server.site();
+    let new = old.reload()?;
+    if new.config_files == old.config_files {
+        return Ok(());
+    }
+    check_exposure(server.address, &new.config)?;
+    let now_broken = broken_anchors(&new)?;
+    if let Some((name, problem)) = now_broken.iter().find(|(name, _)| !broken.contains_key(*name)) {
+        bail!("anchors/{name}.sql: {problem}");
+    }
+    versions::declare(&Catalog::open(&new.folder)?, &new.config)?;
+
+    let (before, after) = (&old.config.harness, &new.config.harness);
+    for (key, is_same) in [
+        ("listen", before.listen == after.listen),
+        ("sources", before.sources == after.sources),
+        ("kafka", before.kafka == after.kafka),
+        ("rejected_mib_per_day", before.rejected_mib_per_day == after.rejected_mib_per_day),
+        ("memory.session_index", before.memory.session_index == after.memory.session_index),
+    ] {
+        if !is_same {
+            tracing::warn!("harness_config.yaml: the new `{key}` takes effect when rrsi serve is started again");
+        }
+    }
+    *broken = now_broken;
+    server.site.send_replace(new);
+    tracing::info!("the edited config is in force");
+    Ok(())
+}
+
+/// The user's own, with why each cannot run.
+fn broken_anchors(site: &Site) -> Result<BTreeMap<String, String>> {
+    let (mut runner, snapshot) = (site.query_runner(), Catalog::open_to_read(&site.folder)?.snapshot()?);
+    let own = site
+        .config
+        .active_anchors()
+        .filter(|(_, sql)| rrsi_sql::BUILT_IN_ANCHORS.iter().all(|(_, built_in)| built_in != sql));
+    let problems = own.filter_map(|(name, sql)| {
+        let checked = runner
+            .plan_anchor(sql, snapshot)
+            .map_err(|error| error.0)
+            .and_then(|columns| check_anchor_columns(&columns));
+        Some((name.to_owned(), checked.err()?))
+    });
+    Ok(problems.collect())
+}

@@ -1,0 +1,118 @@
+//! What the parts of `serve` share.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use parking_lot::{Mutex, RwLock};
+use rrsi_model::classify::Classifier;
+use rrsi_model::named_enum;
+use rrsi_operators::dataflow::CurrentClassifier;
+use rrsi_operators::intake::Intake;
+use rrsi_operators::live::Live;
+use tokio::sync::watch;
+
+use super::flags::Flags;
+use crate::site::Site;
+use crate::source::Follower;
+
+named_enum! {
+    /// What can be out of order while config is still served.
+    pub enum Part {
+        Config = "config",
+        Control = "control",
+        Store = "store",
+        Publishing = "publishing",
+    }
+}
+
+pub struct Server {
+    pub address: SocketAddr,
+    /// With the last config that was accepted.
+    pub site: watch::Sender<Site>,
+    pub intake: Arc<Intake>,
+    pub classifier: Arc<CurrentClassifier>,
+    pub flags: RwLock<Flags>,
+    pub followers: Vec<Follower>,
+    pub problems: Mutex<BTreeMap<Part, String>>,
+    /// Of each dataflow since the last that has been restored, oldest first.
+    views: Mutex<Vec<Arc<Live>>>,
+    is_stopping: watch::Sender<bool>,
+}
+
+impl Server {
+    pub fn new(site: Site, address: SocketAddr, followers: Vec<Follower>) -> Self {
+        let classifier = Arc::new(RwLock::new(Arc::new(Classifier::new(&site.config, &[]))));
+        let (intake, flags, problems, views, is_stopping) = Default::default();
+        Self {
+            address,
+            site: watch::Sender::new(site),
+            intake,
+            classifier,
+            flags,
+            followers,
+            problems,
+            views,
+            is_stopping,
+        }
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    pub fn site(&self) -> Site {
+        self.site.borrow().clone()
+    }
+
+    /// The thread is not waited for: all that it has done that matters is in the store.
+    pub fn spawn(self: &Arc<Self>, work: impl FnOnce(&Self) + Send + 'static) {
+        let server = Arc::clone(self);
+        std::thread::spawn(move || work(&server));
+    }
+
+    /// For a dataflow that is about to start. The last one's views are shown until it has caught up.
+    pub fn new_views(&self) -> Arc<Live> {
+        let live = Arc::<Live>::default();
+        self.views.lock().push(Arc::clone(&live));
+        live
+    }
+
+    /// `None` until the first dataflow has loaded its history.
+    pub fn views(&self) -> Option<Arc<Live>> {
+        let mut views = self.views.lock();
+        let newest = views.iter().rposition(|live| live.is_restored.load(Ordering::Acquire))?;
+        views.drain(..newest);
+        views.first().cloned()
+    }
+
+    pub fn is_catching_up(&self) -> bool {
+        self.followers.iter().any(Follower::is_behind)
+    }
+
+    /// Logs it when it is new, and shows it in `/healthz` until it is over.
+    pub fn note_problem(&self, part: Part, problem: Option<String>) {
+        let mut problems = self.problems.lock();
+        match problem {
+            Some(problem) if problems.get(&part) != Some(&problem) => {
+                tracing::error!("{problem}");
+                problems.insert(part, problem);
+            }
+            Some(_) => {}
+            None => drop(problems.remove(&part)),
+        }
+    }
+
+    pub fn stop(&self) {
+        self.is_stopping.send_replace(true);
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        *self.is_stopping.borrow()
+    }
+
+    pub async fn stopping(&self) {
+        drop(self.is_stopping.subscribe().wait_for(|is_stopping| *is_stopping).await);
+    }
+}

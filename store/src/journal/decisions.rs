@@ -1,0 +1,152 @@
+//! Decisions, their verdicts and their spend.
+
+use rrsi_model::config::Config;
+use rrsi_model::decision::{Decision, Outcome};
+use rrsi_model::rollout::Rollout;
+use rrsi_model::suggestion::Stage;
+use rusqlite::params;
+use serde_json::json;
+
+use super::EntryKind;
+use crate::Result;
+use crate::catalog::{Catalog, json};
+
+/// The last decision on a proposal, with its rollout if it got one.
+#[derive(Clone, Debug)]
+pub struct Standing {
+    pub decision: Decision,
+    pub rollout: Option<Rollout>,
+}
+
+impl Catalog {
+    /// A proposal that goes ahead books its spend. `person` is the one who caused this decision.
+    pub fn record_decision(&self, decision: &Decision, config: Option<&Config>, person: Option<&str>) -> Result<()> {
+        self.atomically(|| {
+            let (id, stage) = (&decision.candidate.id, decision.candidate.stage);
+            let config_id = config.map(|config| self.keep_config(config)).transpose()?;
+            let entry = self.append(EntryKind::Decision, id, person, config_id, decision)?;
+            for verdict in &decision.verdicts {
+                let (evidence, retry_at) = (json!(verdict.evidence).to_string(), verdict.retry_at.map(|time| time.0));
+                self.execute(
+                    "INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                    params![
+                        entry,
+                        id,
+                        stage.name(),
+                        verdict.anchor,
+                        verdict.outcome.name(),
+                        verdict.reason,
+                        evidence,
+                        retry_at
+                    ],
+                )?;
+            }
+            if stage == Stage::Proposal {
+                self.keep_suggestion(entry, decision)?;
+                if decision.outcome.goes_ahead() {
+                    self.book_spend(entry, decision)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Of any stage.
+    pub fn last_decision(&self, id: &str) -> Result<Option<Decision>> {
+        Ok(self.latest(EntryKind::Decision, id)?.map(|recorded| recorded.value))
+    }
+
+    pub fn proposal_outcome(&self, id: &str) -> Result<Option<Outcome>> {
+        self.one("SELECT json_quote(decision) FROM suggestions WHERE id = ? ORDER BY entry DESC", [id], |row| {
+            json(row, 0)
+        })
+    }
+
+    /// The newest suggestions for the agent, oldest first.
+    pub fn standings(&self, agent: &str, module: &str, limit: u32) -> Result<Vec<Standing>> {
+        let query = "SELECT body FROM journal JOIN (
+                         SELECT id, max(entry) AS entry FROM suggestions WHERE agent = ? AND target_module = ?
+                         GROUP BY id ORDER BY length(id) DESC, id DESC LIMIT ?
+                     ) USING (entry) ORDER BY length(id), id";
+        self.rows(query, params![agent, module, limit], |row| {
+            let decision: Decision = json(row, 0)?;
+            Ok(Standing { rollout: self.rollout(&decision.candidate.id)?.map(|recorded| recorded.value), decision })
+        })
+    }
+
+    /// The proposals that stand decided so, oldest first.
+    pub fn decided(&self, outcome: Outcome) -> Result<Vec<Decision>> {
+        let query =
+            "SELECT body FROM journal JOIN (SELECT id, decision, max(entry) AS entry FROM suggestions GROUP BY id)
+                     USING (entry) WHERE decision = ? ORDER BY length(id), id";
+        self.rows(query, [outcome.name()], |row| json(row, 0))
+    }
+
+    /// Each agent and module with a suggestion that was decided, or whose rollout ended, after this entry.
+    pub fn targets_decided_after(&self, entry: i64) -> Result<Vec<(String, String)>> {
+        let query = "SELECT DISTINCT agent, target_module FROM suggestions
+                     WHERE entry > ?1 OR id IN (SELECT suggestion_id FROM rollouts WHERE entry > ?1 AND ended_at NOTNULL)";
+        self.rows(query, [entry], |row| Ok((row.get(0)?, row.get(1)?)))
+    }
+
+    pub fn suggestion_count(&self) -> Result<i64> {
+        Ok(self.connection.query_row("SELECT count(DISTINCT id) FROM suggestions", [], |row| row.get(0))?)
+    }
+
+    fn keep_suggestion(&self, entry: i64, decision: &Decision) -> Result<()> {
+        let (candidate, suggestion) = (&decision.candidate, &decision.candidate.suggestion);
+        self.execute(
+            "INSERT INTO suggestions VALUES (?1, ?2, coalesce((SELECT created_at FROM suggestions WHERE id = ?2), ?3),
+                                             ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                entry,
+                candidate.id,
+                decision.snapshot.now.0,
+                candidate.source,
+                suggestion.agent,
+                suggestion.target_module,
+                suggestion.action,
+                json!(suggestion.parameters).to_string(),
+                json!(candidate.old_values()).to_string(),
+                suggestion.trigger,
+                suggestion.expected_gain,
+                suggestion.risk,
+                suggestion.verification,
+                suggestion.justification,
+                candidate.base_version,
+                candidate.high_risk,
+                decision.outcome.name(),
+                candidate.approved_by,
+            ],
+        )
+    }
+
+    fn book_spend(&self, entry: i64, Decision { candidate, snapshot, .. }: &Decision) -> Result<()> {
+        let (effort, cost) = (candidate.effort, i64::try_from(candidate.cost.0).unwrap_or(i64::MAX));
+        self.execute(
+            "INSERT INTO refinement_ledger VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                entry,
+                candidate.id,
+                snapshot.now.0,
+                candidate.suggestion.budget.name(),
+                cost,
+                effort.cpu_hours.0,
+                effort.peak_memory_gb.0,
+                effort.network_gb.0,
+                effort.api_calls.0,
+            ],
+        )
+    }
+
+    /// Decisions under one config share one copy of it.
+    fn keep_config(&self, config: &Config) -> Result<i64> {
+        let json = serde_json::to_string(config)?;
+        let known = "SELECT id FROM configs WHERE id = (SELECT max(id) FROM configs) AND json = ?";
+        if let Some(id) = self.one(known, [&json], |row| Ok(row.get(0)?))? {
+            return Ok(id);
+        }
+        self.execute("INSERT INTO configs VALUES (NULL, ?)", [&json])?;
+        Ok(self.connection.last_insert_rowid())
+    }
+}

@@ -1,0 +1,56 @@
+//! Each state of each rollout, and the leases of those that run.
+
+use std::collections::BTreeMap;
+
+use rrsi_model::rollout::Rollout;
+use rrsi_model::time::Time;
+use rusqlite::params;
+
+use super::{EntryKind, Recorded, recorded};
+use crate::Result;
+use crate::catalog::Catalog;
+
+impl Catalog {
+    pub fn record_rollout(&self, rollout: &Rollout) -> Result<i64> {
+        self.atomically(|| {
+            let id = &rollout.suggestion_id;
+            let entry = self.append(EntryKind::Rollout, id, rollout.by.as_deref(), None, rollout)?;
+            let [started_at, ended_at] = [rollout.started_at, rollout.ended_at].map(|time| time.map(|time| time.0));
+            let (status, phase) = (rollout.phase.status().name(), rollout.phase.name());
+            self.execute(
+                "INSERT INTO rollouts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                params![entry, id, rollout.agent, rollout.version, started_at, ended_at, rollout.reason, status, phase],
+            )?;
+            if !rollout.phase.is_running() {
+                self.execute("DELETE FROM leases WHERE suggestion_id = ?", [id])?;
+            }
+            Ok(entry)
+        })
+    }
+
+    pub fn rollout(&self, id: &str) -> Result<Option<Recorded<Rollout>>> {
+        self.latest(EntryKind::Rollout, id)
+    }
+
+    /// Those that wait, run or are watched, oldest first.
+    pub fn open_rollouts(&self) -> Result<Vec<Recorded<Rollout>>> {
+        let query = "SELECT entry, body FROM journal
+                     JOIN (SELECT suggestion_id, phase, max(entry) AS entry FROM rollouts GROUP BY suggestion_id) USING (entry)
+                     WHERE phase IN ('waiting', 'canary', 'even', 'watch') ORDER BY length(suggestion_id), suggestion_id";
+        self.rows(query, [], recorded)
+    }
+
+    /// When each ends, by suggestion.
+    pub fn leases(&self) -> Result<BTreeMap<String, Time>> {
+        Ok(BTreeMap::from_iter(self.rows("SELECT * FROM leases", [], |row| Ok((row.get(0)?, Time(row.get(1)?))))?))
+    }
+
+    pub fn grant_lease(&self, id: &str, until: Time) -> Result<()> {
+        self.execute("INSERT OR REPLACE INTO leases VALUES (?, ?)", params![id, until.0])
+    }
+
+    /// For when nothing is judging the splits.
+    pub fn end_leases(&self) -> Result<()> {
+        self.execute("DELETE FROM leases", [])
+    }
+}
