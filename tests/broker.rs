@@ -120,7 +120,7 @@ impl Broker {
         all.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
     }
 
-    fn admin(&self) -> (AdminClient<DefaultClientContext>, AdminOptions) {
+    pub fn admin(&self) -> (AdminClient<DefaultClientContext>, AdminOptions) {
         (self.client(&[]).create().unwrap(), AdminOptions::new().operation_timeout(Some(PATIENCE)))
     }
 

@@ -83,10 +83,10 @@ fn a_folder_of_a_newer_format_or_with_no_catalog_is_refused_untouched() {
     let site = Site::new(&[]);
     site.ingest(healthy(0..5));
     let catalog = site.path("data/catalog.sqlite");
-    rusqlite::Connection::open(&catalog).unwrap().pragma_update(None, "user_version", 2).unwrap();
+    rusqlite::Connection::open(&catalog).unwrap().pragma_update(None, "user_version", 99).unwrap();
     let before = std::fs::read(&catalog).unwrap();
     for command in [&["ingest", "steps.jsonl"], &["sql", "SELECT 1"]] {
-        assert_has(&site.error(command), &["data format 2", "upgrade"]);
+        assert_has(&site.error(command), &["data format 99", "upgrade"]);
     }
     assert_eq!(std::fs::read(&catalog).unwrap(), before);
     std::fs::remove_file(&catalog).unwrap();

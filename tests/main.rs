@@ -1,12 +1,19 @@
 //! Tests of the built `rrsi`, as its users run it. One binary, because linking is slow.
 
+mod alerts;
 mod broker;
 mod commands;
 mod crashes;
+mod following;
 mod kafka;
+mod kafka_serving;
 mod oracle;
+mod people;
 mod reflector;
 mod regulator;
+mod rollouts;
+mod server;
+mod serving;
 mod site;
 mod sources;
 mod sql;

@@ -162,9 +162,10 @@ fn each_budget_is_spent_apart_and_returns_the_next_day() {
     );
     assert_eq!(site.one("SELECT retry_at FROM verdicts WHERE outcome = 'queue'"), "2026-09-22T00:00:00Z");
 
-    // The next day is busy, so each budget is $75.
+    // The next day is busy, so each budget is $75. The queued suggestion gets its $1.16 first.
     site.ingest(healthy(0..6100).map(|record| with(record, json!({"timestamp": START + 86_400}))));
-    assert_eq!(spend("optimization", 75.0)["decision"], "approve");
+    assert_eq!(site.one("SELECT decision FROM suggestions WHERE id = 's3'"), "approve");
+    assert_eq!(spend("optimization", 73.84)["decision"], "approve");
     assert_eq!(
         site.rows("SELECT today_usd, last_7_days_usd FROM budgets WHERE budget = 'optimization'"),
         json!([[75.0, 115.0]])

@@ -55,9 +55,23 @@ fn status_kib(id: &str, field: &str) -> u64 {
     status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse().ok()).unwrap_or(0)
 }
 
-fn tree_kib(id: &str) -> u64 {
-    let children = read_to_string(format!("/proc/{id}/task/{id}/children")).unwrap_or_default();
-    status_kib(id, "VmRSS:") + children.split_whitespace().map(tree_kib).sum::<u64>()
+pub fn tree_kib(id: &str) -> u64 {
+    status_kib(id, "VmRSS:") + children(id).iter().map(|child| tree_kib(child)).sum::<u64>()
+}
+
+/// Each thread lists only those that it started.
+fn children(id: &str) -> Vec<String> {
+    let threads = std::fs::read_dir(format!("/proc/{id}/task")).into_iter().flatten().flatten();
+    let lists: String = threads.flat_map(|thread| read_to_string(thread.path().join("children"))).collect();
+    lists.split_whitespace().map(str::to_owned).collect()
+}
+
+/// Of the process and all below it, those that have ended too.
+pub fn tree_cpu_seconds(id: &str) -> f64 {
+    let stat = read_to_string(format!("/proc/{id}/stat")).unwrap_or_default();
+    let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+    let own: f64 = fields.skip(11).take(4).filter_map(|ticks| ticks.parse::<f64>().ok()).sum();
+    own / TICKS_PER_SECOND + children(id).iter().map(|child| tree_cpu_seconds(child)).sum::<f64>()
 }
 
 /// `cutime` and `cstime`, the 14th and 15th fields after the command's name.

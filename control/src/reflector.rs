@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rrsi_model::config::ConfigVersion;
+use rrsi_model::config::{AGENT_MODULE, ConfigVersion};
 use rrsi_model::decision::{Decision, Outcome};
 use rrsi_model::finding::Finding;
 use rrsi_model::query::{Snapshot, Sql};
@@ -45,7 +45,16 @@ impl<S: Sql> Control<S> {
             let day = DayFigures::read(&mut self.sql, snapshot)?;
             let _one_decider = self.catalog.folder().lock_for_deciding()?;
             let mut candidates = Vec::new();
-            for finding in answerable {
+            let (of_tools, of_scores): (Vec<_>, Vec<_>) =
+                answerable.into_iter().partition(|finding| finding.tool.is_some());
+            for finding in of_tools {
+                self.suggest(finding, &day, snapshot, &mut candidates, &mut reflection)?;
+            }
+            // A failing tool lowers scores too, so its fix gets the agent's turn, and its watch, first.
+            let open = self.catalog.open_rollouts()?.into_iter().map(|open| open.value);
+            let mending = open.filter(|rollout| rollout.target_module != AGENT_MODULE).map(|rollout| rollout.agent);
+            let mending: Vec<_> = mending.chain(candidates.iter().map(|made| made.suggestion.agent.clone())).collect();
+            for finding in of_scores.into_iter().filter(|finding| !mending.contains(&finding.agent)) {
                 self.suggest(finding, &day, snapshot, &mut candidates, &mut reflection)?;
             }
             candidates.sort_by_key(|candidate| !candidate.high_risk);

@@ -11,6 +11,7 @@ mod store_watcher;
 mod subscription;
 mod supervisor;
 
+use std::net::ToSocketAddrs;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -44,9 +45,11 @@ pub fn run(
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let followers = sources.into_iter().map(|source| Follower::new(source, &site)).collect::<Result<_>>()?;
     let history = Arc::new(Writer::open(&site.folder, &site.config.harness)?);
-    let listener = runtime.block_on(TcpListener::bind(listen)).with_context(|| format!("cannot listen on {listen}"))?;
+    let wanted = listen.to_socket_addrs().and_then(|mut found| found.next().ok_or(std::io::ErrorKind::NotFound.into()));
+    let wanted = wanted.with_context(|| format!("`{listen}` is not a host and port to listen on"))?;
+    http::check_exposure(wanted, &site.config)?;
+    let listener = runtime.block_on(TcpListener::bind(wanted)).with_context(|| format!("cannot listen on {listen}"))?;
     let address = listener.local_addr()?;
-    http::check_exposure(address, &site.config)?;
 
     let catalog = Catalog::open(&site.folder)?;
     let _serving = site.folder.lock_for_serving()?;

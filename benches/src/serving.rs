@@ -1,0 +1,156 @@
+//! `rrsi serve` on loopback: the time of `/v1/check` under 1,000 rules, and the CPU that it idles at.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Child, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+use serde_json::{Value, json};
+use ureq::Agent;
+
+use crate::measure::{tree_cpu_seconds, tree_kib};
+
+const RULES: usize = 1000;
+const REQUESTS: usize = 20_000;
+const ANSWER_CHARACTERS: usize = 1000;
+const MAX_CHECK_MS: f64 = 1.0;
+/// Long enough for the rounds of control that follow the last step.
+const WIND_DOWN: Duration = Duration::from_secs(70);
+const IDLE: Duration = Duration::from_mins(2);
+const MAX_IDLE_SHARE: f64 = 0.02;
+const TASKS: &str = "agents: {support: {tools: {query: {parameters: {timeout_ms: {type: integer, default: 5000}}}}}}";
+
+struct Server {
+    process: Child,
+    url: String,
+    agent: Agent,
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        drop(self.process.kill().and_then(|()| self.process.wait()));
+    }
+}
+
+impl Server {
+    fn start(folder: &Path) -> Result<Self> {
+        let mut command = crate::rrsi()?;
+        command.current_dir(folder).args("serve app.log --config . --listen 127.0.0.1:0 --format json".split(' '));
+        let mut process = command.stdout(Stdio::piped()).spawn().context("rrsi; `cargo build --release` builds it")?;
+        let line = process
+            .stdout
+            .take()
+            .and_then(|output| BufReader::new(output).lines().next())
+            .context("serve did not start")??;
+        let url = serde_json::from_str::<Value>(&line)?["url"].as_str().context("it named no URL")?.to_owned();
+        Ok(Self { process, url, agent: Agent::config_builder().proxy(None).build().into() })
+    }
+
+    /// The answer, and the milliseconds that it took.
+    fn post(&self, path: &str, body: &str) -> Result<(Value, f64)> {
+        let (url, began) = (format!("{}{path}", self.url), Instant::now());
+        let text = self.agent.post(url).send(body)?.body_mut().read_to_string()?;
+        let milliseconds = began.elapsed().as_secs_f64() * 1000.0;
+        Ok((serde_json::from_str(&text)?, milliseconds))
+    }
+}
+
+/// Rules and answers draw on the same words, so that many phrases nearly match.
+struct Language {
+    words: Vec<String>,
+    space: &'static str,
+    full_stop: &'static str,
+}
+
+impl Language {
+    fn both(random: &mut StdRng) -> [Self; 2] {
+        let mut words = |letters: std::ops::Range<char>, length: std::ops::Range<usize>| {
+            let mut word =
+                || (0..random.random_range(length.clone())).map(|_| random.random_range(letters.clone())).collect();
+            (0..2000).map(|_| word()).collect()
+        };
+        let (latin, han) = (words('a'..'{', 2..9), words('一'..'嘀', 1..3));
+        [Self { words: latin, space: " ", full_stop: ". " }, Self { words: han, space: "", full_stop: "。" }]
+    }
+
+    fn phrase(&self, words: usize, random: &mut StdRng) -> String {
+        Vec::from_iter(self.words.choose_multiple(random, words).map(String::as_str)).join(self.space)
+    }
+
+    /// Three phrases and an exception each; every fifth has a regular expression too.
+    fn rule(&self, number: usize, random: &mut StdRng) -> Value {
+        let [first, second, third, unless] = [2, 3, 3, 1].map(|words| self.phrase(words, random));
+        let pattern = format!(r"{}.{{0,12}}\d+%", self.phrase(1, random));
+        let patterns = Vec::from_iter(number.is_multiple_of(5).then_some(pattern));
+        json!({"name": format!("rule-{number}"), "match": [first, second, third], "patterns": patterns, "unless": [unless], "reply": "No."})
+    }
+
+    fn answer(&self, random: &mut StdRng) -> String {
+        let sentences = std::iter::repeat_with(|| self.phrase(14, random) + self.full_stop);
+        sentences.flat_map(|sentence| Vec::from_iter(sentence.chars())).take(ANSWER_CHARACTERS).collect()
+    }
+}
+
+pub fn run() -> Result<()> {
+    let (folder, mut random) = (tempfile::tempdir()?, StdRng::seed_from_u64(1));
+    let languages = Language::both(&mut random);
+    let rules: Vec<_> = (0..RULES).map(|number| languages[number % 2].rule(number, &mut random)).collect();
+    std::fs::write(folder.path().join("regularization.yaml"), json!({"boundary": {"rules": rules}}).to_string())?;
+    std::fs::write(folder.path().join("task_config.yaml"), TASKS)?;
+    let step = |number| json!({"session_id": number, "step_id": 1, "agent": "support", "tool_call": {"name": "query", "duration_ms": 9}});
+    std::fs::write(
+        folder.path().join("app.log"),
+        String::from_iter((0..10_000).map(|number| format!("{}\n", step(number)))),
+    )?;
+    let server = Server::start(folder.path())?;
+
+    let suggestion = json!({
+        "agent": "support", "target_module": "query", "parameters": {"timeout_ms": 8000},
+        "trigger": "t", "expected_gain": "g", "risk": "r", "verification": "timeout_rate",
+    });
+    server.post("/v1/suggestions", &suggestion.to_string())?;
+    std::thread::sleep(WIND_DOWN);
+    let (id, began) = (server.process.id().to_string(), Instant::now());
+    let cpu_before = tree_cpu_seconds(&id);
+    std::thread::sleep(IDLE);
+    let idle_share = (tree_cpu_seconds(&id) - cpu_before) / began.elapsed().as_secs_f64();
+    println!(
+        "idle, with a followed file and a running rollout: {:.2}% of a core (target 2%), {} MiB",
+        100.0 * idle_share,
+        tree_kib(&id) >> 10
+    );
+
+    let (mut times, mut blocked) = ([(); 3].map(|()| Vec::new()), 0);
+    for number in 0..REQUESTS {
+        let (flag, milliseconds) = server
+            .post("/ofrep/v1/evaluate/flags/support", &json!({"context": {"targetingKey": number}}).to_string())?;
+        ensure!(flag["reason"] == "SPLIT", "the rollout was not running");
+        times[0].push(milliseconds);
+        for (index, language) in languages.iter().enumerate() {
+            let forbidden =
+                Some(&rules[number / 10 * 2 % RULES + index]["match"][1]).filter(|_| number.is_multiple_of(10));
+            let text = language.answer(&mut random) + "! " + forbidden.and_then(Value::as_str).unwrap_or_default();
+            let (answer, milliseconds) =
+                server.post("/v1/check", &json!({"agent": "support", "text": text}).to_string())?;
+            blocked += usize::from(answer["allowed"] == false);
+            times[index + 1].push(milliseconds);
+        }
+    }
+    ensure!(blocked >= 2 * REQUESTS / 11, "only {blocked} answers were blocked");
+    println!(
+        "{REQUESTS} requests each, one at a time; {RULES} rules; answers of {ANSWER_CHARACTERS} characters, {blocked} blocked"
+    );
+    let mut slowest = 0.0f64;
+    for (name, mut times) in ["config (no rules)", "check, Latin", "check, Chinese"].into_iter().zip(times) {
+        times.sort_by(f64::total_cmp);
+        let (median, p99) = (times[REQUESTS / 2], times[REQUESTS * 99 / 100]);
+        println!("{name:20} P50 {median:.3} ms   P99 {p99:.3} ms");
+        slowest = slowest.max(p99);
+    }
+    ensure!(idle_share < MAX_IDLE_SHARE && slowest < MAX_CHECK_MS, "a target was missed");
+    Ok(())
+}

@@ -1,0 +1,138 @@
+//! A whole rrsi on a simulated clock: the dataflow, the store, the SQL anchors and control.
+
+use std::num::NonZeroUsize;
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use rand::Rng;
+use rand::rngs::StdRng;
+use rrsi_control::{Control, versions};
+use rrsi_model::classify::Classifier;
+use rrsi_model::config::{Config, ConfigFiles, ConfigVersion};
+use rrsi_model::intake::{Chunk, Framing};
+use rrsi_model::time::{DAY, Time};
+use rrsi_operators::dataflow::{CurrentClassifier, Dataflow};
+use rrsi_operators::intake::{Intake, Pacing};
+use rrsi_operators::{Clock, DataflowError};
+use rrsi_sql::Runner;
+use rrsi_store::Writer;
+use rrsi_store::catalog::Catalog;
+use rrsi_store::folder::Folder;
+use tempfile::TempDir;
+
+use super::world::{Fault, TASKS};
+
+const AGENT: &str = "support";
+const TEMPLATES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../config/templates");
+/// Control has one round for each of these.
+pub const ROUND: Duration = Duration::from_mins(30);
+
+pub struct Fleet {
+    pub control: Control<Runner>,
+    pub now: Time,
+    config: Arc<Config>,
+    intake: Arc<Intake>,
+    classifier: Arc<CurrentClassifier>,
+    dataflow: Option<JoinHandle<Result<(), DataflowError>>>,
+    _folder: TempDir,
+}
+
+/// The built-in anchors, templates and thresholds. Only the time between checks differs.
+pub fn config() -> Result<Arc<Config>> {
+    let pace = format!("rollout: {{check_seconds: {}}}", ROUND.as_secs());
+    let fixed =
+        rrsi_sql::BUILT_IN_ANCHORS.into_iter().chain([("task_config.yaml", TASKS), ("regularization.yaml", &pace)]);
+    let mut files: ConfigFiles = fixed.map(|(name, text)| (name.to_owned(), text.to_owned())).collect();
+    for template in std::fs::read_dir(TEMPLATES)? {
+        let template = template?;
+        files
+            .insert(format!("templates/{}", template.file_name().display()), std::fs::read_to_string(template.path())?);
+    }
+    Ok(Arc::new(Config::parse(&files)?))
+}
+
+impl Fleet {
+    pub fn start(config: &Arc<Config>) -> Result<Self> {
+        let scratch = tempfile::tempdir()?;
+        let folder = Folder::new(scratch.path().join("data"));
+        let (history, catalog) = (Arc::new(Writer::open(&folder, &config.harness)?), Catalog::open(&folder)?);
+        versions::declare(&catalog, config)?;
+        let intake = Arc::new(Intake::new(Pacing { early_commit_gap: Duration::ZERO, ..Pacing::default() }));
+        let classifier = Arc::new(CurrentClassifier::new(Arc::new(Classifier::new(config, &[]))));
+        let dataflow = Dataflow {
+            history,
+            config: Arc::clone(config),
+            classifier: Arc::clone(&classifier),
+            resets: Default::default(),
+            clock: Clock::NewestStep,
+            intake: Arc::clone(&intake),
+            live: Arc::default(),
+            workers: NonZeroUsize::MIN,
+        };
+        let mut runner = crate::rrsi()?;
+        runner.arg("query-runner");
+        let control = Control::new(Arc::clone(config), catalog, Runner::new(runner, folder, Arc::clone(config)));
+        // Ahead of the real clock that stamps commits, so a committed session has settled.
+        let now = Time::now().floor(DAY) + 2 * DAY;
+        let dataflow = Some(std::thread::spawn(|| dataflow.run()));
+        Ok(Self { control, now, config: Arc::clone(config), intake, classifier, dataflow, _folder: scratch })
+    }
+
+    pub fn promoted(&self) -> Result<ConfigVersion> {
+        Ok(self.control.catalog().promoted(AGENT)?.context("the agent is declared")?.value.config)
+    }
+
+    /// Spreads the sessions over this time, each on the config of its arm, and commits them.
+    pub fn work(&mut self, fault: &Fault, time: Duration, sessions: u32, random: &mut StdRng) -> Result<()> {
+        let (promoted, known) = (self.promoted()?, self.control.catalog().config_versions()?);
+        let running = self.control.catalog().open_rollouts()?.into_iter().find(|open| open.value.phase.is_running());
+        let trial = running.and_then(|running| {
+            Some((running.value.split(), known.iter().find(|config| config.version == running.value.version)?))
+        });
+        *self.classifier.write() = Arc::new(Classifier::new(&self.config, &known));
+
+        let (mut lines, mut count) = (Vec::new(), 0);
+        for number in 1..=sessions {
+            let (id, ended) = (format!("{:x}", random.random::<u64>()), self.now + time * number / sessions);
+            let config = trial.filter(|(split, _)| split.tries(&id)).map_or(&promoted, |(_, tried)| tried);
+            for mut step in fault.session(config, &promoted, random).steps {
+                (step["session_id"], step["timestamp"]) = (id.as_str().into(), ended.0.into());
+                (step["agent"], step["config_version"]) = (AGENT.into(), config.version.as_str().into());
+                serde_json::to_writer(&mut lines, &step)?;
+                lines.push(b'\n');
+                count += 1;
+            }
+        }
+        self.now = self.now + time;
+        self.control.simulated_now = Some(self.now);
+        let chunk = Chunk {
+            arrived: self.now,
+            ..Chunk::new(0, "simulation".into(), lines, Framing::Lines { first: 1, count }, None)
+        };
+        let (committed, commit) = mpsc::channel();
+        self.intake.push_awaited(chunk, move |tally| drop(committed.send(tally)))?;
+        let tally = commit.recv().context("the dataflow failed")?;
+        ensure!(tally.accepted == count as u64, "not every step was accepted: {tally:?}");
+        Ok(())
+    }
+
+    /// What the threads of the control process do, one after another.
+    pub fn control_round(&mut self) -> Result<()> {
+        self.control.check_rollouts()?;
+        self.control.retry_put_off()?;
+        let broken = self.control.reflect()?.template_errors;
+        ensure!(broken.is_empty(), "{broken:?}");
+        self.control.start_rollouts()?;
+        self.control.escalate_refusals()?;
+        Ok(self.control.raise_alerts()?)
+    }
+}
+
+impl Drop for Fleet {
+    fn drop(&mut self) {
+        self.intake.close();
+        drop(self.dataflow.take().map(JoinHandle::join));
+    }
+}

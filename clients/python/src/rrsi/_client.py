@@ -1,0 +1,99 @@
+"""One agent's link to rrsi."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import os
+import uuid
+from collections.abc import Mapping
+
+from rrsi import _boundary, _records
+from rrsi._boundary import Check
+from rrsi._config import Configs, Values
+from rrsi._http import Api, log
+from rrsi._sender import Sender, Transport, over_http
+from rrsi._session import Session
+
+DEFAULT_URL = "http://127.0.0.1:8790"
+COMMIT_TIMEOUT_SECONDS = 60.0
+EXIT_TIMEOUT_SECONDS = 5.0
+
+
+class Client:
+    """Safe to share between threads and tasks, and across a fork. Nothing here raises because rrsi is down.
+
+    Args:
+        agent: Its name in task_config.yaml.
+        url: Of `rrsi serve`. By default RRSI_URL, or else the default address.
+        token: The agent token. By default RRSI_TOKEN.
+        defaults: The config to run on until rrsi has first been reached.
+        kafka: Send steps to this kafka://host:port/topic, and not over HTTP.
+        kafka_settings: librdkafka properties for that.
+        unchecked_reply: What to say when rrsi cannot check an answer. By default the answer itself.
+        timeout: How many seconds to wait for a config or a check.
+        buffer_mib: How much to hold while rrsi is down.
+    """
+
+    def __init__(
+        self,
+        agent: str,
+        url: str | None = None,
+        *,
+        token: str | None = None,
+        defaults: Values | None = None,
+        kafka: str | None = None,
+        kafka_settings: Mapping[str, str] | None = None,
+        unchecked_reply: str | None = None,
+        timeout: float = 1.0,
+        buffer_mib: float = 64,
+    ) -> None:
+        url, token = url or os.environ.get("RRSI_URL") or DEFAULT_URL, token or os.environ.get("RRSI_TOKEN")
+        self.agent, self._unchecked_reply = agent, unchecked_reply
+        self._api = Api(url, token, timeout)
+        self._configs = Configs(self._api, agent, defaults or {})
+        transport: Transport
+        if kafka is None:
+            transport = over_http(Api(url, token, COMMIT_TIMEOUT_SECONDS))
+        else:
+            from rrsi._kafka import KafkaTransport
+
+            transport = KafkaTransport(kafka, kafka_settings or {})
+        self._sender = Sender(transport, int(buffer_mib * 2**20))
+        atexit.register(self._flush_at_exit)
+
+    def session(
+        self,
+        session_id: str | int | None = None,
+        *,
+        task: str | None = None,
+        capability: str | None = None,
+        tenant: str | None = None,
+    ) -> Session:
+        """A new session, with a random id unless one is given. The id decides its arm in a rollout."""
+        labels = {"agent": self.agent, "capability": capability, "tenant": tenant}
+        return Session(self, uuid.uuid4().hex if session_id is None else str(session_id), labels, task)
+
+    def check(self, text: str) -> Check:
+        """Asks whether the text breaks a boundary rule. Logs nothing."""
+        return _boundary.check(self._api, self.agent, text, self._unchecked_reply)
+
+    async def check_async(self, text: str) -> Check:
+        return await asyncio.to_thread(self.check, text)
+
+    def score(self, session_id: str | int, value: float) -> None:
+        """Scores a session from 0 to 1, also long after it has ended."""
+        self._sender.add(_records.score(str(session_id), value))
+
+    def flush(self, timeout: float = 30.0) -> bool:
+        """Whether all that was logged has been sent. What has not is still tried later."""
+        return self._sender.flush(timeout)
+
+    @property
+    def dropped(self) -> int:
+        """How many records were lost to a full buffer or a refusal."""
+        return self._sender.dropped
+
+    def _flush_at_exit(self) -> None:
+        if not self.flush(EXIT_TIMEOUT_SECONDS):
+            log.error("%d records did not reach rrsi before this process ended", self._sender.waiting)
