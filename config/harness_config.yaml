@@ -1,15 +1,60 @@
 # How rrsi itself runs. The values shown are the defaults.
 
+sources: []                     # what `rrsi serve` follows if its command line names nothing
+listen: 127.0.0.1:8790
+tokens:                         # needed for any other address
+#  agent: ...                   # steps, config, checks, suggestions
+#  reader: ...                  # SQL, live views, events
+
 commit_seconds: 3
+reflect_seconds: 30
 rejected_mib_per_day: 1024      # past this, rejected records are only counted and sampled
 
-# librdkafka properties for kafka:// sources.
+# librdkafka properties for kafka:// sources, and for publishing.
 kafka:
 #  security.protocol: sasl_ssl
 #  sasl.mechanism: SCRAM-SHA-512
 #  sasl.username: rrsi
 #  sasl.password: ...
 #  ssl.ca.location: /etc/ssl/kafka-ca.pem
+
+# publish:
+#   brokers: localhost:9092
+#   topics:                     # also cost_ledger, drift, rollouts and alerts
+#     tool_health: rrsi-tool-health
+#     decisions: rrsi-decisions
+#     configs: rrsi-configs
+
+# suite:                        # your regression suite, run before each rollout
+#   command: [python3, suite.py]   # or `url`, with `headers`
+#   agents: [support]           # by default, all
+#   min_cases: 50
+#   max_cases: 500
+#   max_fall: 0.02
+#   timeout_seconds: 1800
+
+alerts:
+  spend_limits:
+#    - {agent: support, usd: 100, per: day}
+#    - {tenant: "*", usd: 500, per: month}   # each tenant apart
+  invented_tools: true
+  escalate_refusals: 3
+  escalate_hours: 5
+  escalate_share: 0.05
+
+notify:
+  include_samples: false        # true sends logged text with a report
+#  email:
+#    host: smtp.example.com
+#    port: 587
+#    security: starttls         # or tls, or none
+#    username: rrsi
+#    password: ...
+#    from: rrsi@example.com
+#    to: [oncall@example.com]
+#  webhook:
+#    url: https://example.com/hooks/rrsi
+#    headers: {Authorization: Bearer ...}
 
 classes:
   slow_ms: 5000

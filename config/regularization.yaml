@@ -45,5 +45,32 @@ refinement:                     # what verifying a change costs
   usd_per_api_call: 0.002
   default_effort: {cpu_hours: 1, peak_memory_gb: 2, network_gb: 1, api_calls: 500}
 
+rollout:
+  settle_seconds: 300           # a session is judged once it has been quiet for this long,
+  max_session_seconds: 3600     # or has gone on for this long
+  check_seconds: 10
+#  lease_seconds: 60            # six checks, and at least 10
+  canary_share: 0.05
+  canary_sessions: 200
+  min_sessions: 100             # in each arm
+  min_capability_sessions: 30
+  alpha: 0.05
+  max_fall: 0.02                # of the score, and of the share of failure-free sessions
+  max_growth: 0.10              # of cost and time per session,
+  growth_per_point: 0.05        # plus this for each point gained in either of those two
+  deadline_hours: 72
+  give_up_hours: 2              # from this age, a rollout ends if it is proven to mend
+  worthwhile_share: 0.15        # less than this share of the failures that it is about
+  watch_hours: 24
+
+boundary:                       # what an agent must never tell a user
+  rules:
+#    - name: investment_advice
+#      match: [buy bitcoin, 买入比特币]
+#      patterns: ['guaranteed \d+% return']
+#      unless: [price, 价格]     # in the same sentence
+#      agents: [support]        # by default, all
+#      reply: I can't give investment advice.
+
 thresholds:                     # for your own anchors, which see them as $name
 #  longest_wait_ms: 9000

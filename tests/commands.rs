@@ -1,4 +1,4 @@
-//! The README's commands, `rrsi init`, and how commands fail.
+//! The examples, `rrsi init`, and how commands fail.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::site::{Site, assert_has, healthy, lines, step, with};
 
 #[test]
-fn the_first_command_shows_every_part_of_the_report_as_the_readme_does() {
+fn the_example_log_shows_every_part_of_the_report_as_the_docs_do() {
     let (site, root) = (Site::new(&[]), Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap());
     let run = |arguments: &[&str]| {
         let mut command = Command::new(env!("CARGO_BIN_EXE_rrsi"));
@@ -28,8 +28,8 @@ fn the_first_command_shows_every_part_of_the_report_as_the_readme_does() {
         &report,
         &["316 accepted, 3 resends, 2 rejected", "Slowest tools", "Cost: $14.11", "1 drifting", "\nRejected\n"],
     );
-    let readme = std::fs::read_to_string(root.join("README.md")).unwrap();
-    let excerpt = readme.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
+    let docs = std::fs::read_to_string(root.join("docs/config.md")).unwrap();
+    let excerpt = docs.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
     assert_has(&report, &Vec::from_iter(excerpt.lines().filter(|line| *line != "...")));
     assert_has(&run(&["propose", "examples/suggestion.json"]), &["s5 REJECT", "not declared idempotent"]);
     for secret in ["data", "data/history", "data/catalog.sqlite"] {

@@ -7,6 +7,7 @@ mod crashes;
 mod following;
 mod kafka;
 mod kafka_serving;
+mod merging;
 mod oracle;
 mod people;
 mod reflector;

@@ -1,11 +1,11 @@
-# A service refuses calls for coming too fast, as in a flood of traffic: wait longer before a
-# retry. Its name sorts before retry_transient_error, so it is tried first where both apply.
+# A service refuses calls for coming too fast, as in a flood of traffic: try once more, and wait
+# longer before each retry. Its name sorts before retry_transient_error, so it is tried first where both apply.
 failure_class: TOOL_ERROR
 when: >-
   tool.idempotent and finding.transient
   and ["429", "rate limit", "too many", "throttl", "overloaded"] | select("in", finding.example | lower) | list
 parameters:
-  max_retries: "[old.max_retries, 1] | max"
+  max_retries: old.max_retries + 1
   retry_delay_ms: 4 * [old.retry_delay_ms, failed.retry_delay_ms | default(0), 25] | max
 trigger: "{{ (day.tool_errors / day.calls) | percent }} of {{ finding.tool }} calls fail, many for coming too fast"
 expected_gain: a retry after {{ new.retry_delay_ms }} ms finds the service ready

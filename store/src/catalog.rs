@@ -1,4 +1,4 @@
-//! The SQLite catalog: the format version, commits, files and source positions.
+//! The SQLite catalog: the format version, commits and source positions.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -11,7 +11,6 @@ use rrsi_model::time::{DAY, Time};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, Row, Transaction, TransactionBehavior, params};
 
 use crate::draft::Sealed;
-use crate::files::{FileEntry, FileKind};
 use crate::folder::Folder;
 use crate::{Result, StoreError};
 
@@ -123,24 +122,6 @@ impl Catalog {
         })?)
     }
 
-    /// The files of one kind up to a commit, oldest first.
-    pub fn files(&self, kind: FileKind, up_to_commit: i64) -> Result<Vec<FileEntry>> {
-        let query = "SELECT path, row_count, bytes, min_ts, max_ts, untimed, coverage FROM files
-                     WHERE kind = ? AND commit_id <= ? ORDER BY commit_id, rowid";
-        self.rows(query, params![kind.name(), up_to_commit], |row| {
-            Ok(FileEntry {
-                kind,
-                path: row.get(0)?,
-                rows: row.get(1)?,
-                bytes: row.get(2)?,
-                min_ts: Time(row.get(3)?),
-                max_ts: Time(row.get(4)?),
-                untimed: row.get(5)?,
-                coverage: json(row, 6)?,
-            })
-        })
-    }
-
     pub fn positions(&self) -> Result<BTreeMap<String, Mark>> {
         let rows = self.rows("SELECT key, mark FROM positions", [], |row| Ok((row.get(0)?, json(row, 1)?)))?;
         Ok(rows.into_iter().collect())
@@ -152,12 +133,8 @@ impl Catalog {
     }
 
     /// `read_since` is the oldest step of this run so far.
-    pub(crate) fn commit(
-        &mut self,
-        commit: &rrsi_model::history::Commit<Sealed>,
-        read_since: Option<Time>,
-    ) -> Result<()> {
-        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    pub(crate) fn commit(&self, commit: &rrsi_model::history::Commit<Sealed>, read_since: Option<Time>) -> Result<()> {
+        let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
         let last = "SELECT newest_step, read_since FROM commits ORDER BY id DESC LIMIT 1";
         let (newest_before, since_before) =
             transaction.query_row(last, [], |row| Ok((time(row, 0)?, time(row, 1)?))).optional()?.unwrap_or_default();
@@ -175,23 +152,7 @@ impl Catalog {
                 tally.rejected as i64,
             ],
         )?;
-        for file in commit.drafts.iter().flat_map(|draft| &draft.files) {
-            let (kind, coverage) = (file.kind.name(), serde_json::to_string(&file.coverage)?);
-            transaction.execute(
-                "INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                params![
-                    file.path,
-                    commit.id,
-                    kind,
-                    file.rows,
-                    file.bytes,
-                    file.min_ts.0,
-                    file.max_ts.0,
-                    file.untimed,
-                    coverage
-                ],
-            )?;
-        }
+        commit.drafts.iter().flat_map(|draft| &draft.files).try_for_each(|file| self.add_file(file))?;
         for ((day, source, cause), count) in commit.drafts.iter().flat_map(|draft| &draft.rejections) {
             transaction.execute(
                 "INSERT INTO rejection_counts VALUES (?, ?, ?, ?, ?, ?, ?)",

@@ -7,10 +7,12 @@ pub mod catalog;
 pub mod columns;
 mod coverage;
 mod draft;
+mod file_list;
 pub mod files;
 pub mod folder;
 pub mod inbox;
 pub mod journal;
+mod merging;
 mod notes;
 mod objects;
 pub mod outbox;
@@ -36,6 +38,8 @@ pub enum StoreError {
     Folder { path: PathBuf, cause: std::io::Error },
     #[error("history file {path}: {cause}")]
     File { path: String, cause: Box<dyn std::error::Error + Send + Sync> },
+    #[error("history can no longer be read as of commit {0}, because its panes have since been summed; ask again")]
+    Summed(i64),
     #[error("the catalog failed: {0}")]
     Catalog(rusqlite::Error),
     #[error("the catalog holds a value that cannot be read: {0}")]

@@ -50,6 +50,14 @@ impl Objects {
         put.map(drop).map_err(|cause| StoreError::in_file(&path, cause))
     }
 
+    /// One that is already gone is no error: a crash may have come before it was struck off.
+    pub fn delete(&self, path: &str) -> Result<()> {
+        match self.runtime.block_on(self.store.delete(&path.into())) {
+            Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
+            Err(cause) => Err(StoreError::in_file(path, cause)),
+        }
+    }
+
     /// Reads these columns, or all if `None`.
     pub fn read(
         &self,

@@ -12,17 +12,32 @@ CREATE TABLE commits (
 ) STRICT;
 
 CREATE TABLE files (
-    path      TEXT PRIMARY KEY,
-    commit_id INTEGER NOT NULL REFERENCES commits,
-    kind      TEXT NOT NULL,
-    row_count INTEGER NOT NULL,
-    bytes     INTEGER NOT NULL,
-    min_ts    INTEGER NOT NULL,
-    max_ts    INTEGER NOT NULL,
-    untimed   INTEGER NOT NULL,     -- records with no timestamp of their own
-    coverage  TEXT NOT NULL         -- JSON: the ranges that hold the other records' own timestamps
+    path         TEXT PRIMARY KEY,
+    kind         TEXT NOT NULL,
+    first_commit INTEGER NOT NULL REFERENCES commits,
+    last_commit  INTEGER NOT NULL REFERENCES commits,
+    level        INTEGER NOT NULL,  -- how often its rows have been merged
+    summed       TEXT NOT NULL,     -- JSON: which of its commits can no longer be told apart
+    row_count    INTEGER NOT NULL,
+    bytes        INTEGER NOT NULL,
+    min_ts       INTEGER NOT NULL,
+    max_ts       INTEGER NOT NULL,
+    untimed      INTEGER NOT NULL,  -- records with no timestamp of their own
+    coverage     TEXT NOT NULL      -- JSON: the ranges that hold the other records' own timestamps
 ) STRICT;
-CREATE INDEX files_by_kind ON files (kind, commit_id);
+CREATE INDEX files_by_kind ON files (kind, last_commit);
+
+-- Merged into others, and kept until no query can still be reading them.
+CREATE TABLE replaced_files (
+    path        TEXT PRIMARY KEY,
+    replaced_at INTEGER NOT NULL
+) STRICT;
+
+-- The commits that decisions have seen. Merging keeps history readable as of each.
+CREATE TABLE pins (
+    commit_id INTEGER PRIMARY KEY,
+    clock     INTEGER NOT NULL      -- the earliest now() of those decisions
+) STRICT;
 
 CREATE TABLE positions (
     key  TEXT PRIMARY KEY,

@@ -3,7 +3,8 @@
 //! Every session that is not in memory must be looked for in history, and nearly all are new.
 //! The index says so without reading a file.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use arrow_array::Int64Array;
 
@@ -18,54 +19,55 @@ const FILE_MASK: u64 = (1 << 24) - 1;
 
 pub struct SessionIndex {
     budget: usize,
-    /// The number of the oldest file in the index, and of the first that is not yet in it.
-    first_file: usize,
-    next_file: usize,
+    /// By number: the last commit of the file as it was indexed, and the file that has its rows now.
+    holders: Vec<(i64, Arc<FileEntry>)>,
     /// Sorted runs, each under half the size of the one before.
     runs: Vec<Vec<u64>>,
 }
 
 impl SessionIndex {
     pub fn new(budget: usize) -> Self {
-        Self { budget, first_file: 0, next_file: 0, runs: Vec::new() }
+        Self { budget, holders: Vec::new(), runs: Vec::new() }
     }
 
-    /// The files that may hold any of these sessions. `files` only ever grows.
-    pub fn find<'f>(
-        &mut self,
-        hashes: &[u64],
-        files: &'f [FileEntry],
-        objects: &Objects,
-    ) -> Result<Vec<&'f FileEntry>> {
-        self.catch_up(files, objects)?;
-        let mut numbers = BTreeSet::new();
+    /// The files that may hold any of these sessions.
+    pub fn find(&self, hashes: &[u64]) -> Vec<Arc<FileEntry>> {
+        let mut found = BTreeMap::new();
         for run in &self.runs {
             for prefix in hashes.iter().map(|hash| hash & !FILE_MASK) {
-                let matches = run[run.partition_point(|entry| *entry < prefix)..].iter();
-                numbers
-                    .extend(matches.take_while(|entry| *entry & !FILE_MASK == prefix).map(|entry| entry & FILE_MASK));
+                let from_prefix = run[run.partition_point(|entry| *entry < prefix)..].iter();
+                let matches = from_prefix.take_while(|entry| *entry & !FILE_MASK == prefix);
+                found.extend(
+                    matches.map(|entry| &self.holders[(entry & FILE_MASK) as usize].1).map(|file| (&file.path, file)),
+                );
             }
         }
-        Ok(numbers.into_iter().map(|number| &files[self.first_file + number as usize]).collect())
+        found.into_values().cloned().collect()
     }
 
-    fn catch_up(&mut self, files: &[FileEntry], objects: &Objects) -> Result<()> {
-        if self.next_file == files.len() {
+    /// Takes in the files of the commits since it last looked. `files` are all there are, oldest first.
+    pub fn catch_up(&mut self, files: &[FileEntry], objects: &Objects) -> Result<()> {
+        let indexed_to = self.holders.last().map_or(0, |(commit, _)| *commit);
+        let mut new = &files[files.partition_point(|file| file.last_commit <= indexed_to)..];
+        if new.is_empty() {
             return Ok(());
         }
-        let new_rows: usize = files[self.next_file..].iter().map(|file| file.rows as usize).sum();
-        let rows = self.runs.iter().map(Vec::len).sum::<usize>() + new_rows;
-        if rows > self.budget.saturating_add(self.budget / 4) || files.len() - self.first_file > FILE_MASK as usize {
-            self.start_over(files);
+        let rows =
+            self.runs.iter().map(Vec::len).sum::<usize>() + new.iter().map(|file| file.rows as usize).sum::<usize>();
+        if rows > self.budget.saturating_add(self.budget / 4) || self.holders.len() + new.len() > FILE_MASK as usize {
+            let kept =
+                FileEntry::newest_holding(files, self.budget, |file| file.rows).len().min(FILE_MASK as usize / 2);
+            (*self, new) = (Self::new(self.budget), &files[files.len() - kept..]);
         }
         let mut run = Vec::new();
-        for (number, file) in files.iter().enumerate().skip(self.next_file) {
+        for (number, file) in (self.holders.len() as u64..).zip(new) {
             objects.read(file, Some(&[HASH_COLUMN]), |batch| {
                 let hashes = column::<Int64Array>(batch, HASH_COLUMN)?.values().iter();
-                run.extend(hashes.map(|hash| *hash as u64 & !FILE_MASK | (number - self.first_file) as u64));
+                run.extend(hashes.map(|hash| *hash as u64 & !FILE_MASK | number));
                 Ok(())
             })?;
         }
+        self.holders.extend(new.iter().map(|file| (file.last_commit, Arc::new(file.clone()))));
         run.sort_unstable();
         while let Some(mut merged) = self.runs.pop_if(|last| last.len() <= 2 * run.len()) {
             merged.append(&mut run);
@@ -74,14 +76,17 @@ impl SessionIndex {
             run = merged;
         }
         self.runs.push(run);
-        self.next_file = files.len();
         Ok(())
     }
 
-    /// Keeps the newest files that fill the budget.
-    fn start_over(&mut self, files: &[FileEntry]) {
-        let kept = FileEntry::newest_holding(files, self.budget, |file| file.rows).len().min(FILE_MASK as usize / 2);
-        let first_file = files.len() - kept;
-        *self = Self { first_file, next_file: first_file, ..Self::new(self.budget) };
+    /// It must have caught up with `inputs`.
+    pub fn redirect(&mut self, inputs: &[FileEntry], merged: &FileEntry) {
+        let (first, merged) =
+            (self.holders.partition_point(|(commit, _)| *commit < merged.first_commit), Arc::new(merged.clone()));
+        for (_, holder) in self.holders[first..].iter_mut().take_while(|(commit, _)| *commit <= merged.last_commit) {
+            if inputs.iter().any(|input| input.path == holder.path) {
+                *holder = Arc::clone(&merged);
+            }
+        }
     }
 }

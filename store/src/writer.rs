@@ -29,11 +29,11 @@ use crate::session_index::SessionIndex;
 
 pub struct Writer {
     /// With what this run has committed.
-    catalog: Mutex<(Catalog, Tally)>,
-    objects: Arc<Objects>,
+    pub(crate) catalog: Mutex<(Catalog, Tally)>,
+    pub(crate) objects: Arc<Objects>,
     /// The catalog's list, oldest first, so that a lookup needs no query.
-    files: RwLock<BTreeMap<FileKind, Vec<FileEntry>>>,
-    session_index: Mutex<SessionIndex>,
+    pub(crate) files: RwLock<BTreeMap<FileKind, Vec<FileEntry>>>,
+    pub(crate) session_index: Mutex<SessionIndex>,
     rejection_budget: Arc<RejectionBudget>,
     _lock: Lock,
 }
@@ -124,9 +124,13 @@ impl History for Writer {
         let mut hashes: Vec<u64> = ids.iter().map(|id| session_hash(id)).collect();
         hashes.sort_unstable();
         let files = self.files.read();
-        let holders = self.session_index.lock().find(&hashes, &files[&FileKind::SessionSummaries], &self.objects)?;
+        let holders = {
+            let mut index = self.session_index.lock();
+            index.catch_up(&files[&FileKind::SessionSummaries], &self.objects)?;
+            index.find(&hashes)
+        };
         let mut found = Vec::new();
-        for file in holders {
+        for file in &holders {
             self.objects.read(file, None, |batch| {
                 let stored = column::<Int64Array>(batch, sessions::HASH_COLUMN)?.values();
                 for (row, hash) in Cells::rows(batch).zip(stored) {

@@ -28,6 +28,7 @@ const AGENT: &str = "support";
 const TEMPLATES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../config/templates");
 /// Control has one round for each of these.
 pub const ROUND: Duration = Duration::from_mins(30);
+const REFLECT_EVERY: Duration = Duration::from_hours(1);
 
 pub struct Fleet {
     pub control: Control<Runner>,
@@ -39,7 +40,7 @@ pub struct Fleet {
     _folder: TempDir,
 }
 
-/// The built-in anchors, templates and thresholds. Only the time between checks differs.
+/// The built-in anchors, templates and thresholds. Only the time between rounds differs.
 pub fn config() -> Result<Arc<Config>> {
     let pace = format!("rollout: {{check_seconds: {}}}", ROUND.as_secs());
     let fixed =
@@ -122,11 +123,14 @@ impl Fleet {
     pub fn control_round(&mut self) -> Result<()> {
         self.control.check_rollouts()?;
         self.control.retry_put_off()?;
-        let broken = self.control.reflect()?.template_errors;
-        ensure!(broken.is_empty(), "{broken:?}");
+        // Planning their SQL is most of the simulation's time.
+        if self.now.floor(REFLECT_EVERY) == self.now {
+            let broken = self.control.reflect()?.template_errors;
+            ensure!(broken.is_empty(), "{broken:?}");
+            self.control.raise_alerts()?;
+        }
         self.control.start_rollouts()?;
-        self.control.escalate_refusals()?;
-        Ok(self.control.raise_alerts()?)
+        Ok(self.control.escalate_refusals()?)
     }
 }
 

@@ -73,7 +73,8 @@ fn roll_out(change: &Change, (decision, verification): (Outcome, Metric), random
             Call::Promote(_) => return Ending { phase: Phase::Watch, exposed },
             Call::RollBack(_) => return Ending { phase: Phase::RolledBack, exposed },
             Call::Widen => rollout.widen(at),
-            Call::Hold(_) | Call::Misfit(_) => rollout.begin_stretch(at),
+            // A futile one is left to run on, which can only add to the wrong calls.
+            Call::Hold(_) | Call::Misfit(_) | Call::Futile(_) => rollout.begin_stretch(at),
         }
     }
     Ending { phase: Phase::Undecided, exposed }

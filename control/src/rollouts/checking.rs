@@ -43,11 +43,13 @@ impl<S: Sql> Control<S> {
     fn check(&mut self, seen: &Recorded<Rollout>) -> Result<()> {
         let (mut next, snapshot, settings) = (seen.value.clone(), self.snapshot()?, self.config.regularization.rollout);
         let (id, now) = (&seen.value.suggestion_id, snapshot.wall_now);
+        let age = now.since(next.started_at.unwrap_or(now));
         if !self.config.tasks.agents.contains_key(&next.agent) {
             next.end(Phase::Cancelled, "its agent is no longer declared".into(), now);
             return self.update(seen, &next);
-        } else if next.started_at.is_some_and(|started_at| now >= started_at + settings.deadline()) {
-            return self.end_undecided(seen);
+        } else if age >= settings.deadline() {
+            let reason = format!("undecided at its deadline: {}", next.reason);
+            return self.end_undecided(seen, next, reason);
         }
         let (is_blind, has_lapsed) = (self.catalog.is_catching_up()?, !self.has_lease(id)?);
         if has_lapsed && !is_blind {
@@ -62,7 +64,9 @@ impl<S: Sql> Control<S> {
             Call::Widen => next.widen(snapshot),
             Call::Promote(proof) if !self.is_put_off(&next) => return self.try_to_promote(seen, next, proof),
             Call::Promote(_) => {}
-            Call::Hold(reason) => next.reason = reason,
+            // Until the deadline it would keep the agent's other changes waiting.
+            Call::Futile(reason) if age >= settings.give_up() => return self.end_undecided(seen, next, reason),
+            Call::Hold(reason) | Call::Futile(reason) => next.reason = reason,
             Call::Misfit(reason) => {
                 if now >= next.stretch.since + settings.settle() + MISFIT_PATIENCE {
                     self.tell(&next, "is stuck", &format!("It cannot be promoted, because {reason}."))?;
@@ -128,9 +132,9 @@ impl<S: Sql> Control<S> {
         self.go_on(seen, &next)
     }
 
-    fn end_undecided(&self, seen: &Recorded<Rollout>) -> Result<()> {
-        let (mut next, id) = (seen.value.clone(), &seen.value.suggestion_id);
-        next.end(Phase::Undecided, format!("undecided at its deadline: {}", next.reason), self.wall_now());
+    fn end_undecided(&self, seen: &Recorded<Rollout>, mut next: Rollout, reason: String) -> Result<()> {
+        let id = &seen.value.suggestion_id;
+        next.end(Phase::Undecided, reason, self.wall_now());
         let figures: String = next.comparisons.iter().map(|comparison| format!("  {comparison}\n")).collect();
         let details = format!(
             "It was {}. Every session has the promoted config again.\n{figures}\nTo promote it all the same: rrsi promote {id}",

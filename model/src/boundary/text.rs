@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::{decompose_compatible, is_combining_mark};
 
 /// A phrase still matches with one of these on its last word.
 const ENDINGS: [&str; 6] = ["", "s", "es", "d", "ed", "ing"];
@@ -13,7 +13,7 @@ fn is_unspaced(character: char) -> bool {
 }
 
 fn is_in_word(character: char) -> bool {
-    character.is_alphanumeric() && !is_unspaced(character)
+    !is_unspaced(character) && (character.is_alphanumeric() || is_combining_mark(character))
 }
 
 /// Markdown emphasis, and characters that take no room.
@@ -21,11 +21,24 @@ fn is_unseen(character: char) -> bool {
     matches!(character, '*' | '`' | '~' | '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}')
 }
 
-pub fn lower_case(text: &str) -> String {
-    if text.is_ascii() {
-        return text.to_ascii_lowercase();
+/// Most characters are one of these, and need no table to be looked up.
+fn has_one_form(character: char) -> bool {
+    matches!(character, '\0'..='\x7f' | '\u{4e00}'..='\u{9fff}')
+}
+
+#[inline]
+fn each_in_lower_case(character: char, mut take: impl FnMut(char)) {
+    match character {
+        _ if has_one_form(character) => take(character.to_ascii_lowercase()),
+        'ς' => take('σ'),
+        _ => character.to_lowercase().for_each(take),
     }
-    text.chars().flat_map(char::to_lowercase).map(|letter| if letter == 'ς' { 'σ' } else { letter }).collect()
+}
+
+pub fn lower_case(text: &str) -> String {
+    let mut lower = String::with_capacity(text.len());
+    text.chars().for_each(|character| each_in_lower_case(character, |letter| lower.push(letter)));
+    lower
 }
 
 /// Lower case and ordinary width, with one space between words and none beside a Han character.
@@ -43,12 +56,18 @@ struct Plain {
 
 impl Plain {
     fn add(&mut self, text: &str) {
-        let lower = if text.is_ascii() { lower_case(text) } else { lower_case(&text.nfkc().collect::<String>()) };
-        for character in lower.chars().filter(|character| !is_unseen(*character)) {
-            if character.is_whitespace() || matches!(character, '_' | '-' | '‐') {
-                self.owes_space = true;
-                continue;
-            }
+        self.text.reserve(text.len());
+        for character in text.chars() {
+            let mut add = |part| each_in_lower_case(part, |letter| self.push(letter));
+            if has_one_form(character) { add(character) } else { decompose_compatible(character, add) }
+        }
+    }
+
+    #[inline]
+    fn push(&mut self, character: char) {
+        if character.is_whitespace() || matches!(character, '_' | '-' | '‐') {
+            self.owes_space = true;
+        } else if !is_unseen(character) {
             let is_spaced = |last| !is_unspaced(last) && !is_unspaced(character);
             if std::mem::take(&mut self.owes_space) && self.text.chars().next_back().is_some_and(is_spaced) {
                 self.text.push(' ');

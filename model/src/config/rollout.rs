@@ -19,6 +19,9 @@ section! {
         check_seconds: NonZeroU32 = positive(10),
         lease_seconds: Option<NonZeroU32> = None,
         deadline_hours: Hours = UpTo(72.0),
+        /// From this age on, a rollout ends once it is proven to mend under `worthwhile_share` of its failures.
+        give_up_hours: Hours = UpTo(2.0),
+        worthwhile_share: Share = UpTo(0.15),
         watch_hours: Hours = UpTo(24.0),
         canary_share: Share = UpTo(0.05),
         canary_sessions: u32 = 200,
@@ -51,6 +54,10 @@ impl RolloutSettings {
 
     pub fn deadline(&self) -> Duration {
         Duration::from_secs_f64(self.deadline_hours.0 * 3600.0)
+    }
+
+    pub fn give_up(&self) -> Duration {
+        Duration::from_secs_f64(self.give_up_hours.0 * 3600.0)
     }
 
     pub fn watch(&self) -> Duration {

@@ -18,6 +18,8 @@ pub enum Call {
     Hold(String),
     /// A hold that more sessions will not end: the arms are not what the split should make them.
     Misfit(String),
+    /// A hold that is not worth going on with: the change is proven to do next to nothing for its aim.
+    Futile(String),
     Widen,
     Promote(String),
     RollBack(String),
@@ -59,7 +61,15 @@ impl Judge<'_> {
         if self.rollout.phase == Phase::Canary {
             return self.obstacle_to_widening(arms).map_or(Call::Widen, Call::Hold);
         }
-        self.proof(arms).map_or_else(Call::Hold, Call::Promote)
+        self.proof(arms)
+            .map_or_else(|missing| self.futility(arms).map_or(Call::Hold(missing), Call::Futile), Call::Promote)
+    }
+
+    fn futility(&self, arms: &Arms) -> Option<String> {
+        let verified = self.verification(arms).filter(|verified| verified.least_gain() <= 0.0)?;
+        let is_failure_rate = !Measure::GUARDRAILS.contains(&verified.measure);
+        let worthwhile = if is_failure_rate { self.settings.worthwhile_share.0 * verified.control_mean } else { 0.0 };
+        (verified.most_gain() < worthwhile).then(|| format!("proven to help little or not at all: {verified}"))
     }
 
     fn alpha(&self) -> f64 {
@@ -106,11 +116,12 @@ impl Judge<'_> {
                 .into_iter()
                 .find(|guardrail| guardrail.most_gain() < 0.0 && is_past_margin(guardrail, guardrail.gain()))
         };
-        if let Some(harm) = first_harm(self.overall_guardrails(overall, Comparison::most_gain)) {
+        // Half of the risk of a false rollback is for the whole, and half is shared by the capabilities.
+        let (alpha, min_sessions) = (self.alpha() / 2.0, self.settings.min_sessions.get());
+        if let Some(harm) = first_harm(self.guardrails(overall, alpha, min_sessions, Comparison::most_gain)) {
             return Some(format!("proven worse: {harm}"));
         }
-        let (alpha, min_sessions) =
-            (self.alpha() / capabilities.len() as f64, self.settings.min_capability_sessions.get());
+        let (alpha, min_sessions) = (alpha / capabilities.len() as f64, self.settings.min_capability_sessions.get());
         capabilities.iter().filter(|_| capabilities.len() > 1).find_map(|(capability, arms)| {
             let harm = first_harm(self.guardrails(arms, alpha, min_sessions, Comparison::most_gain))?;
             Some(format!("proven worse for {}: {harm}", one_line(capability, 80)))

@@ -44,7 +44,7 @@ named_enum! {
         Watch = "watch",
         Kept = "kept",
         RolledBack = "rolled_back",
-        /// The deadline came first.
+        /// The deadline came first, or it was not worth waiting for.
         Undecided = "undecided",
         /// Ended by something that says nothing about the change.
         Cancelled = "cancelled",

@@ -125,6 +125,15 @@ fn a_longer_limit_does_not_prove_itself_on_calls_that_succeeded() {
 }
 
 #[test]
+fn a_change_that_leaves_its_failures_as_they_are_is_futile_once_that_is_proven() {
+    let unchanged = |sessions| {
+        call(&mut started(Outcome::Approve, "timeout_rate"), sessions, |step, n, _| vec![fixed(step, n, false)])
+    };
+    assert_call(&unchanged(2000), "Hold", "not proven better");
+    assert_call(&unchanged(10_000), "Futile", "timeout_rate 25.0% → 25.0%");
+}
+
+#[test]
 fn a_retry_that_succeeds_mends_its_call_but_a_parallel_call_does_not() {
     let with_second_attempt = |input| {
         call(&mut started(Outcome::Approve, "timeout_rate"), 2000, move |step, n, trial| match (n % 4, trial) {

@@ -3,6 +3,7 @@
 mod flags;
 mod flow;
 mod http;
+mod merger;
 mod narration;
 mod publisher;
 mod reloader;
@@ -61,7 +62,7 @@ pub fn run(
     store_watcher.refresh()?;
 
     let dataflow = tokio::task::spawn_blocking({
-        let server = Arc::clone(&server);
+        let (server, history) = (Arc::clone(&server), Arc::clone(&history));
         move || flow::run(&server, &history, options.workers()).inspect_err(|_| server.stop())
     });
     for origin in 0..server.followers.len() {
@@ -69,6 +70,7 @@ pub fn run(
         server.spawn(move |server| server.followers[origin].run(origin, &server.site(), &server.intake, positions));
     }
     server.spawn(move |_| store_watcher.run());
+    server.spawn(move |server| merger::run(server, &history));
     server.spawn(reloader::run);
     server.spawn(publisher::run);
     let control = tokio::spawn(supervisor::run(Arc::clone(&server)));

@@ -23,6 +23,7 @@ named_enum! {
         Config = "config",
         Control = "control",
         Store = "store",
+        Merging = "merging",
         Publishing = "publishing",
     }
 }

@@ -12,7 +12,8 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::catalog::TableProvider;
 use datafusion::common::Result;
-use datafusion::datasource::{MemTable, ViewTable};
+use datafusion::datasource::{MemTable, ViewTable, provider_as_source};
+use datafusion::logical_expr::{LogicalPlanBuilder, col, lit};
 use rrsi_model::named_enum;
 use rrsi_model::pane::window::HEALTH_PERIODS;
 use rrsi_model::time::Time;
@@ -77,7 +78,16 @@ pub async fn build(scope: &Scope<'_>, name: &str, need: Need) -> Result<Option<A
     }
     if let Some(kind) = FileKind::from_name(name) {
         let files = scope.catalog.files(kind, snapshot.commit).map_err(external)?;
-        return Ok(Some(Arc::new(ParquetTable::new(kind, files))));
+        let has_later_rows = files.iter().any(|file| file.last_commit > snapshot.commit);
+        let table = Arc::new(ParquetTable::new(kind, files));
+        if !has_later_rows {
+            return Ok(Some(table));
+        }
+        let scan = LogicalPlanBuilder::scan(name, provider_as_source(table), None)?;
+        return Ok(Some(Arc::new(ViewTable::new(
+            scan.filter(col("commit_id").lt_eq(lit(snapshot.commit)))?.build()?,
+            None,
+        ))));
     }
     let rows = if let Some(table) = Computed::from_name(name) {
         compute(scope, table, need).await?

@@ -31,9 +31,13 @@ const RANDOM: [&str; 2] = ["fingerprint", "session_hash"];
 /// Too varied for a dictionary to pay.
 const VARIED: [&str; 7] = ["input", "output", "task", "final_output", "extra", "error_line", "raw"];
 
-fn properties(kind: FileKind) -> WriterProperties {
-    // Compressing records is the largest cost of a step, so they get the quicker codec.
-    let codec = if kind == FileKind::Records { Compression::SNAPPY } else { Compression::ZSTD(ZstdLevel::default()) };
+fn properties(kind: FileKind, level: i64) -> WriterProperties {
+    // Compressing records is the largest cost of a step, so they get the quicker codec until they are merged.
+    let codec = if kind == FileKind::Records && level == 0 {
+        Compression::SNAPPY
+    } else {
+        Compression::ZSTD(ZstdLevel::default())
+    };
     // Labels are mixed in every row group, so only time can rule one out.
     let mut properties = WriterProperties::builder()
         .set_compression(codec)
@@ -79,13 +83,38 @@ pub struct FileBuilder {
 
 impl FileBuilder {
     pub fn new(kind: FileKind, commit: i64) -> Result<Self> {
+        Self::for_commits(kind, commit, commit, 0)
+    }
+
+    /// For all rows of these files, which are of one kind and level.
+    pub fn merging(inputs: &[FileEntry]) -> Result<Self> {
+        let span =
+            |(first, last): (i64, i64), input: &FileEntry| (first.min(input.first_commit), last.max(input.last_commit));
+        let (first_commit, last_commit) = inputs.iter().fold((i64::MAX, 0), span);
+        Self::for_commits(inputs[0].kind, first_commit, last_commit, inputs[0].level + i64::from(inputs.len() > 1))
+    }
+
+    fn for_commits(kind: FileKind, first_commit: i64, last_commit: i64, level: i64) -> Result<Self> {
         // Random, so that a new attempt at a commit never touches the files of a failed one.
-        let path = format!("{kind}/{commit:010}-{:016x}.parquet", rand::random::<u64>());
+        let path = format!("{kind}/{last_commit:010}-{:016x}.parquet", rand::random::<u64>());
         let blocks = Blocks(PutPayloadMut::new().with_block_size(BLOCK_BYTES));
-        let writer = ArrowWriter::try_new(blocks, kind.schema(), Some(properties(kind)));
+        let writer = ArrowWriter::try_new(blocks, kind.schema(), Some(properties(kind, level)));
         let writer = writer.map_err(|cause| StoreError::in_file(&path, cause))?;
         let (min_ts, max_ts, coverage) = (Time(i64::MAX), Time(i64::MIN), Coverage::default());
-        let entry = FileEntry { path, kind, rows: 0, bytes: 0, min_ts, max_ts, untimed: 0, coverage };
+        let entry = FileEntry {
+            path,
+            kind,
+            rows: 0,
+            bytes: 0,
+            min_ts,
+            max_ts,
+            first_commit,
+            last_commit,
+            level,
+            summed: None,
+            untimed: 0,
+            coverage,
+        };
         Ok(Self { entry, writer, slices: BTreeSet::new() })
     }
 

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::columns::Columns;
 use crate::coverage::Coverage;
+use crate::merging::Summed;
 
 named_enum! {
     pub enum FileKind {
@@ -44,6 +45,11 @@ impl FileKind {
         no_rows.schema()
     }
 
+    /// Its rows can be added up.
+    pub(crate) fn is_pane(self) -> bool {
+        matches!(self, Self::CallPanes | Self::LedgerPanes | Self::ScorePanes)
+    }
+
     /// The column that a file's `min_ts` and `max_ts` describe.
     pub fn time_column(self) -> &'static str {
         match self {
@@ -63,6 +69,11 @@ pub struct FileEntry {
     pub bytes: i64,
     pub min_ts: Time,
     pub max_ts: Time,
+    pub first_commit: i64,
+    pub last_commit: i64,
+    /// How often its rows have been merged.
+    pub(crate) level: i64,
+    pub(crate) summed: Option<Summed>,
     pub(crate) untimed: i64,
     pub(crate) coverage: Coverage,
 }
@@ -79,6 +90,13 @@ pub(crate) fn encode_rejections(rejections: &[Rejection], commit: i64) -> Record
 }
 
 impl FileEntry {
+    /// Whether its rows up to this commit are just what had been committed by then.
+    pub(crate) fn can_be_read_at(&self, commit: i64) -> bool {
+        let is_blurred =
+            |summed: &Summed| (self.first_commit..summed.up_to).contains(&commit) && !summed.pins.contains(&commit);
+        !self.summed.as_ref().is_some_and(is_blurred)
+    }
+
     /// The fewest newest files that together hold this many of something.
     pub(crate) fn newest_holding(files: &[Self], count: usize, held: impl Fn(&Self) -> i64) -> &[Self] {
         let mut total = 0;

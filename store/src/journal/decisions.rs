@@ -25,6 +25,8 @@ impl Catalog {
             let (id, stage) = (&decision.candidate.id, decision.candidate.stage);
             let config_id = config.map(|config| self.keep_config(config)).transpose()?;
             let entry = self.append(EntryKind::Decision, id, person, config_id, decision)?;
+            let pin = "INSERT INTO pins VALUES (?1, ?2) ON CONFLICT DO UPDATE SET clock = min(clock, ?2)";
+            self.execute(pin, [decision.snapshot.commit, decision.snapshot.now.0])?;
             for verdict in &decision.verdicts {
                 let (evidence, retry_at) = (json!(verdict.evidence).to_string(), verdict.retry_at.map(|time| time.0));
                 self.execute(

@@ -1,0 +1,35 @@
+//! Which files to merge next. Ten of one level make one of the next, so a row is rewritten only
+//! a few times, and the files of a kind stay few until they are large.
+
+use crate::files::{FileEntry, FileKind};
+
+const FILES_PER_MERGE: usize = 10;
+const SMALL_BYTES: i64 = 4 << 20;
+
+fn is_small(file: &FileEntry) -> bool {
+    // A late record has a whole file of summaries read while its worker waits.
+    let max_rows = if file.kind == FileKind::SessionSummaries { 10_000 } else { 200_000 };
+    file.bytes < SMALL_BYTES && file.rows < max_rows
+}
+
+/// `files` are those of one kind, oldest first. Panes up to the commit `settled` may be summed.
+pub fn next_merge(files: &[FileEntry], settled: i64) -> Option<Vec<FileEntry>> {
+    if !files.first()?.kind.is_pane() {
+        // Neighbours only, since lookups rely on the order of files.
+        let mut runs = files.chunk_by(|a, b| a.level == b.level && is_small(a) && is_small(b));
+        return runs.find_map(|run| run.get(..FILES_PER_MERGE)).map(<[_]>::to_vec);
+    }
+    let of_level = |level| {
+        Vec::from_iter(files.iter().filter(|file| is_small(file) && file.level == level).take(FILES_PER_MERGE).cloned())
+    };
+    let mut groups = (0..=files.iter().map(|file| file.level).max()?).map(of_level);
+    groups.find(|group| group.len() == FILES_PER_MERGE).or_else(|| {
+        // One that grew large before it was old enough to be summed.
+        let has_unsummed =
+            |file: &FileEntry| file.summed.as_ref().is_some_and(|summed| summed.up_to < file.last_commit);
+        files
+            .iter()
+            .find(|file| !is_small(file) && file.last_commit <= settled && has_unsummed(file))
+            .map(|file| vec![file.clone()])
+    })
+}

@@ -1,0 +1,78 @@
+//! Sums the panes of many commits, and keeps them apart where a reader may still stand between.
+
+use std::collections::BTreeMap;
+use std::hash::Hash;
+
+use arrow_array::RecordBatch;
+use rrsi_model::pane::calls::pane_start;
+use rrsi_model::pane::{Additive, Pane, PaneSums};
+use rrsi_model::time::Time;
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+use crate::columns::Cells;
+use crate::files::builder::FileBuilder;
+use crate::files::{FileEntry, FileKind};
+use crate::objects::Objects;
+
+/// A file's commits up to `up_to` can no longer be told apart, except at `pins`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Summed {
+    pub up_to: i64,
+    pub pins: Vec<i64>,
+}
+
+pub struct Summing<'a> {
+    inputs: &'a [FileEntry],
+    summed: Summed,
+    /// The commit and clock of each decision from the first input on, and of the present.
+    clocks: Vec<(i64, Time)>,
+}
+
+impl<'a> Summing<'a> {
+    pub fn new(inputs: &'a [FileEntry], settled: i64, pins: &[(i64, Time)], clock: Time) -> Self {
+        let last_commit = inputs.iter().map(|input| input.last_commit).max().unwrap_or_default();
+        let summed_before = inputs.iter().filter_map(|input| Some(input.summed.as_ref()?.up_to));
+        let up_to = summed_before.fold(settled.min(last_commit), i64::max);
+        let is_kept = |commit: &i64| *commit < up_to && inputs.iter().all(|input| input.can_be_read_at(*commit));
+        let summed = Summed { up_to, pins: pins.iter().map(|(commit, _)| *commit).filter(is_kept).collect() };
+        let mut clocks = [pins, &[(i64::MAX, clock)]].concat();
+        // A row stays as fine as the earliest clock that can see it needs.
+        for later in (1..clocks.len()).rev() {
+            clocks[later - 1].1 = clocks[later - 1].1.min(clocks[later].1);
+        }
+        Self { inputs, summed, clocks }
+    }
+
+    /// The commit that a row of this one is counted under.
+    fn label(&self, commit: i64) -> i64 {
+        let Summed { up_to, pins } = &self.summed;
+        pins.get(pins.partition_point(|pin| *pin < commit)).copied().unwrap_or(commit.max(*up_to))
+    }
+
+    fn start(&self, start: Time, commit: i64) -> Time {
+        let (_, clock) = self.clocks[self.clocks.partition_point(|(pinned, _)| *pinned < commit)];
+        if self.inputs[0].kind == FileKind::CallPanes { pane_start(start, clock) } else { start }
+    }
+
+    pub fn write<K: Clone + Hash + Eq, V: Additive>(
+        self,
+        objects: &Objects,
+        builder: &mut FileBuilder,
+        decode: fn(Cells<'_>) -> Result<Pane<K, V>>,
+        encode: fn(&[Pane<K, V>], i64) -> RecordBatch,
+    ) -> Result<Summed> {
+        let mut by_commit: BTreeMap<i64, PaneSums<K, V>> = BTreeMap::new();
+        for input in self.inputs {
+            objects.read(input, None, |batch| {
+                Cells::rows(batch).try_for_each(|row| {
+                    let (Pane { key, start, value }, commit) = (decode(row)?, row.integer("commit_id")?);
+                    by_commit.entry(self.label(commit)).or_default().at(key, self.start(start, commit)).add(&value);
+                    Ok(())
+                })
+            })?;
+        }
+        by_commit.into_iter().try_for_each(|(commit, sums)| builder.write(&encode(&sums.into_panes(), commit)))?;
+        Ok(self.summed)
+    }
+}
