@@ -114,3 +114,16 @@ fn five_hours_under_the_baseline_make_a_report_and_four_do_not() {
     server.send(hour(4, 0.4));
     assert_has(&report(&server)[0], &["under the baseline of 0.900 for 5 hours", "model mid: 250", "scored 0.4"]);
 }
+
+#[test]
+fn a_monstrous_suggestion_gets_its_decision_and_stops_nothing() {
+    let site = Site::with_tasks();
+    let server = site.serve(&[]);
+    let deep = (0..124).fold(json!(1), |inner, _| json!([inner]));
+    assert_has(server.propose("query", json!({"verbs": deep}), "cost")["reason"].as_str().unwrap(), &["32 levels"]);
+    for _ in 0..3 {
+        assert_eq!(server.post("/v1/suggestions", json!({"agent": "'".repeat(600_000)}))["decision"], "reject");
+    }
+    assert_has(&report(&server)[1], &["History could not be read"]);
+    assert_eq!(server.get("/healthz")["status"], "ok");
+}

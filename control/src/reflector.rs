@@ -6,7 +6,7 @@ use rrsi_model::config::{AGENT_MODULE, ConfigVersion};
 use rrsi_model::decision::{Decision, Outcome};
 use rrsi_model::finding::Finding;
 use rrsi_model::query::{Snapshot, Sql};
-use rrsi_model::rollout::Phase;
+use rrsi_model::rollout::{Phase, Rollout};
 use rrsi_model::suggestion::{Candidate, Suggestion};
 use rrsi_store::journal::Standing;
 use serde_json::Map;
@@ -81,12 +81,11 @@ impl<S: Sql> Control<S> {
         if is_mended(finding, &standings, config.regularization.rollout.settle()) {
             return Ok(());
         }
-        let failed_rollouts = standings.iter().filter(|earlier| {
-            earlier
-                .rollout
-                .as_ref()
-                .is_some_and(|rollout| rollout.phase.has_failed() && rollout.base_version == current.version)
-        });
+        // Why a person undid a change says nothing about what to try next.
+        let is_in_vain = |rollout: &Rollout| {
+            rollout.phase.has_failed() && rollout.by.is_none() && rollout.base_version == current.version
+        };
+        let failed_rollouts = standings.iter().filter(|earlier| earlier.rollout.as_ref().is_some_and(is_in_vain));
         let failed: Map<_, _> =
             failed_rollouts.flat_map(|earlier| earlier.decision.candidate.suggestion.parameters.clone()).collect();
         let wait = Duration::from_hours(config.harness.reflector.wait_after_failure_hours.into());

@@ -59,8 +59,18 @@ impl<S: Sql> Control<S> {
         Ok(ruling.decision)
     }
 
-    fn approve(&mut self, id: &str, person: String) -> Result<Ruling> {
+    /// A forgotten `--config` must not get a suggestion rejected for good.
+    fn of_declared_agent(&self, id: &str) -> Result<Decision> {
         let earlier = people::known(&self.catalog, id)?;
+        let agent = &earlier.candidate.suggestion.agent;
+        if earlier.outcome != Outcome::Reject && !self.config.tasks.agents.contains_key(agent) {
+            return Err(Refused(format!("this config does not declare {agent}; is --config the right folder?")));
+        }
+        Ok(earlier)
+    }
+
+    fn approve(&mut self, id: &str, person: String) -> Result<Ruling> {
+        let earlier = self.of_declared_agent(id)?;
         let ended = self.catalog.rollout(id)?.map(|rollout| rollout.value.phase).filter(|phase| *phase >= Phase::Watch);
         if let Some(phase) = ended {
             return Err(Refused(format!("{id} is not held: it is {}", phase.status())));
@@ -73,7 +83,7 @@ impl<S: Sql> Control<S> {
     }
 
     fn examine_for_promotion(&mut self, id: &str, person: String) -> Result<Ruling> {
-        let earlier = people::known(&self.catalog, id)?;
+        let earlier = self.of_declared_agent(id)?;
         self.undecided_rollout(id)?;
         let approved = Candidate { approved_by: Some(person.clone()), ..earlier.candidate.clone() };
         let decision = self.examine_again(&approved, Stage::Promotion)?;

@@ -23,7 +23,8 @@ impl<S: Sql> Control<S> {
     pub fn retry_put_off(&mut self) -> Result<Vec<Decision>> {
         let mut changed = Vec::new();
         for earlier in [self.catalog.decided(Outcome::Queue)?, self.catalog.decided(Outcome::Hold)?].concat() {
-            if !self.is_due(&earlier)? {
+            // One whose agent is missing may only have met the wrong `--config`.
+            if !self.config.tasks.agents.contains_key(&earlier.candidate.suggestion.agent) || !self.is_due(&earlier)? {
                 continue;
             }
             let _one_decider = self.catalog.folder().lock_for_deciding()?;

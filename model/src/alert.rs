@@ -10,6 +10,7 @@ named_enum! {
         Boundary = "boundary",
         InventedTool = "invented_tool",
         Spend = "spend",
+        Held = "held",
         Rollout = "rollout",
         Escalation = "escalation",
     }

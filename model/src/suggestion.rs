@@ -9,6 +9,9 @@ use crate::config::{Config, ConfigVersion, Effort, ParameterType, same_value};
 use crate::money::Nanos;
 use crate::named_enum;
 
+/// The journal wraps a suggestion in more JSON, and must be able to read it back.
+const MAX_DEPTH: usize = 32;
+
 named_enum! {
     /// What a rollout must show to have improved.
     pub enum Metric {
@@ -69,6 +72,7 @@ impl Suggestion {
                 "agent" => read(&mut new.agent, value),
                 "target_module" => read(&mut new.target_module, value),
                 "action" => read(&mut new.action, value),
+                "parameters" if depth(&value) > MAX_DEPTH => Err(format!("nested over {MAX_DEPTH} levels deep")),
                 "parameters" => read(&mut new.parameters, value),
                 "trigger" => read(&mut new.trigger, value),
                 "expected_gain" => read(&mut new.expected_gain, value),
@@ -125,6 +129,14 @@ impl Suggestion {
             }
         };
         self.parameters.iter().map(change).collect()
+    }
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(members) => 1 + members.values().map(depth).max().unwrap_or(0),
+        _ => 0,
     }
 }
 

@@ -21,15 +21,14 @@ pub fn regulate(folders: &Folders, request: Request) -> Result<Decision> {
         return ask_control(&Catalog::open(&site.folder)?, &request, || site.folder.is_served().unwrap_or(false));
     }
     let site = site.reload()?;
-    let catalog = match request {
-        Request::Propose { dry_run: true, .. } => Catalog::open_to_read(&site.folder)?,
-        _ => {
-            let catalog = Catalog::open(&site.folder)?;
-            versions::declare(&catalog, &site.config)?;
-            catalog
-        }
-    };
-    Ok(site.control(catalog).handle(request)?)
+    if let Request::Propose { dry_run: true, .. } = request {
+        return Ok(site.control(Catalog::open_to_read(&site.folder)?).handle(request)?);
+    }
+    let mut control = site.control(Catalog::open(&site.folder)?);
+    versions::declare(control.catalog(), &site.config)?;
+    let decision = control.handle(request)?;
+    control.escalate_refusals()?;
+    Ok(decision)
 }
 
 pub fn ask_control(catalog: &Catalog, request: &Request, is_serving: impl Fn() -> bool) -> Result<Decision> {

@@ -11,7 +11,12 @@ use crate::output::printable;
 pub fn start() {
     let as_text =
         |line: &mut Writer<'_>, _: &Field, value: &dyn fmt::Debug| line.write_str(&printable(&format!("{value:?}")));
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).fmt_fields(debug_fn(as_text)).init();
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false)
+        .fmt_fields(debug_fn(as_text))
+        .init();
 }
 
 /// A thread that died would leave the others looking healthy.

@@ -6,7 +6,7 @@ use rrsi_model::config::{ConfigVersion, RolloutSettings};
 use rrsi_model::decision::Outcome;
 use rrsi_model::query::Snapshot;
 use rrsi_model::record::{Arrival, FailureClass};
-use rrsi_model::rollout::{Call, Gathering, Observation, Phase, Rollout, Settled};
+use rrsi_model::rollout::{Call, Evidence, Gathering, Observation, Phase, Rollout, Settled};
 use rrsi_model::suggestion::{Candidate, Metric, Stage, Suggestion};
 use rrsi_model::time::Time;
 
@@ -16,6 +16,8 @@ const RUNS: u64 = 1000;
 const SESSIONS_PER_CHECK: u64 = 100;
 /// What 1,000 sessions an hour bring by the default deadline.
 const MAX_SESSIONS: u64 = 72_000;
+const WATCH_SESSIONS: u64 = 24_000;
+const ALL_SETTLED: Settled = Settled { quiet_since: i64::MAX, begun_by: 0 };
 const SCORE: f64 = 0.8;
 /// The busier ones are listed more than once.
 const CAPABILITIES: [&str; 10] = ["a", "a", "a", "a", "b", "b", "c", "d", "e", "f"];
@@ -28,18 +30,24 @@ struct Change {
 struct Ending {
     phase: Phase,
     exposed: f64,
+    /// Promoted, then rolled back within the day.
+    is_undone: bool,
 }
 
 pub fn run(seed: u64) -> bool {
     println!("{RUNS} rollouts each, checked every {SESSIONS_PER_CHECK} sessions, for up to {MAX_SESSIONS}");
-    println!("{:44}{:>10}{:>13}{:>11}   sessions exposed: median, P90", "", "promoted", "rolled back", "undecided");
+    println!(
+        "{:44}{:>10}{:>13}{:>11}{:>8}   sessions exposed: median, P90",
+        "", "promoted", "rolled back", "undecided", "undone"
+    );
     let report = |name: &str, change: Change, start: fn(u64) -> (Outcome, Metric)| {
         let endings = repeat(name, seed, RUNS, |number, random| roll_out(&change, start(number), random));
         let count = |phase| endings.iter().filter(|ending| ending.phase == phase).count() as u64;
         let [promoted, rolled_back, undecided] = [Phase::Watch, Phase::RolledBack, Phase::Undecided].map(count);
         let [median, p90] =
             [0.5, 0.9].map(|fraction| percentile(endings.iter().map(|ending| ending.exposed), fraction));
-        println!("{name:44}{promoted:>10}{rolled_back:>13}{undecided:>11}   {median}, {p90}");
+        let undone = endings.iter().filter(|ending| ending.is_undone).count();
+        println!("{name:44}{promoted:>10}{rolled_back:>13}{undecided:>11}{undone:>8}   {median}, {p90}");
         (promoted, rolled_back)
     };
     let any = |number| {
@@ -68,16 +76,31 @@ fn roll_out(change: &Change, (decision, verification): (Outcome, Metric), random
             exposed += f64::from(change.is_some());
             gathering.add(&session(&id, number, change, random));
         }
-        let stretch = gathering.finish(Settled { quiet_since: i64::MAX, begun_by: 0 });
+        let stretch = gathering.finish(ALL_SETTLED);
         match rollout.weigh(&stretch, &settings) {
-            Call::Promote(_) => return Ending { phase: Phase::Watch, exposed },
-            Call::RollBack(_) => return Ending { phase: Phase::RolledBack, exposed },
+            Call::Promote(proof) => {
+                rollout.promote(proof, at);
+                let is_undone = is_undone_in_watch(rollout, change, random);
+                return Ending { phase: Phase::Watch, exposed, is_undone };
+            }
+            Call::RollBack(_) => return Ending { phase: Phase::RolledBack, exposed, is_undone: false },
             Call::Widen => rollout.widen(at),
             // A futile one is left to run on, which can only add to the wrong calls.
             Call::Hold(_) | Call::Misfit(_) | Call::Futile(_) => rollout.begin_stretch(at),
         }
     }
-    Ending { phase: Phase::Undecided, exposed }
+    Ending { phase: Phase::Undecided, exposed, is_undone: false }
+}
+
+fn is_undone_in_watch(mut rollout: Rollout, change: &Change, random: &mut StdRng) -> bool {
+    let mut stretch = Evidence::default();
+    (0..WATCH_SESSIONS).step_by(SESSIONS_PER_CHECK as usize).any(|first| {
+        let mut gathering = Gathering::new(&rollout);
+        (first..first + SESSIONS_PER_CHECK)
+            .for_each(|number| gathering.add(&session(&number.to_string(), number, Some(change), random)));
+        stretch.add(&gathering.finish(ALL_SETTLED));
+        matches!(rollout.weigh(&stretch, &RolloutSettings::default()), Call::RollBack(_))
+    })
 }
 
 /// It passes or fails, which is the noisiest that a score can be. Cost and time have long tails.

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rrsi_model::alert::{Alert, AlertKind, one_line};
+use rrsi_model::decision::{Decision, Outcome};
 use rrsi_model::drift::Drift;
 use rrsi_model::pane::scores::ScoreKey;
 use rrsi_model::query::{Snapshot, Sql, quoted};
@@ -19,9 +20,15 @@ use crate::{Control, Result};
 
 /// A condition that flickers is one condition.
 const FORGET_AFTER: Duration = Duration::from_hours(6);
-/// A model can invent a new name for every call.
-const INVENTED_TOOLS_EVERY: Duration = Duration::from_hours(1);
-const TOOLS_LISTED: usize = 20;
+const GATHER_FOR: Duration = Duration::from_hours(1);
+const ITEMS_LISTED: usize = 20;
+
+/// One line of a gathered alert.
+struct Item {
+    agent: String,
+    name: String,
+    detail: String,
+}
 
 #[derive(Deserialize)]
 struct Drifting {
@@ -63,6 +70,7 @@ impl<S: Sql> Control<S> {
             self.watch_boundary(snapshot),
             self.watch_tools(snapshot),
             self.watch_spend(snapshot),
+            self.watch_held(snapshot),
         ];
         outcomes.into_iter().collect()
     }
@@ -128,45 +136,64 @@ impl<S: Sql> Control<S> {
     }
 
     /// Only an agent that declares its tools can invent one.
-    fn watch_invented_tools(&self, tools: &[ToolUse], Snapshot { wall_now: now, .. }: Snapshot) -> Result<()> {
-        let (kind, key) = (AlertKind::InventedTool, |used: &ToolUse| json!([used.agent, used.tool]).to_string());
+    fn watch_invented_tools(&self, tools: &[ToolUse], snapshot: Snapshot) -> Result<()> {
         let is_invented = |used: &&ToolUse| {
             let declared =
                 self.config.tasks.agents.get(&used.agent).filter(|_| self.config.harness.alerts.invented_tools);
             declared.is_some_and(|agent| !agent.tools.is_empty() && !agent.tools.contains_key(&used.tool))
         };
-        let invented: Vec<_> = tools.iter().filter(is_invented).collect();
-        let untold = self.catalog.note_conditions(
-            kind.name(),
-            &Vec::from_iter(invented.iter().map(|used| key(used))),
-            now,
-            FORGET_AFTER,
-        )?;
-        let mut by_agent: BTreeMap<&str, Vec<&ToolUse>> = BTreeMap::new();
-        for used in invented.into_iter().filter(|used| untold.contains_key(&key(used))) {
-            by_agent.entry(&used.agent).or_default().push(used);
+        let item = |used: &ToolUse| Item {
+            agent: used.agent.clone(),
+            name: used.tool.clone(),
+            detail: format!("{} calls", used.calls),
+        };
+        let advice = "Declare those that exist. For the others, look at how its prompt describes its tools.";
+        let items = tools.iter().filter(is_invented).map(item).collect();
+        self.tell_gathered(AlertKind::InventedTool, items, ("called a tool that is not declared", advice), snapshot)
+    }
+
+    fn watch_held(&self, snapshot: Snapshot) -> Result<()> {
+        let item = |held: Decision| {
+            let detail = one_line(&format!("{}; {}", held.candidate.changes_text(), held.reason()), 600);
+            Item { agent: held.candidate.suggestion.agent, name: held.candidate.id, detail }
+        };
+        let advice = "Decide with `rrsi approve ID` or `rrsi reject ID`, or mend the anchor that failed.";
+        let items = self.catalog.decided(Outcome::Hold)?.into_iter().map(item).collect();
+        self.tell_gathered(AlertKind::Held, items, ("a suggestion is held", advice), snapshot)
+    }
+
+    /// As [`Self::tell_each`], for conditions that can come in floods: an agent's new ones share an alert.
+    fn tell_gathered(
+        &self,
+        kind: AlertKind,
+        items: Vec<Item>,
+        (what, advice): (&str, &str),
+        snapshot: Snapshot,
+    ) -> Result<()> {
+        let (now, key) = (snapshot.wall_now, |item: &Item| json!([item.agent, item.name]).to_string());
+        let untold =
+            self.catalog.note_conditions(kind.name(), &Vec::from_iter(items.iter().map(key)), now, FORGET_AFTER)?;
+        let mut by_agent: BTreeMap<&str, Vec<&Item>> = BTreeMap::new();
+        for item in items.iter().filter(|item| untold.contains_key(&key(item))) {
+            by_agent.entry(&item.agent).or_default().push(item);
         }
         for (agent, new) in by_agent {
-            if self.catalog.last_alert(kind, agent)?.is_some_and(|last| now < last + INVENTED_TOOLS_EVERY) {
+            if self.catalog.last_alert(kind, agent)?.is_some_and(|last| now < last + GATHER_FOR) {
                 continue;
             }
             let list: String = new
                 .iter()
-                .take(TOOLS_LISTED)
-                .map(|used| format!("  {}: {} calls\n", shown(&used.tool), used.calls))
+                .take(ITEMS_LISTED)
+                .map(|item| format!("  {}: {}\n", shown(&item.name), item.detail))
                 .collect();
             let body = format!(
-                "{agent} called tools that task_config.yaml does not declare for it, {} in all:\n{list}\n\
-                 Declare those that exist. For the others, look at how its prompt describes its tools.\n",
+                "{}: {what}. New since the last alert, {} in all:\n{list}\n{advice}\n",
+                shown(agent),
                 new.len()
             );
-            let subject = format!("{agent}: called a tool that is not declared, {}", shown(&new[0].tool));
-            self.catalog.tell(
-                kind.name(),
-                &Vec::from_iter(new.into_iter().map(key)),
-                &Alert::new(kind, Some(agent), &subject, body),
-                now,
-            )?;
+            let alert =
+                Alert::new(kind, Some(agent), &format!("{}: {what}, {}", shown(agent), shown(&new[0].name)), body);
+            self.catalog.tell(kind.name(), &Vec::from_iter(new.into_iter().map(key)), &alert, now)?;
         }
         Ok(())
     }

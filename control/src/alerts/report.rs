@@ -6,10 +6,11 @@ use rrsi_model::alert::{Alert, AlertKind, Escalation, one_line};
 use rrsi_model::config::AGENT_MODULE;
 use rrsi_model::decision::Outcome;
 use rrsi_model::finding::Finding;
-use rrsi_model::query::{Snapshot, Sql, quoted};
+use rrsi_model::query::{QueryError, Snapshot, Sql, quoted};
 use rrsi_model::time::DAY;
 use rrsi_store::journal::Standing;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::shown;
 use crate::reflector::STANDINGS;
@@ -18,7 +19,6 @@ use crate::{Control, Result};
 const PLACES: usize = 3;
 const SAMPLES: usize = 5;
 const ATTEMPTS: usize = 6;
-const NO_FAILURES: &str = "No such failure in the last 24 hours.";
 
 pub struct Problem<'a> {
     pub agent: &'a str,
@@ -62,6 +62,17 @@ impl Problem<'_> {
 }
 
 impl<S: Sql> Control<S> {
+    /// A report with a gap is better than none.
+    fn rows_or_gap<Row: DeserializeOwned>(
+        &mut self,
+        sql: &str,
+        snapshot: Snapshot,
+        gaps: &mut Vec<String>,
+    ) -> Vec<Row> {
+        let note = |error: &QueryError| gaps.push(format!("History could not be read: {}", one_line(&error.0, 200)));
+        self.sql.rows(sql, snapshot).inspect_err(note).unwrap_or_default()
+    }
+
     pub(super) fn report(&mut self, problem: &Problem<'_>, snapshot: Snapshot) -> Result<Alert> {
         let Problem { agent, module, action, summary, .. } = problem;
         let (text, from) = problem.failures(self.config.harness.classes.low_score.0, snapshot);
@@ -71,15 +82,13 @@ impl<S: Sql> Control<S> {
         let places = format!(
             "SELECT {place} AS place, count(*) AS failures {from} GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {PLACES}"
         );
-        let places: Vec<Place> = self.sql.rows(&places, snapshot)?;
-        let samples: Vec<Sample> = self.sql.rows(
-            &format!("SELECT session_id, {text} AS text {from} ORDER BY {time} DESC LIMIT {SAMPLES}"),
-            snapshot,
-        )?;
-        let findings: Vec<Finding> = self.sql.rows(
-            &format!("SELECT * FROM findings WHERE agent = {} ORDER BY sessions DESC", quoted(agent)),
-            snapshot,
-        )?;
+        let mut gaps = Vec::new();
+        let places: Vec<Place> = self.rows_or_gap(&places, snapshot, &mut gaps);
+        let samples = format!("SELECT session_id, {text} AS text {from} ORDER BY {time} DESC LIMIT {SAMPLES}");
+        let samples: Vec<Sample> = self.rows_or_gap(&samples, snapshot, &mut gaps);
+        let findings = format!("SELECT * FROM findings WHERE agent = {} ORDER BY sessions DESC", quoted(agent));
+        let findings: Vec<Finding> = self.rows_or_gap(&findings, snapshot, &mut gaps);
+        let no_failures = gaps.first().map_or("No such failure in the last 24 hours.", String::as_str);
         let mut attempts = self.catalog.standings(agent, module, STANDINGS)?;
         attempts.retain(|attempt| action.is_none_or(|action| attempt.decision.candidate.suggestion.action == action));
         let attempts = &attempts[attempts.len().saturating_sub(ATTEMPTS)..];
@@ -93,7 +102,7 @@ impl<S: Sql> Control<S> {
                 ("Problem", list([subject.clone()], "")),
                 (
                     "Where it is most frequent",
-                    list(places.iter().map(|at| format!("{}: {}", one_line(&at.place, 200), at.failures)), NO_FAILURES),
+                    list(places.iter().map(|at| format!("{}: {}", one_line(&at.place, 200), at.failures)), no_failures),
                 ),
                 ("Sample failures", samples),
                 (
@@ -109,7 +118,7 @@ impl<S: Sql> Control<S> {
         };
         let with_text = list(
             samples.iter().map(|sample| format!("{}  {}", shown(&sample.session_id), one_line(&sample.text, 300))),
-            NO_FAILURES,
+            no_failures,
         );
         let ids = samples.iter().map(|sample| format!("session {}", shown(&sample.session_id)));
         let without_text = list(ids.chain([format!("To read them: SELECT * {}", one_line(&from, 1000))]), "");

@@ -36,6 +36,7 @@ fn review(site: &Site, live: &Live) -> Result<(Overview, Reflection)> {
         let mut control = site.control(Catalog::open(&site.folder)?);
         let retried = control.retry_put_off()?;
         let mut reflection = control.reflect()?;
+        control.escalate_refusals()?;
         reflection.standing.retain(|standing| !retried.contains(standing));
         reflection.decisions.splice(..0, retried);
         Ok((overview.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, reflection))
