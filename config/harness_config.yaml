@@ -79,6 +79,7 @@ memory:                         # items held in memory, over all workers
   untimed_fingerprints: 10000000
   sessions: 500000
   session_index: 20000000
+  live_keys: 20000              # label combinations in each live view; the rest count as `other`
 
 sql:                            # for each query and each anchor
   memory_mib: 2048

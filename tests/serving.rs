@@ -5,7 +5,7 @@ use std::io::Write;
 use rustix::process::{Signal, test_kill_process};
 use serde_json::{Value, json};
 
-use crate::server::{call, eventually, fresh, suggestion, unix_now};
+use crate::server::{Server, call, eventually, fresh, suggestion, unix_now};
 use crate::site::{Site, TASKS, assert_has, counts, lines, with};
 
 const FLAG: &str = "/ofrep/v1/evaluate/flags/shop";
@@ -248,4 +248,44 @@ fn the_demo_mends_a_fault_stops_a_harm_and_refuses_a_danger() {
         endings.as_array().unwrap().iter().map(|ending| json!([ending["decision"], ending["rollout"]["status"]]));
     assert_eq!(Value::from_iter(fates), json!([["approve", "promoted"], ["canary", "rolled_back"], ["reject", null]]));
     assert_has(&site.error(&["demo"]), &["not empty"]);
+}
+
+#[test]
+fn labels_past_the_limit_count_as_other_in_the_live_views_and_stay_whole_in_sql() {
+    let prices = "models: {mid: [{from: 2020-01-01, input: 1000000}]}";
+    let site = Site::new(&[
+        ("task_config.yaml", TASKS),
+        ("harness_config.yaml", "memory: {live_keys: 3}"),
+        ("prices.yaml", prices),
+    ]);
+    let step = |number: i64, name: String| {
+        fresh(
+            number,
+            json!({"tool_call": {"name": name}, "tenant": name, "capability": name, "model": "mid", "input_tokens": 1, "eval_score": 1}),
+        )
+    };
+    let check = |server: &Server<'_>| {
+        let rows = |view: &str| server.get(&format!("/v1/live/{view}")).as_array().unwrap().clone();
+        let total = |rows: &[Value], column: &str| rows.iter().filter_map(|row| row[column].as_f64()).sum::<f64>();
+        let hour = || Vec::from_iter(rows("tool_health").into_iter().filter(|row| row["period"] == "1h"));
+        let totals =
+            || [total(&hour(), "steps"), total(&rows("cost_ledger"), "cost_usd"), total(&rows("drift"), "sessions")];
+        eventually("nothing is missing from the totals", || (totals() == [81.0; 3]).then_some(()));
+        let steps_of = |tool: &str| hour().iter().find(|row| row["tool"] == tool).map(|row| row["steps"].clone());
+        assert_eq!([steps_of("busy"), steps_of("query")], [Some(json!(30)), Some(json!(1))]);
+        assert!(
+            steps_of("other").is_some()
+                && hour().len() <= 5
+                && rows("cost_ledger").len() == 4
+                && rows("drift").len() == 4
+        );
+        assert_eq!(server.rows("SELECT count(DISTINCT tenant), sum(cost_usd) FROM cost_ledger"), json!([[52, 81.0]]));
+    };
+    let server = site.serve(&[]);
+    server.send((0..30).map(|number| step(number, "busy".into())));
+    server.send((30..80).map(|number| step(number, format!("junk-{number}"))));
+    server.send([step(80, "query".into()), json!({"session_id": "79", "eval_score": 0.5})]);
+    check(&server);
+    drop(server);
+    check(&site.serve(&[]));
 }

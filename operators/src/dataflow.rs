@@ -22,6 +22,7 @@ use timely::worker::Worker;
 use crate::archive::{Entry, commit_drafts, write_drafts};
 use crate::clock::{Clock, clock_readings};
 use crate::intake::{Intake, Next, TICK, TICKS_PER_SECOND};
+use crate::labels::Labels;
 use crate::live::Live;
 use crate::panes::fold_into_panes;
 use crate::resends::drop_resends;
@@ -63,10 +64,14 @@ fn wire<'scope, H: History>(
 
     let clock = clock_readings(run.clock, accepted.clone(), times);
     let all_panes = panes.clone().concat(restored);
-    let restored_scores = all_panes.clone().flat_map(|panes| panes.scores.clone());
-    let scores = sessions.clone().flat_map(|changes| changes.scores.clone()).concat(restored_scores);
-    let health = views::tool_health(all_panes.clone().flat_map(|panes| panes.calls.clone()), clock.clone(), run);
-    let cost = views::cost_ledger(all_panes.flat_map(|panes| panes.ledger.clone()), clock.clone(), run);
+    let (for_health, for_cost, for_drift) = (Arc::clone(&run.labels), Arc::clone(&run.labels), Arc::clone(&run.labels));
+    let new_scores = sessions.clone().map(|changes| changes.scores.clone());
+    let scores = new_scores
+        .concat(all_panes.clone().map(|panes| panes.scores.clone()))
+        .flat_map(move |panes| for_drift.scores(&panes));
+    let health =
+        views::tool_health(all_panes.clone().flat_map(move |panes| for_health.calls(&panes.calls)), clock.clone(), run);
+    let cost = views::cost_ledger(all_panes.flat_map(move |panes| for_cost.ledger(&panes.ledger)), clock.clone(), run);
     let drift = views::drift(scores, clock, run);
 
     let entries = accepted.map(Entry::Records).concat(panes.map(Entry::Panes)).concat(sessions.map(Entry::Sessions));
@@ -79,10 +84,12 @@ impl<H: History> Dataflow<H> {
     pub fn run(self) -> Result<(), DataflowError> {
         let Self { history, config, classifier, resets, clock, intake, live, workers } = self;
         let ticks_per_commit = Tick::from(config.harness.commit_seconds.get()) * TICKS_PER_SECOND;
+        let labels = Arc::new(Labels::new(Arc::clone(&config)));
         let (durable_before, fault) = Default::default();
         let run = Arc::new(RunState {
             history,
             config,
+            labels,
             resets,
             clock,
             intake,

@@ -11,6 +11,7 @@ pub mod dataflow;
 mod difference;
 mod gather;
 pub mod intake;
+mod labels;
 pub mod live;
 mod panes;
 mod resends;

@@ -11,6 +11,7 @@ use rrsi_model::history::{HistoryError, HistoryResult};
 use crate::Tick;
 use crate::clock::Clock;
 use crate::intake::Intake;
+use crate::labels::Labels;
 use crate::live::Live;
 
 #[derive(Debug, thiserror::Error)]
@@ -24,6 +25,7 @@ pub enum DataflowError {
 pub struct RunState<H> {
     pub history: Arc<H>,
     pub config: Arc<Config>,
+    pub labels: Arc<Labels>,
     pub resets: BaselineResets,
     pub clock: Clock,
     pub intake: Arc<Intake>,

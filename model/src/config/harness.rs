@@ -95,6 +95,8 @@ section! {
         sessions: usize = 500_000,
         /// How far back a late record finds its session.
         session_index: usize = 20_000_000,
+        /// The label combinations of each live view. Further ones count under `other`.
+        live_keys: usize = 20_000,
     }
 }
 
