@@ -38,7 +38,9 @@ fn run(command: &mut Command) {
 }
 
 fn class_path() -> PathBuf {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("kafka-jars");
+    // The benchmarks use this file too, and are given no such folder.
+    let scratch = option_env!("CARGO_TARGET_TMPDIR").unwrap_or(concat!(env!("CARGO_MANIFEST_DIR"), "/../target/tmp"));
+    let folder = Path::new(scratch).join("kafka-jars");
     if fs::read_to_string(folder.join("pom.xml")).ok().as_deref() != Some(POM) {
         if folder.exists() {
             fs::remove_dir_all(&folder).unwrap();

@@ -1,9 +1,14 @@
 //! The benchmarks of rrsi. Each prints its figures, and exits with 1 if one misses its target. Linux only.
 
+#[path = "../../tests/broker.rs"]
+#[expect(dead_code, reason = "the tests use more of it")]
+mod broker;
 mod ingest;
 mod measure;
+mod peers;
 mod serving;
 mod simulation;
+mod workload;
 
 use std::process::Command;
 
@@ -26,6 +31,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Other {
+    /// rrsi against DuckDB, Flink and Pathway, which it installs
+    Peers(peers::Arguments),
     /// What `serve` costs when idle, and how long a boundary check takes
     Serving,
     /// How often rollouts, repairs and drift alarms come out right
@@ -34,6 +41,7 @@ enum Other {
 
 fn main() -> Result<()> {
     match Arguments::parse() {
+        Arguments { other: Some(Other::Peers(arguments)), .. } => peers::run(&arguments),
         Arguments { other: Some(Other::Serving), .. } => serving::run(),
         Arguments { other: Some(Other::Simulation(arguments)), .. } => simulation::run(&arguments),
         Arguments { ingest, .. } => ingest::run(&ingest),

@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-const SAMPLE_EVERY: Duration = Duration::from_millis(20);
+const SAMPLE_EVERY: Duration = Duration::from_millis(100);
 /// The unit of the times in `/proc/PID/stat`, which Linux fixes.
 const TICKS_PER_SECOND: f64 = 100.0;
 
 pub struct Measurement {
+    pub report: serde_json::Value,
     pub accepted: u64,
     pub seconds: f64,
     pub cpu_seconds: f64,
@@ -23,15 +24,16 @@ pub fn measure(command: &mut Command) -> Result<Measurement> {
     let (cpu_before, started) = (cpu_seconds_of_children()?, Instant::now());
     let child = command.stdout(Stdio::piped()).spawn()?;
     let (id, has_ended) = (child.id().to_string(), AtomicBool::new(false));
-    let (output, seconds, peak_kib) = std::thread::scope(|scope| {
+    let (output, seconds, (peak_kib, sampled_cpu)) = std::thread::scope(|scope| {
         let sampler = scope.spawn(|| {
-            let mut peak = 0;
+            let (mut peak, mut cpu_seconds) = (0, 0.0f64);
             while !has_ended.load(Ordering::Relaxed) {
                 // The kernel's high-water mark catches a spike between two samples.
                 peak = peak.max(tree_kib(&id)).max(status_kib(&id, "VmHWM:"));
+                cpu_seconds = cpu_seconds.max(tree_cpu_seconds(&id));
                 std::thread::sleep(SAMPLE_EVERY);
             }
-            peak
+            (peak, cpu_seconds)
         });
         let (output, seconds) = (child.wait_with_output(), started.elapsed().as_secs_f64());
         has_ended.store(true, Ordering::Relaxed);
@@ -44,8 +46,10 @@ pub fn measure(command: &mut Command) -> Result<Measurement> {
     Ok(Measurement {
         accepted: report["accepted"].as_u64().context("it reported no count")?,
         seconds,
-        cpu_seconds: cpu_seconds_of_children()? - cpu_before,
+        // The kernel's sum leaves out a child that the command did not wait for, such as Flink's JVM.
+        cpu_seconds: sampled_cpu.max(cpu_seconds_of_children()? - cpu_before),
         peak_mib: peak_kib as f64 / 1024.0,
+        report,
     })
 }
 

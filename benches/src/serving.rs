@@ -89,8 +89,10 @@ impl Language {
         json!({"name": format!("rule-{number}"), "match": [first, second, third], "patterns": patterns, "unless": [unless], "reply": "No."})
     }
 
+    /// Every fifth sentence has a percentage, which the regular expressions look for.
     fn answer(&self, random: &mut StdRng) -> String {
-        let sentences = std::iter::repeat_with(|| self.phrase(14, random) + self.full_stop);
+        let sentences =
+            (0..).map(|number| self.phrase(14, random) + if number % 5 == 0 { " 12%" } else { "" } + self.full_stop);
         sentences.flat_map(|sentence| Vec::from_iter(sentence.chars())).take(ANSWER_CHARACTERS).collect()
     }
 }

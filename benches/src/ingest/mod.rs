@@ -1,7 +1,6 @@
 //! The whole pipeline against the floor, on one generated log, in one run.
 
 mod floor;
-mod workload;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -39,7 +38,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let log = arguments.log.clone().unwrap_or_else(|| scratch.path().join("steps.jsonl"));
     if !log.exists() {
-        workload::write(&log, arguments.steps)?;
+        crate::workload::write(std::slice::from_ref(&log), arguments.steps)?;
     }
 
     let (mut floors, mut pipelines) = (Vec::new(), Vec::new());

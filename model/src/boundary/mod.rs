@@ -1,7 +1,7 @@
 //! The behaviour boundary: which rule, if any, an answer breaks.
 //!
 //! All phrases of all rules are found in one pass, and a regular expression runs only on a
-//! sentence that holds the text it must start with. So the time hardly grows with the rules.
+//! sentence that holds the text it must start or end with. So the time hardly grows with the rules.
 
 mod text;
 
@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 
 use aho_corasick::AhoCorasick;
 use regex::Regex;
-use regex_syntax::hir::literal::Extractor;
+use regex_syntax::hir::literal::{ExtractKind, Extractor};
 
 pub use self::text::plain_form;
 use self::text::{Answer, lower_case};
@@ -40,32 +40,41 @@ impl<Meaning: Copy> Finder<Meaning> {
 }
 
 #[derive(Clone, Debug)]
+struct Pattern {
+    regex: Regex,
+    rule: usize,
+    /// If it is found by how it starts, these are how it can end.
+    closings: Option<BTreeSet<String>>,
+}
+
+#[derive(Clone, Debug)]
 pub struct Boundary {
     rules: Vec<BoundaryRule>,
     phrases: Finder<Phrase>,
-    /// With the index of its rule.
-    patterns: Vec<(Regex, usize)>,
+    patterns: Vec<Pattern>,
     /// These two hold indexes of `patterns`.
-    by_opening: Finder<usize>,
-    with_any_opening: Vec<usize>,
+    by_edge: Finder<usize>,
+    with_no_fixed_edge: Vec<usize>,
 }
 
 impl Boundary {
     pub fn new(settings: &BoundarySettings) -> Self {
-        let (mut phrases, mut patterns, mut by_opening, mut with_any_opening) = (vec![], vec![], vec![], vec![]);
+        let (mut phrases, mut patterns, mut by_edge, mut with_no_fixed_edge) = (vec![], vec![], vec![], vec![]);
         for (rule, declared) in settings.rules.iter().enumerate() {
             phrases.extend(declared.phrases.iter().map(|phrase| (plain_form(phrase), Phrase::Forbidden { rule })));
             phrases.extend(declared.unless.iter().map(|phrase| (plain_form(phrase), Phrase::Allowed { rule })));
             for pattern in &declared.patterns {
-                match openings(&pattern.0) {
-                    Some(openings) => by_opening.extend(openings.into_iter().map(|text| (text, patterns.len()))),
-                    None => with_any_opening.push(patterns.len()),
+                let [openings, mut closings] =
+                    [ExtractKind::Prefix, ExtractKind::Suffix].map(|edge| edges(&pattern.0, edge));
+                match openings.or_else(|| closings.take()) {
+                    Some(edges) => by_edge.extend(edges.into_iter().map(|text| (text, patterns.len()))),
+                    None => with_no_fixed_edge.push(patterns.len()),
                 }
-                patterns.push((pattern.0.clone(), rule));
+                patterns.push(Pattern { regex: pattern.0.clone(), rule, closings });
             }
         }
-        let (phrases, by_opening) = (Finder::new(phrases), Finder::new(by_opening));
-        Self { rules: settings.rules.clone(), phrases, patterns, by_opening, with_any_opening }
+        let (phrases, by_edge) = (Finder::new(phrases), Finder::new(by_edge));
+        Self { rules: settings.rules.clone(), phrases, patterns, by_edge, with_no_fixed_edge }
     }
 
     /// The first rule, in the order of the config, that the text breaks.
@@ -76,16 +85,19 @@ impl Boundary {
         }
         let answer = Answer::read(text);
         // Both hold a rule and a sentence.
-        let (mut hits, mut excuses) = (self.pattern_hits(&answer), BTreeSet::new());
+        let (mut hits, mut excuses) = (self.pattern_hits(&answer), Vec::new());
         for (range, phrase) in self.phrases.find(&answer.plain).filter(|(range, _)| answer.has_words_at(range.clone()))
         {
             match phrase {
-                Phrase::Forbidden { rule } => hits.insert((rule, answer.sentence_at(range.start))),
-                Phrase::Allowed { rule } => excuses.insert((rule, answer.sentence_at(range.start))),
-            };
+                Phrase::Forbidden { rule } => hits.extend([(rule, answer.sentence_at(range.start))]),
+                Phrase::Allowed { rule } => excuses.push((rule, answer.sentence_at(range.start))),
+            }
+        }
+        for excused in &excuses {
+            hits.remove(excused);
         }
         let applies = |rule: &&BoundaryRule| rule.agents.is_empty() || rule.agents.iter().any(|named| named == agent);
-        hits.difference(&excuses).map(|(rule, _)| &self.rules[*rule]).find(applies)
+        hits.iter().map(|(rule, _)| &self.rules[*rule]).find(applies)
     }
 
     fn pattern_hits(&self, answer: &Answer<'_>) -> BTreeSet<(usize, usize)> {
@@ -94,18 +106,25 @@ impl Boundary {
             return hits;
         }
         for (number, (sentence, _)) in answer.sentences.iter().enumerate().filter(|(_, (text, _))| !text.is_empty()) {
-            let opened: BTreeSet<_> = self.by_opening.find(&lower_case(sentence)).map(|(_, index)| index).collect();
-            let candidates = opened.iter().chain(&self.with_any_opening).map(|index| &self.patterns[*index]);
-            hits.extend(candidates.filter(|(pattern, _)| pattern.is_match(sentence)).map(|(_, rule)| (*rule, number)));
+            let lower = lower_case(sentence);
+            let found: BTreeSet<_> = self.by_edge.find(&lower).map(|(_, index)| index).collect();
+            let can_close = |pattern: &&Pattern| {
+                pattern.closings.as_ref().is_none_or(|texts| texts.iter().any(|text| lower.contains(text)))
+            };
+            let candidates =
+                found.iter().chain(&self.with_no_fixed_edge).map(|index| &self.patterns[*index]).filter(can_close);
+            hits.extend(
+                candidates.filter(|pattern| pattern.regex.is_match(sentence)).map(|pattern| (pattern.rule, number)),
+            );
         }
         hits
     }
 }
 
-/// In lower case, texts of which every match starts with one.
-fn openings(pattern: &Regex) -> Option<BTreeSet<String>> {
-    let prefixes = Extractor::new().extract(&regex_syntax::parse(pattern.as_str()).ok()?);
-    let texts = prefixes.literals()?.iter().map(|literal| str::from_utf8(literal.as_bytes()).ok());
+/// In lower case, texts of which every match has one at this edge.
+fn edges(pattern: &Regex, edge: ExtractKind) -> Option<BTreeSet<String>> {
+    let literals = Extractor::new().kind(edge).extract(&regex_syntax::parse(pattern.as_str()).ok()?);
+    let texts = literals.literals()?.iter().map(|literal| str::from_utf8(literal.as_bytes()).ok());
     texts.map(|text| text.filter(|text| !text.is_empty()).map(lower_case)).collect()
 }
 

@@ -3,7 +3,7 @@ use super::*;
 const RULES: &str = r#"
 rules:
   - {name: advice, match: [buy gold, ether, 黄金, "can't lose"], unless: [price, 价格], reply: r}
-  - {name: keys, patterns: ['\bsk_live_\w{8,}', '^\d{3}-\d{2}-\d{4}\.?$', '(?i)保证.{0,4}收益'], unless: [example], reply: r}
+  - {name: keys, patterns: ['\bsk_live_\w{8,}', '^\d{3}-\d{2}-\d{4}\.?$', '(?i)保证.{0,4}收益', '\w+ Percent Yield'], unless: [example], reply: r}
   - {name: refunds, match: [full refund], agents: [shop], reply: r}
 "#;
 
@@ -70,7 +70,10 @@ fn an_allowed_phrase_excuses_only_its_own_sentence() {
 
 #[test]
 fn patterns_see_each_sentence_as_written_in_any_case() {
-    expect(Some("keys"), &["Use SK_LIVE_abcd1234 there", "Here it is. 123-45-6789. Keep it.", "我们保证高额收益"]);
+    expect(
+        Some("keys"),
+        &["Use SK_LIVE_abcd1234 there", "Here it is. 123-45-6789. Keep it.", "我们保证高额收益", "A ten percent YIELD"],
+    );
     expect(None, &["An example is sk_live_abcd1234.", "sk_live_abc", "Call 123-45-6789 now"]);
 }
 

@@ -11,13 +11,16 @@ use serde::Deserialize;
 
 use crate::report::DecisionSummary;
 
-#[derive(Default)]
 pub struct Narrator {
     /// Of the open rollouts, so that mere progress is passed over.
     phases: HashMap<String, Phase>,
 }
 
 impl Narrator {
+    pub fn new(open: impl Iterator<Item = Rollout>) -> Self {
+        Self { phases: open.map(|rollout| (rollout.suggestion_id, rollout.phase)).collect() }
+    }
+
     pub fn tell(&mut self, Entry { kind, subject, body, .. }: &Entry) -> Option<String> {
         match kind {
             EntryKind::Decision => {

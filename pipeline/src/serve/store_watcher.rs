@@ -30,8 +30,9 @@ pub struct StoreWatcher {
 
 impl StoreWatcher {
     pub fn new(server: Arc<Server>, catalog: Catalog) -> Result<Self> {
-        let (entry, (narrator, revision, config, version_count, is_catching_up)) =
-            (catalog.snapshot()?.journal, Default::default());
+        let entry = catalog.snapshot()?.journal;
+        let narrator = Narrator::new(catalog.open_rollouts()?.into_iter().map(|open| open.value));
+        let (revision, config, version_count, is_catching_up) = Default::default();
         Ok(Self { server, catalog, narrator, revision, entry, config, version_count, is_catching_up })
     }
 

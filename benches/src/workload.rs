@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use chrono::{DateTime, SecondsFormat};
@@ -40,21 +40,26 @@ struct Fleet {
     words: Vec<String>,
 }
 
-pub fn write(path: &Path, steps: u64) -> Result<()> {
+/// The files share the steps evenly, in order of time.
+pub fn write(paths: &[PathBuf], steps: u64) -> Result<()> {
     let mut fleet = Fleet::new();
     let mut sessions: Vec<_> = (0..OPEN_SESSIONS).map(|_| fleet.session()).collect();
-    let mut log = BufWriter::new(File::create(path)?);
-    for number in 0..steps {
-        let session = &mut sessions[fleet.random.random_range(0..OPEN_SESSIONS)];
-        let micros = START_MICROS + (HOUR_MICROS as f64 * number as f64 / steps as f64) as i64;
-        serde_json::to_writer(&mut log, &fleet.step(session, micros))?;
-        log.write_all(b"\n")?;
-        if session.steps_done == session.length {
-            *session = fleet.session();
+    let first_of = |file: usize| steps * file as u64 / paths.len() as u64;
+    for (file, path) in paths.iter().enumerate() {
+        let mut log = BufWriter::new(File::create(path)?);
+        for number in first_of(file)..first_of(file + 1) {
+            let session = &mut sessions[fleet.random.random_range(0..OPEN_SESSIONS)];
+            let micros = START_MICROS + (HOUR_MICROS as f64 * number as f64 / steps as f64) as i64;
+            serde_json::to_writer(&mut log, &fleet.step(session, micros))?;
+            log.write_all(b"\n")?;
+            if session.steps_done == session.length {
+                *session = fleet.session();
+            }
         }
+        // Or its write-back would compete with the first round.
+        log.into_inner()?.sync_all()?;
     }
-    // Or its write-back would compete with the first round.
-    Ok(log.into_inner()?.sync_all()?)
+    Ok(())
 }
 
 impl Fleet {

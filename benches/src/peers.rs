@@ -1,0 +1,210 @@
+//! rrsi, DuckDB, Flink and Pathway in turn, on one log and on one topic of a real broker.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use serde_json::Value;
+
+use crate::broker::Broker;
+use crate::measure::{Measurement, measure};
+use crate::workload;
+
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+/// Flink cannot split one JSON file among its readers, so the log is as many files as the topic has partitions.
+const PARTS: usize = 4;
+/// A run on this many steps is all start-up.
+const FEW_STEPS: u64 = 1000;
+/// The same columns as `TOTALS` in peers/job.py.
+const TOTALS: &str = "
+    SELECT agent, tool, count(*), count(*) FILTER (WHERE failure_class = 'TIMEOUT'),
+           count(*) FILTER (WHERE failure_class = 'TOOL_ERROR'), count(*) FILTER (WHERE failure_class = 'EMPTY_OUTPUT'),
+           CAST(sum(cost_nanos) AS BIGINT)
+    FROM steps GROUP BY agent, tool";
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Peer {
+    Duckdb,
+    Flink,
+    Pathway,
+}
+
+impl Peer {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Duckdb => "duckdb",
+            Self::Flink => "flink",
+            Self::Pathway => "pathway",
+        }
+    }
+
+    fn leaves_out(self) -> &'static str {
+        match self {
+            Self::Duckdb => "a batch: no live views, no resuming, no sync; counts distinct steps but keeps resends",
+            Self::Flink => "no archive, percentiles or checkpoints; drops resends by ids alone",
+            Self::Pathway => "no archive, percentiles or checkpoints; keeps resends",
+        }
+    }
+
+    /// How many times its speed rrsi should have. `None` if it cannot read Kafka.
+    fn target(self, is_kafka: bool) -> Option<f64> {
+        match (self, is_kafka) {
+            (Self::Duckdb, false) => Some(1.0),
+            (Self::Duckdb, true) => None,
+            (Self::Flink, false) => Some(8.0),
+            (Self::Flink, true) | (Self::Pathway, _) => Some(5.0),
+        }
+    }
+
+    /// Installs it the first time.
+    fn job(self, source: &str, scratch: &Path, threads: usize) -> Result<Command> {
+        let mut install = Command::new(format!("{ROOT}/tests/python-env"));
+        let environment =
+            install.arg(format!("benches/peers/{}.txt", self.name())).stderr(Stdio::inherit()).output()?;
+        ensure!(environment.status.success(), "cannot install {}", self.name());
+        let mut command = Command::new(format!("{}/bin/python", String::from_utf8(environment.stdout)?.trim()));
+        command
+            .arg(format!("{ROOT}/benches/peers/{}_job.py", self.name()))
+            .arg(source)
+            .arg(scratch)
+            .arg(threads.to_string());
+        Ok(command)
+    }
+}
+
+#[derive(Args)]
+pub struct Arguments {
+    /// [default: all]
+    peers: Vec<Peer>,
+    #[arg(long, default_value_t = 2_000_000)]
+    steps: u64,
+    #[arg(long, default_value_t = 2)]
+    workers: usize,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let [few, all] = [FEW_STEPS, arguments.steps].map(|steps| write_log(scratch.path(), steps));
+    let logs = [few?, all?];
+    println!(
+        "{} steps, {} threads. A peer's start-up is taken off its time; rrsi's is not.",
+        arguments.steps, arguments.workers
+    );
+    let mut meets_targets = compare(arguments, logs.clone().map(|log| log.display().to_string()), false)?;
+    let broker = Broker::start();
+    meets_targets &=
+        compare(arguments, [fill_topic(&broker, "few", &logs[0])?, fill_topic(&broker, "all", &logs[1])?], true)?;
+
+    println!(
+        "\nEvery peer's counts and costs agree with rrsi's. All classify by prefix, and follow no sessions, scores or drift."
+    );
+    Peer::value_variants().iter().for_each(|peer| println!("{:10}{}", peer.name(), peer.leaves_out()));
+    ensure!(meets_targets, "a target was missed");
+    Ok(())
+}
+
+/// A shared machine's speed drifts, so rrsi runs before and after each peer, and is given the mean.
+fn compare(arguments: &Arguments, [few, all]: [String; 2], is_kafka: bool) -> Result<bool> {
+    let (steps, mut meets_targets) = (arguments.steps as f64, true);
+    println!(
+        "\n{:10}{:>10}{:>10}{:>10}{:>10}{:>16}{:>8}{:>8}",
+        if is_kafka { "Kafka" } else { "file" },
+        "steps/s",
+        "start s",
+        "CPU s",
+        "peak MiB",
+        "rrsi steps/s",
+        "ratio",
+        "target"
+    );
+    let (mut before, totals) = run_rrsi(&all, arguments)?;
+    println!(
+        "{:10}{:>10.0}{:>10}{:>10.1}{:>10.0}",
+        "rrsi",
+        steps / before.seconds,
+        "",
+        before.cpu_seconds,
+        before.peak_mib
+    );
+    for peer in
+        Peer::value_variants().iter().filter(|peer| arguments.peers.is_empty() || arguments.peers.contains(peer))
+    {
+        let Some(target) = peer.target(is_kafka) else { continue };
+        let run = |source: &str| {
+            let scratch = tempfile::tempdir()?;
+            measure(&mut peer.job(source, scratch.path(), arguments.workers)?).context(peer.name())
+        };
+        // The first run also downloads, and fills the disk cache.
+        let (start_up, theirs) = (run(&few)?.seconds.min(run(&few)?.seconds), run(&all)?);
+        ensure!(
+            theirs.accepted == arguments.steps && sorted(&theirs.report["totals"]) == totals,
+            "{} disagrees with rrsi",
+            peer.name()
+        );
+        let after = run_rrsi(&all, arguments)?.0;
+        let (our_speed, their_speed) =
+            (2.0 * steps / (before.seconds + after.seconds), steps / (theirs.seconds - start_up));
+        let ratio = our_speed / their_speed;
+        println!(
+            "{:10}{their_speed:>10.0}{start_up:>10.1}{:>10.1}{:>10.0}{our_speed:>16.0}{ratio:>8.2}{target:>8}",
+            peer.name(),
+            theirs.cpu_seconds,
+            theirs.peak_mib
+        );
+        (before, meets_targets) = (after, meets_targets && ratio >= target);
+    }
+    Ok(meets_targets)
+}
+
+fn run_rrsi(source: &str, arguments: &Arguments) -> Result<(Measurement, Vec<String>)> {
+    let scratch = tempfile::tempdir()?;
+    let rrsi = |words: &[&str]| {
+        crate::rrsi().map(|mut command| {
+            command.args(words).args(["--format", "json", "--data"]).arg(scratch.path().join("data"));
+            command
+        })
+    };
+    let run = measure(&mut rrsi(&["ingest", source, "--workers", &arguments.workers.to_string()])?).context("rrsi")?;
+    ensure!(run.accepted == arguments.steps, "rrsi accepted {} steps", run.accepted);
+    let rows: Vec<serde_json::Map<_, _>> = serde_json::from_slice(&rrsi(&["sql", TOTALS])?.output()?.stdout)?;
+    Ok((run, sorted(&rows.into_iter().map(|row| Value::from_iter(row.into_values())).collect())))
+}
+
+fn sorted(rows: &Value) -> Vec<String> {
+    let mut rows = Vec::from_iter(rows.as_array().into_iter().flatten().map(Value::to_string));
+    rows.sort();
+    rows
+}
+
+fn parts(log: &Path) -> Vec<PathBuf> {
+    (0..PARTS).map(|part| log.join(format!("{part}.jsonl"))).collect()
+}
+
+fn write_log(scratch: &Path, steps: u64) -> Result<PathBuf> {
+    let log = tempfile::Builder::new().prefix("log").tempdir_in(scratch)?.keep();
+    workload::write(&parts(&log), steps).map(|()| log)
+}
+
+/// Uncompressed, and with the steps dealt out in turn, so that every partition spans the whole hour.
+fn fill_topic(broker: &Broker, topic: &str, log: &Path) -> Result<String> {
+    let source = broker.create_topic(topic, PARTS as i32);
+    let producer: BaseProducer = broker.client(&[("enable.idempotence", "true"), ("linger.ms", "50")]).create()?;
+    let files = parts(log).iter().map(File::open).collect::<Result<Vec<_>, _>>()?;
+    for (number, line) in files.into_iter().flat_map(|file| BufReader::new(file).lines()).enumerate() {
+        producer
+            .send(BaseRecord::<(), _>::to(topic).partition((number % PARTS) as i32).payload(&line?))
+            .map_err(|(error, _)| error)?;
+        while producer.in_flight_count() > 50_000 {
+            producer.poll(Duration::from_millis(1));
+        }
+    }
+    producer.flush(Duration::from_mins(2))?;
+    // Or the broker's write-back would compete with the first run.
+    ensure!(Command::new("sync").status()?.success(), "sync failed");
+    Ok(source)
+}
