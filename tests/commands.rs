@@ -31,7 +31,7 @@ fn the_example_log_shows_every_part_of_the_report_as_the_docs_do() {
     let docs = std::fs::read_to_string(root.join("docs/config.md")).unwrap();
     let excerpt = docs.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
     assert_has(&report, &Vec::from_iter(excerpt.lines().filter(|line| *line != "...")));
-    assert_has(&run(&["propose", "examples/suggestion.json"]), &["s5 REJECT", "not declared idempotent"]);
+    assert_has(&run(&["propose", "examples/suggestion.json"]), &["s4 REJECT", "not declared idempotent"]);
     for secret in ["data", "data/history", "data/catalog.sqlite"] {
         assert_eq!(site.path(secret).metadata().unwrap().permissions().mode() & 0o077, 0, "{secret}");
     }

@@ -67,12 +67,11 @@ fn each_class_of_failure_has_a_template_and_high_risk_goes_first() {
     let site = Site::with_tasks();
     let blanks = (200..230).map(|number| step(number, "query", " ", 5));
     let low = (300..360).map(|number| with(step(number, "charge", "1", 5), json!({"model": "mid", "eval_score": 0.2})));
-    site.ingest(healthy(0..100).chain(timeouts(100..120, 4000)).chain(blanks).chain(low));
+    site.ingest(healthy(0..100).chain(timeouts(100..120, 4000)).chain(blanks).chain(low.clone()));
     assert_eq!(
         site.rows(SUGGESTIONS),
         json!([
             ["query", "adjust_timeout", r#"{"timeout_ms":4000}"#, r#"{"timeout_ms":6000}"#, true, "approve"],
-            ["agent", "upgrade_model", r#"{"model":"mid"}"#, r#"{"model":"big"}"#, false, "canary"],
             ["query", "retry_empty_output", r#"{"max_retries":1}"#, r#"{"max_retries":2}"#, false, "approve"],
         ])
     );
@@ -80,6 +79,27 @@ fn each_class_of_failure_has_a_template_and_high_risk_goes_first() {
         site.one("SELECT justification FROM suggestions WHERE id = 's1'"),
         "in 24 hours, 33% of 150 calls of query failed; mean 1500 ms, P95 4010 ms"
     );
+
+    // The low scores waited for the tools' fixes. With no failing tool, it is the model's turn.
+    let site = Site::with_tasks();
+    site.ingest(healthy(0..100).chain(low));
+    assert_eq!(
+        site.rows(SUGGESTIONS),
+        json!([["agent", "upgrade_model", r#"{"model":"mid"}"#, r#"{"model":"big"}"#, false, "canary"]])
+    );
+}
+
+#[test]
+fn a_rate_limit_gets_a_longer_wait_where_one_is_declared_and_other_errors_do_not() {
+    let tasks = TASKS.replace("pool: {type: integer, default: 2}", "retry_delay_ms: {type: integer, default: 100}");
+    for (error, action, parameters) in [
+        ("Error: Rate Limit exceeded", "back_off", r#"{"max_retries":2,"retry_delay_ms":400}"#),
+        ("Error: connection reset", "retry_transient_error", r#"{"max_retries":2}"#),
+    ] {
+        let site = Site::new(&[("task_config.yaml", &tasks)]);
+        site.ingest(healthy(0..100).chain((100..120).map(|number| step(number, "query", error, 5))));
+        assert_eq!(site.rows("SELECT action, parameters FROM suggestions"), json!([[action, parameters]]));
+    }
 }
 
 #[test]
