@@ -10,12 +10,14 @@ use super::{Arms, Evidence, Measure, Moments, Rollout};
 use crate::Label;
 use crate::config::AGENT_MODULE;
 use crate::record::{Arrival, DEFAULT_LABEL, FailureClass};
-use crate::session::{FirstLabel, Score, keep_first};
+use crate::session::{FirstLabel, Score, keep_first, session_hash};
 use crate::time::Time;
 
 /// A session counts for at most this many times the mean cost or time of both arms. One
 /// runaway then cannot hide a difference, while many still show.
 const OUTLIER_CAP: f64 = 20.0;
+/// Bounds the memory of a check, however busy the agent is.
+const MAX_SESSIONS: usize = 1_000_000;
 
 /// A step, or with no `step_id` a score.
 #[derive(Clone, Copy, Debug)]
@@ -145,16 +147,31 @@ fn label(first: &FirstLabel) -> &str {
 pub struct Gathering<'r> {
     rollout: &'r Rollout,
     sessions: HashMap<Label, Session>,
+    max_sessions: usize,
+    /// Past `max_sessions`, only those are kept whose hash starts with this many zeros. That is
+    /// a fair sample of whole sessions, since the split has another hash.
+    halvings: u32,
 }
 
 impl<'r> Gathering<'r> {
     pub fn new(rollout: &'r Rollout) -> Self {
-        Self { rollout, sessions: HashMap::default() }
+        Self::of_at_most(MAX_SESSIONS, rollout)
+    }
+
+    pub(super) fn of_at_most(max_sessions: usize, rollout: &'r Rollout) -> Self {
+        Self { rollout, sessions: HashMap::default(), max_sessions, halvings: 0 }
     }
 
     /// Records from just before the stretch belong here too: they show which sessions had begun.
     pub fn add(&mut self, record: &Observation<'_>) {
-        self.sessions.entry(record.session_id.into()).or_default().observe(record, &self.rollout.target_module);
+        let is_sampled = |id: &str, halvings| session_hash(id).leading_zeros() >= halvings;
+        if is_sampled(record.session_id, self.halvings) {
+            self.sessions.entry(record.session_id.into()).or_default().observe(record, &self.rollout.target_module);
+        }
+        while self.sessions.len() > self.max_sessions {
+            self.halvings += 1;
+            self.sessions.retain(|id, _| is_sampled(id, self.halvings));
+        }
     }
 
     pub fn finish(self, settled: Settled) -> Evidence {

@@ -4,6 +4,7 @@ use super::*;
 use crate::record::{Arrival, FailureClass};
 
 const ALL_SETTLED: Settled = Settled { quiet_since: i64::MAX, begun_by: 0 };
+const MAX_SESSIONS: usize = 20_000;
 
 fn started(decision: Outcome, verification: &str) -> Rollout {
     let suggestion = json!({"agent": "shop", "target_module": "query", "verification": verification});
@@ -33,7 +34,7 @@ fn gather(
     settled: Settled,
     shape: impl for<'a> Fn(Observation<'a>, i64, bool) -> Vec<Observation<'a>>,
 ) -> Evidence {
-    let (mut gathering, mut counts) = (Gathering::new(rollout), [0, 0]);
+    let (mut gathering, mut counts) = (Gathering::of_at_most(MAX_SESSIONS, rollout), [0, 0]);
     for number in 0..sessions {
         let id = format!("session-{number}");
         let is_trial = rollout.split().tries(&id);
@@ -250,6 +251,21 @@ fn sessions_count_once_settled_and_only_if_they_began_under_the_split() {
         vec![if step.arrival.0 < 400 { Observation { config_version: Some("old"), ..step } } else { step }]
     });
     assert!((600..610).contains(&judged) && left_out == 0, "{judged} {left_out}");
+}
+
+#[test]
+fn a_flood_of_sessions_is_judged_on_a_fair_sample_of_whole_ones() {
+    let mut rollout = started(Outcome::Approve, "timeout_rate");
+    let judged = call(&mut rollout, 50_000, |step, n, trial| {
+        vec![fixed(step, n, trial), Observation { step_id: Some(2), tool: None, ..step }]
+    });
+    assert_call(&judged, "Promote", "timeout_rate 2");
+    let Arms { control, trial } = &rollout.evidence.overall;
+    assert!(
+        [control, trial]
+            .iter()
+            .all(|arm| (6000..6500).contains(&arm.sessions) && (arm.of(Measure::Cost).mean() - 0.02).abs() < 1e-9)
+    );
 }
 
 #[test]

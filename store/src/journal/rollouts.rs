@@ -14,7 +14,11 @@ impl Catalog {
     pub fn record_rollout(&self, rollout: &Rollout) -> Result<i64> {
         self.atomically(|| {
             let id = &rollout.suggestion_id;
-            let entry = self.append(EntryKind::Rollout, id, rollout.by.as_deref(), None, rollout)?;
+            // What follows a person's promotion is rrsi's own doing.
+            let is_new_status =
+                self.rollout(id)?.is_none_or(|last| last.value.phase.status() != rollout.phase.status());
+            let entry =
+                self.append(EntryKind::Rollout, id, rollout.by.as_deref().filter(|_| is_new_status), None, rollout)?;
             let [started_at, ended_at] = [rollout.started_at, rollout.ended_at].map(|time| time.map(|time| time.0));
             let (status, phase) = (rollout.phase.status().name(), rollout.phase.name());
             self.execute(
