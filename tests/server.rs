@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use ureq::Agent;
 use ureq::http::Request;
 
-use crate::site::{Site, lines, with};
+use crate::site::{Site, as_arrays, lines, with};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 /// Settings under which a test need not wait for minutes.
@@ -85,8 +85,7 @@ impl Server<'_> {
     /// Each row as an array.
     #[track_caller]
     pub fn rows(&self, query: &str) -> Value {
-        let values = |row: &Value| Value::from_iter(row.as_object().unwrap().values().cloned());
-        self.post("/v1/sql", json!({"query": query})).as_array().unwrap().iter().map(values).collect()
+        as_arrays(&self.post("/v1/sql", json!({"query": query})))
     }
 
     #[track_caller]

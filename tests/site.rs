@@ -102,13 +102,17 @@ impl Site {
 
     /// Each row as an array.
     pub fn rows(&self, query: &str) -> Value {
-        let values = |row: &Value| Value::from_iter(row.as_object().unwrap().values().cloned());
-        self.sql(query).as_array().unwrap().iter().map(values).collect()
+        as_arrays(&self.sql(query))
     }
 
     pub fn one(&self, query: &str) -> Value {
         self.rows(query)[0][0].clone()
     }
+}
+
+pub fn as_arrays(rows: &Value) -> Value {
+    let values = |row: &Value| Value::from_iter(row.as_object().unwrap().values().cloned());
+    rows.as_array().unwrap().iter().map(values).collect()
 }
 
 pub fn counts(report: &Value) -> [u64; 3] {

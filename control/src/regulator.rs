@@ -58,9 +58,7 @@ impl<S: Sql> Control<S> {
                     self.promote(&Rollout { by: Some(person.clone()), ..rollout }, candidate)
                 }
                 _ => match self.catalog.rollout(id)? {
-                    Some(held) => {
-                        Ok(self.catalog.record_rollout(&Rollout { retry_at: None, ..held.value }).map(drop)?)
-                    }
+                    Some(held) => Ok(self.catalog.record_rollout(&Rollout { retry_at: None, ..held.value })?),
                     None => Ok(()),
                 },
             }

@@ -101,6 +101,16 @@ pub enum Mark {
     Kafka(KafkaMark),
 }
 
+impl Mark {
+    pub fn file(&self) -> Option<FileMark> {
+        if let Self::File(mark) = self { Some(*mark) } else { None }
+    }
+
+    pub fn kafka(&self) -> Option<KafkaMark> {
+        if let Self::Kafka(mark) = self { Some(*mark) } else { None }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KafkaMark {
     pub next_offset: i64,

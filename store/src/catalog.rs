@@ -134,36 +134,37 @@ impl Catalog {
 
     /// `read_since` is the oldest step of this run so far.
     pub(crate) fn commit(&self, commit: &rrsi_model::history::Commit<Sealed>, read_since: Option<Time>) -> Result<()> {
-        let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
-        let last = "SELECT newest_step, read_since FROM commits ORDER BY id DESC LIMIT 1";
-        let (newest_before, since_before) =
-            transaction.query_row(last, [], |row| Ok((time(row, 0)?, time(row, 1)?))).optional()?.unwrap_or_default();
-        let tally = commit.progress.total();
-        transaction.execute(
-            "INSERT INTO commits VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            params![
-                commit.id,
-                Time::now().0,
-                newest_before.max(tally.newest_step()).map(|time| time.0),
-                read_since.or(since_before).map(|time| time.0),
-                commit.progress.next_arrival.0,
-                tally.accepted as i64,
-                tally.duplicates as i64,
-                tally.rejected as i64,
-            ],
-        )?;
-        commit.drafts.iter().flat_map(|draft| &draft.files).try_for_each(|file| self.add_file(file))?;
-        for ((day, source, cause), count) in commit.drafts.iter().flat_map(|draft| &draft.rejections) {
-            transaction.execute(
-                "INSERT INTO rejection_counts VALUES (?, ?, ?, ?, ?, ?, ?)",
-                params![commit.id, day.0, source, cause, count.records, count.kept, count.kept_bytes],
+        self.atomically(|| {
+            let last = "SELECT newest_step, read_since FROM commits ORDER BY id DESC LIMIT 1";
+            let (newest_before, since_before) =
+                self.one(last, [], |row| Ok((time(row, 0)?, time(row, 1)?)))?.unwrap_or_default();
+            let tally = commit.progress.total();
+            self.execute(
+                "INSERT INTO commits VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                params![
+                    commit.id,
+                    Time::now().0,
+                    newest_before.max(tally.newest_step()).map(|time| time.0),
+                    read_since.or(since_before).map(|time| time.0),
+                    commit.progress.next_arrival.0,
+                    tally.accepted as i64,
+                    tally.duplicates as i64,
+                    tally.rejected as i64,
+                ],
             )?;
-        }
-        for position in commit.progress.positions() {
-            let mark = serde_json::to_string(&position.mark)?;
-            transaction.execute("INSERT OR REPLACE INTO positions VALUES (?, ?)", params![position.key, mark])?;
-        }
-        Ok(transaction.commit()?)
+            commit.drafts.iter().flat_map(|draft| &draft.files).try_for_each(|file| self.add_file(file))?;
+            for ((day, source, cause), count) in commit.drafts.iter().flat_map(|draft| &draft.rejections) {
+                self.execute(
+                    "INSERT INTO rejection_counts VALUES (?, ?, ?, ?, ?, ?, ?)",
+                    params![commit.id, day.0, source, cause, count.records, count.kept, count.kept_bytes],
+                )?;
+            }
+            for position in commit.progress.positions() {
+                let mark = serde_json::to_string(&position.mark)?;
+                self.execute("INSERT OR REPLACE INTO positions VALUES (?, ?)", params![position.key, mark])?;
+            }
+            Ok(())
+        })
     }
 
     pub(crate) fn rows<T>(

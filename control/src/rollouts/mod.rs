@@ -30,7 +30,7 @@ impl<S: Sql> Control<S> {
     }
 
     fn update(&self, seen: &Recorded<Rollout>, next: &Rollout) -> Result<()> {
-        self.unless_moved(seen, || Ok(self.catalog.record_rollout(next).map(drop)?))
+        self.unless_moved(seen, || Ok(self.catalog.record_rollout(next)?))
     }
 
     pub(crate) fn is_base_promoted(&self, rollout: &Rollout) -> Result<bool> {

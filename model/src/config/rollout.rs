@@ -9,6 +9,10 @@ use super::{Share, UpTo, section};
 
 type Hours = UpTo<10_000>;
 
+fn length(hours: Hours) -> Duration {
+    Duration::from_secs_f64(hours.0 * 3600.0)
+}
+
 section! {
     #[derive(Copy)]
     RolloutSettings {
@@ -53,15 +57,15 @@ impl RolloutSettings {
     }
 
     pub fn deadline(&self) -> Duration {
-        Duration::from_secs_f64(self.deadline_hours.0 * 3600.0)
+        length(self.deadline_hours)
     }
 
     pub fn give_up(&self) -> Duration {
-        Duration::from_secs_f64(self.give_up_hours.0 * 3600.0)
+        length(self.give_up_hours)
     }
 
     pub fn watch(&self) -> Duration {
-        Duration::from_secs_f64(self.watch_hours.0 * 3600.0)
+        length(self.watch_hours)
     }
 
     pub(super) fn check(&self) -> Result<(), String> {

@@ -12,7 +12,7 @@ use crate::cli::Propose;
 use crate::report::DecisionSummary;
 use crate::text::read_text;
 
-pub const MAX_SUGGESTION_BYTES: u64 = 1 << 20;
+const MAX_SUGGESTION_BYTES: u64 = 1 << 20;
 const SOURCE: &str = "propose";
 
 pub fn run(arguments: &Propose) -> Result<()> {

@@ -46,8 +46,7 @@ struct Followed {
 impl Followed {
     fn new(path: &Path, feed: &Feed<'_>) -> Result<Self> {
         let (name, key) = name_and_key(path)?;
-        let mark =
-            feed.positions.get(&key).and_then(|mark| if let Mark::File(mark) = mark { Some(*mark) } else { None });
+        let mark = feed.positions.get(&key).and_then(Mark::file);
         Ok(Self { name, key, mark, bookmark: None, seen: None, problem: None })
     }
 

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::catalog::Catalog;
 
 impl Catalog {
-    pub fn record_rollout(&self, rollout: &Rollout) -> Result<i64> {
+    pub fn record_rollout(&self, rollout: &Rollout) -> Result<()> {
         self.atomically(|| {
             let id = &rollout.suggestion_id;
             // What follows a person's promotion is rrsi's own doing.
@@ -28,7 +28,7 @@ impl Catalog {
             if !rollout.phase.is_running() {
                 self.execute("DELETE FROM leases WHERE suggestion_id = ?", [id])?;
             }
-            Ok(entry)
+            Ok(())
         })
     }
 

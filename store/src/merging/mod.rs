@@ -22,10 +22,11 @@ impl Writer {
     /// No query may take longer than `longest_query` from its snapshot to its end.
     pub fn merge_files(&self, longest_query: Duration) -> Result<bool> {
         let horizon = Time::now() - longest_query;
+        let settled = self.catalog.lock().0.last_commit_by(horizon)?;
         let (mut has_merged, mut failure) = (false, None);
         for kind in FileKind::ALL {
             // A damaged file holds up only its own kind.
-            match self.merge_kind(*kind, horizon) {
+            match self.merge_kind(*kind, settled, horizon) {
                 Ok(merged) => has_merged |= merged,
                 Err(error) => failure = Some(error),
             }
@@ -34,8 +35,7 @@ impl Writer {
         failure.map_or(Ok(has_merged), Err)
     }
 
-    fn merge_kind(&self, kind: FileKind, horizon: Time) -> Result<bool> {
-        let settled = self.catalog.lock().0.last_commit_by(horizon)?;
+    fn merge_kind(&self, kind: FileKind, settled: i64, horizon: Time) -> Result<bool> {
         let Some(inputs) = plan::next_merge(&self.files.read()[&kind], settled) else { return Ok(false) };
         let mut builder = FileBuilder::merging(&inputs)?;
         let summed = match kind.is_pane() {

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use rdkafka::Message;
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::KafkaError;
-use rdkafka::{Message, Offset, TopicPartitionList};
 use rrsi_model::intake::Mark;
 use rrsi_store::catalog::Catalog;
 
 use super::client::Client;
 use super::partition::Partition;
-use super::{MAX_HELD_BYTES, Topic, find_partitions};
+use super::{MAX_HELD_BYTES, Topic, assign, find_partitions, offset_list};
 use crate::source::{Feed, Follower};
 
 /// Messages are gathered for this long at most, so that a chunk is worth its fixed cost.
@@ -30,11 +30,7 @@ pub fn follow(
 ) -> Result<()> {
     let client = topic.connect(feed.site)?;
     let (surveyed, partitions) = (Instant::now(), find_partitions(&client, topic, feed)?);
-    let mut assignment = TopicPartitionList::new();
-    for (id, partition) in &partitions {
-        assignment.add_partition_offset(&topic.name, *id, Offset::Offset(partition.first_offset))?;
-    }
-    client.consumer.assign(&assignment)?;
+    assign(&client, &topic.name, partitions.iter())?;
     follower.note_problem(None);
 
     let mut reader = Reader { client, topic: &topic.name, feed, follower, partitions, surveyed, reported: Vec::new() };
@@ -133,17 +129,11 @@ impl Reader<'_> {
     /// Only what has been committed, so a lag monitor never shows less than a crash would read again.
     fn report_offsets(&mut self) -> Result<()> {
         let committed = Catalog::open_to_read(&self.feed.site.folder)?.positions()?;
-        let offset = |(id, partition): (&i32, &Partition)| match committed.get(&partition.key) {
-            Some(Mark::Kafka(mark)) => Some((*id, mark.next_offset)),
-            _ => None,
-        };
+        let offset =
+            |(id, partition): (&i32, &Partition)| Some((*id, committed.get(&partition.key)?.kafka()?.next_offset));
         let offsets: Vec<_> = self.partitions.iter().filter_map(offset).collect();
         if offsets != self.reported {
-            let mut list = TopicPartitionList::new();
-            offsets
-                .iter()
-                .try_for_each(|(id, offset)| list.add_partition_offset(self.topic, *id, Offset::Offset(*offset)))?;
-            self.client.consumer.commit(&list, CommitMode::Async)?;
+            self.client.consumer.commit(&offset_list(self.topic, offsets.iter().copied())?, CommitMode::Async)?;
             self.reported = offsets;
         }
         Ok(())

@@ -63,22 +63,28 @@ impl fmt::Display for Topic {
 pub fn read(topic: &Topic, feed: &Feed<'_>) -> Result<LagReporter> {
     let client = topic.connect(feed.site)?;
     let mut partitions = find_partitions(&client, topic, feed)?;
-    let mut assignment = TopicPartitionList::new();
-    for (id, partition) in partitions.iter().filter(|(_, partition)| !partition.is_done) {
-        assignment.add_partition_offset(&topic.name, *id, Offset::Offset(partition.first_offset))?;
-    }
-    client.consumer.assign(&assignment)?;
+    assign(&client, &topic.name, partitions.iter().filter(|(_, partition)| !partition.is_done))?;
     progress::begin(feed.bar, &topic.name, Some(partitions.values().map(Partition::remaining).sum()));
 
     let outcome = consume(&client, &topic.name, &mut partitions, feed);
     partitions.values_mut().try_for_each(|partition| partition.pass_on(feed))?;
     outcome?;
     client.consumer.unassign()?;
-    let mut offsets = TopicPartitionList::new();
-    for (id, partition) in &partitions {
-        offsets.add_partition_offset(&topic.name, *id, Offset::Offset(partition.next_offset()))?;
-    }
+    let offsets = offset_list(&topic.name, partitions.iter().map(|(id, partition)| (*id, partition.next_offset())))?;
     Ok(LagReporter { client, offsets })
+}
+
+fn offset_list(topic: &str, offsets: impl IntoIterator<Item = (i32, i64)>) -> Result<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    for (id, offset) in offsets {
+        list.add_partition_offset(topic, id, Offset::Offset(offset))?;
+    }
+    Ok(list)
+}
+
+fn assign<'p>(client: &Client, topic: &str, partitions: impl Iterator<Item = (&'p i32, &'p Partition)>) -> Result<()> {
+    let starts = partitions.map(|(id, partition)| (*id, partition.first_offset));
+    Ok(client.consumer.assign(&offset_list(topic, starts)?)?)
 }
 
 fn find_partitions(client: &Client, topic: &Topic, feed: &Feed<'_>) -> Result<BTreeMap<i32, Partition>> {
@@ -90,8 +96,7 @@ fn find_partitions(client: &Client, topic: &Topic, feed: &Feed<'_>) -> Result<BT
     }
     let partition = |id: i32| {
         let key = format!("{prefix}{id}");
-        let stored =
-            feed.positions.get(&key).and_then(|mark| if let Mark::Kafka(mark) = mark { Some(*mark) } else { None });
+        let stored = feed.positions.get(&key).and_then(Mark::kafka);
         let partition = Partition::new(key, format!("{topic}#{id}"), stored, client.offsets(&topic.name, id)?);
         Ok((id, partition.with_context(|| format!("partition {id}"))?))
     };
