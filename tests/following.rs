@@ -59,5 +59,5 @@ fn a_folder_is_followed_and_a_file_that_cannot_be_read_holds_up_no_other() {
 
     site.write("logs/0/b.jsonl.zst", &zipped);
     server.await_rows(COUNTS, json!([[30, 0, 0]]));
-    assert_eq!(server.get("/healthz"), json!({"status": "ok", "catching_up": false, "problems": {}}));
+    assert_eq!(server.get("/healthz"), json!({"status": "ok", "catching_up": false, "problems": {}, "processes": 1}));
 }

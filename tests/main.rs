@@ -2,6 +2,7 @@
 
 mod alerts;
 mod broker;
+mod cluster;
 mod commands;
 mod crashes;
 mod following;
@@ -13,6 +14,7 @@ mod people;
 mod reflector;
 mod regulator;
 mod rollouts;
+mod s3;
 mod server;
 mod serving;
 mod site;

@@ -32,11 +32,14 @@ agents:
           retry_delay_ms: {type: integer, default: 100}
 "#;
 
-pub struct Site(TempDir);
+pub struct Site {
+    folder: TempDir,
+    environment: Vec<(&'static str, String)>,
+}
 
 impl Site {
     pub fn new(config: &[(&str, &str)]) -> Self {
-        let site = Self(tempfile::tempdir().unwrap());
+        let site = Self { folder: tempfile::tempdir().unwrap(), environment: Vec::new() };
         std::fs::create_dir(site.path("config")).unwrap();
         for (name, text) in config {
             site.write(&format!("config/{name}"), text);
@@ -48,8 +51,12 @@ impl Site {
         Self::new(&[("task_config.yaml", TASKS)])
     }
 
+    pub fn with_environment(self, environment: Vec<(&'static str, String)>) -> Self {
+        Self { environment, ..self }
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
     /// Returns the name, which commands resolve in this folder.
@@ -61,7 +68,8 @@ impl Site {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_rrsi"));
-        command.current_dir(self.0.path()).args(arguments).args(["--data", "data", "--config", "config"]);
+        command.current_dir(self.folder.path()).args(arguments).args(["--data", "data", "--config", "config"]);
+        command.envs(self.environment.iter().cloned());
         command
     }
 

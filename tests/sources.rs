@@ -5,6 +5,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
+use crate::server::eventually;
 use crate::site::{START, Site, assert_has, counts, healthy, lines, step, with};
 
 fn gzip(text: &str) -> Vec<u8> {
@@ -143,4 +144,25 @@ fn records_with_no_usable_time_are_counted_at_arrival_and_still_only_once() {
         site.rows("SELECT ts_source, ts <= $wall_now, future_ts FROM steps ORDER BY arrival"),
         json!([["arrival", true, Value::Null], ["arrival", true, "2083-06-12T04:26:40Z"]])
     );
+}
+
+#[test]
+fn a_file_that_is_as_it_was_is_not_read_again_but_any_rewrite_is() {
+    let site = Site::new(&[]);
+    let (name, path) = (site.write("steps.jsonl", lines(healthy(10..20))), site.path("steps.jsonl"));
+    assert_eq!(site.counts(name), [10, 0, 0]);
+    let catalog = rusqlite::Connection::open(site.path("data/catalog.sqlite")).unwrap();
+    // Reading it would now find another hash than the stored one, and start over.
+    let spoil_hash =
+        "UPDATE positions SET mark = json_set(mark, '$.file.hash', 1) WHERE mark ->> '$.file.stamp' IS NOT NULL";
+    eventually("the file has settled", || {
+        assert_eq!(site.counts(name), [0, 0, 0]);
+        (catalog.execute(spoil_hash, []).unwrap() == 1).then_some(())
+    });
+    assert_eq!(site.counts(name), [0, 0, 0]);
+
+    let modified = path.metadata().unwrap().modified().unwrap();
+    site.write(name, lines(healthy(10..20)).replace("s15", "s95"));
+    std::fs::File::open(&path).unwrap().set_modified(modified).unwrap();
+    assert_eq!(site.counts(name), [1, 9, 0]);
 }

@@ -1,8 +1,9 @@
 //! The incremental views equal a naive recomputation, however the same records arrive.
 
 use std::collections::BTreeMap;
+use std::net::{TcpListener, TcpStream};
 use std::num::NonZeroUsize;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use rand::rngs::StdRng;
@@ -10,13 +11,16 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 use rrsi_model::classify::Classifier;
 use rrsi_model::config::Config;
+use rrsi_model::history::Access;
 use rrsi_model::intake::{Chunk, Framing};
 use rrsi_operators::Clock;
 use rrsi_operators::dataflow::Dataflow;
 use rrsi_operators::intake::{Intake, Pacing};
 use rrsi_operators::live::Live;
+use rrsi_operators::network::Network;
 use rrsi_store::Writer;
 use rrsi_store::folder::Folder;
+use rrsi_store::history::FileHistory;
 use serde_json::{Value, json};
 
 use crate::oracle::{DAY_MS, END_MS, Fleet, PRICES};
@@ -24,6 +28,8 @@ use crate::site::{Site, healthy, lines, with};
 
 /// So little memory that resends and sessions must be looked up in history.
 const CRAMPED: &str = "commit_seconds: 1\nmemory: {fingerprints: 40, sessions: 8}";
+/// Processes, and workers in each.
+const SHAPES: [[usize; 2]; 6] = [[1, 1], [1, 2], [1, 4], [2, 1], [2, 2], [3, 1]];
 
 /// The fleet's records, some repeated, in one of three kinds of disorder.
 fn arrival_order(fleet: &Fleet, random: &mut StdRng) -> Vec<String> {
@@ -43,38 +49,72 @@ fn arrival_order(fleet: &Fleet, random: &mut StdRng) -> Vec<String> {
 }
 
 struct Running {
-    intake: Arc<Intake>,
+    /// By process.
+    intakes: Vec<Arc<Intake>>,
     live: Arc<Live>,
-    thread: std::thread::JoinHandle<Result<(), rrsi_operators::DataflowError>>,
+    threads: Vec<std::thread::JoinHandle<Result<(), rrsi_operators::DataflowError>>>,
+}
+
+/// Each process's connections with the others.
+fn networks(processes: usize) -> impl Iterator<Item = Network> {
+    let mut sockets = Vec::from_iter((0..processes).map(|_| Vec::from_iter((0..processes).map(|_| None))));
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    for (caller, called) in (0..processes).flat_map(|caller| (0..caller).map(move |called| (caller, called))) {
+        sockets[caller][called] = Some(TcpStream::connect(listener.local_addr().unwrap()).unwrap());
+        sockets[called][caller] = Some(listener.accept().unwrap().0);
+    }
+    sockets.iter().flatten().flatten().for_each(|socket| socket.set_nodelay(true).unwrap());
+    sockets.into_iter().map(Network::new)
+}
+
+/// The first process has the writer, and each other one a replica.
+fn accesses(site: &Site, config: &Config, processes: usize) -> Vec<Access<FileHistory>> {
+    let writer = Arc::new(Writer::open(&Folder::new(site.path("data")), &config.harness).unwrap());
+    let (first, replicas) = (writer.access(None).unwrap(), Arc::new(OnceLock::new()));
+    let replica = |listing| Arc::new(FileHistory::replica(writer.shared().unwrap(), listing, &config.harness).unwrap());
+    let begin = |listing| _ = replicas.set(Vec::from_iter(std::iter::repeat_n(listing, processes - 1).map(replica)));
+    let told = Arc::clone(&replicas);
+    writer
+        .replicate(processes, begin, move |change| told.wait().iter().for_each(|one| one.apply(change).unwrap()))
+        .unwrap();
+    let opening = first.opening.clone();
+    let other = |history: &Arc<_>| Access { history: Arc::clone(history), committer: None, opening: opening.clone() };
+    [first].into_iter().chain(replicas.wait().iter().map(other)).collect()
 }
 
 impl Running {
-    fn start(site: &Site, harness: &str, workers: usize, tick_bytes: usize) -> Self {
-        let files = [("prices.yaml", PRICES), ("harness_config.yaml", harness)];
+    fn start(site: &Site, harness: &str, [processes, workers]: [usize; 2], tick_bytes: usize) -> Self {
+        let harness = format!("{harness}\nstorage: {{shared: '{}'}}", site.path("").display());
+        let files = [("prices.yaml", PRICES), ("harness_config.yaml", &harness)];
         let config = Config::parse(&files.map(|(name, text)| (name.to_owned(), text.to_owned())).into()).unwrap();
-        let (intake, live) =
-            (Arc::new(Intake::new(Pacing { tick_bytes, ..Pacing::default() })), Arc::new(Live::default()));
-        let dataflow = Dataflow {
-            history: Arc::new(Writer::open(&Folder::new(site.path("data")), &config.harness).unwrap()),
-            classifier: Arc::new(Arc::new(Classifier::new(&config, &[])).into()),
-            resets: Default::default(),
-            clock: Clock::NewestStep,
-            config: Arc::new(config),
-            intake: Arc::clone(&intake),
-            live: Arc::clone(&live),
-            workers: NonZeroUsize::new(workers).unwrap(),
-        };
-        Self { intake, live, thread: std::thread::spawn(|| dataflow.run()) }
+        let mut running = Self { intakes: Vec::new(), live: Arc::default(), threads: Vec::new() };
+        for (access, network) in accesses(site, &config, processes).into_iter().zip(networks(processes)) {
+            let dataflow = Dataflow {
+                live: if access.committer.is_some() { Arc::clone(&running.live) } else { Arc::default() },
+                access,
+                classifier: Arc::new(Arc::new(Classifier::new(&config, &[])).into()),
+                resets: Default::default(),
+                clock: Clock::NewestStep,
+                config: Arc::new(config.clone()),
+                intake: Arc::new(Intake::new(Pacing { tick_bytes, ..Pacing::default() })),
+                network: Arc::new(network),
+                workers: NonZeroUsize::new(workers).unwrap(),
+            };
+            running.intakes.push(Arc::clone(&dataflow.intake));
+            running.threads.push(std::thread::spawn(|| dataflow.run()));
+        }
+        running
     }
 
     fn send(&self, text: String) {
-        let framing = Framing::Lines { first: 1, count: text.lines().count() };
-        self.intake.push(Chunk::new(0, "test".into(), text.into_bytes(), framing, None)).unwrap();
+        let (framing, process) =
+            (Framing::Lines { first: 1, count: text.lines().count() }, text.len() % self.intakes.len());
+        self.intakes[process].inlet().push(Chunk::new(0, "test".into(), text.into_bytes(), framing, None)).unwrap();
     }
 
     fn finish(self) -> Arc<Live> {
-        self.intake.close();
-        self.thread.join().unwrap().unwrap();
+        self.intakes.iter().for_each(|intake| intake.close());
+        self.threads.into_iter().for_each(|thread| thread.join().unwrap().unwrap());
         self.live
     }
 
@@ -129,9 +169,9 @@ pub fn check_sql(fleet: &Fleet, site: &Site) {
     assert_eq!(totals, json!([[fleet.steps.len(), nanos, unpriced]]));
 }
 
-/// Each seed picks a disorder, restarts, and for each run its workers, memory and size of tick.
+/// Each seed picks a disorder, restarts, and for each run its processes, workers, memory and size of tick.
 #[test]
-fn views_do_not_depend_on_order_resends_restarts_or_workers() {
+fn views_do_not_depend_on_order_resends_restarts_workers_or_processes() {
     for seed in 0..16 {
         println!("seed {seed}");
         let (mut random, fleet) = (StdRng::seed_from_u64(seed), Fleet::new(seed, if seed % 2 == 0 { 400 } else { 60 }));
@@ -139,8 +179,12 @@ fn views_do_not_depend_on_order_resends_restarts_or_workers() {
         let (mut accepted, mut last) = (0, None);
         for part in lines.chunks(lines.len().div_ceil(random.random_range(1..4))) {
             let harness = [CRAMPED, ""].choose(&mut random).unwrap();
-            let running =
-                Running::start(&site, harness, random.random_range(1..=4), *[1, 20_000].choose(&mut random).unwrap());
+            let running = Running::start(
+                &site,
+                harness,
+                *SHAPES.choose(&mut random).unwrap(),
+                *[1, 20_000].choose(&mut random).unwrap(),
+            );
             part.chunks(random.random_range(5..40)).for_each(|chunk| running.send(chunk.join("\n")));
             accepted += last.insert(running.finish()).committed.lock().total().accepted;
         }
@@ -155,7 +199,7 @@ fn views_do_not_depend_on_order_resends_restarts_or_workers() {
 #[test]
 fn views_and_commits_keep_up_with_a_stream_that_stays_open() {
     let site = Site::new(&[]);
-    let running = Running::start(&site, CRAMPED, 2, 1 << 20);
+    let running = Running::start(&site, CRAMPED, [2, 1], 1 << 20);
     let calls = |live: &Live, period| {
         live.tool_health.lock().iter().filter(|(key, _)| key.1.name() == period).map(|(_, row)| row.steps).sum::<i64>()
     };
@@ -173,7 +217,7 @@ fn of_scores_with_no_time_the_last_to_arrive_wins_and_a_resend_is_not_an_arrival
     let site = Site::new(&[]);
     let score = |value: f64| json!({"session_id": "s0", "eval_score": value});
     for (records, expected) in [(vec![score(0.1), score(0.9), score(0.1)], 0.9), (vec![score(0.3), score(0.9)], 0.3)] {
-        let running = Running::start(&site, "", 3, 1 << 20);
+        let running = Running::start(&site, "", [1, 3], 1 << 20);
         records.into_iter().chain(healthy(0..1)).for_each(|record| running.send(record.to_string()));
         let live = running.finish();
         assert_eq!(

@@ -1,111 +1,48 @@
-//! The decoded and classified records of one chunk. Their text is held by column, in Arrow's
-//! layout, so it is copied once on its way from the chunk to the Parquet encoder.
-
-use std::sync::Arc;
+//! The decoded and classified records of one chunk. Their labels are numbers, and their texts
+//! lie end to end in one string.
 
 use crate::classify::Classifier;
 use crate::decode::{Context, DecodeError, Decoder};
+use crate::dictionary::{ABSENT, Dictionary, LabelNumber};
 use crate::intake::{Chunk, Framing, MAX_RECORD_BYTES, OVERSIZE_SAMPLE_BYTES, Position, Receipt, Rejection, Tally};
-use crate::record::{Arrival, Facts, Text};
+use crate::record::{Arrival, Facts, LabelField, Record, TextField};
 use crate::time::Time;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
-/// To guess the number of records in a chunk.
-const TYPICAL_RECORD_BYTES: usize = 700;
+/// No record is shorter, so more lines than this allows are blank or broken.
+const MIN_RECORD_BYTES: usize = 24;
 
-const FIELDS: usize = Text::ALL.len();
-
-#[derive(Clone, Debug)]
-pub struct TextColumns {
-    /// Indexed by [`Text`].
-    values: [String; FIELDS],
-    /// Where each row starts in each of `values`, and where the last ends.
-    offsets: Vec<[u32; FIELDS]>,
-    /// For each row, a bit for each field that it has.
-    present: Vec<u16>,
-}
-
-impl Default for TextColumns {
-    fn default() -> Self {
-        Self::with_capacity(0, |_| 0)
-    }
-}
-
-impl TextColumns {
-    fn with_capacity(rows: usize, bytes: impl Fn(Text) -> usize) -> Self {
-        let mut offsets = Vec::with_capacity(rows + 1);
-        offsets.push([0; FIELDS]);
-        let values = std::array::from_fn(|field| String::with_capacity(bytes(Text::ALL[field])));
-        Self { values, offsets, present: Vec::with_capacity(rows) }
-    }
-
-    #[inline(always)]
-    fn push(&mut self, texts: [Option<&str>; FIELDS]) {
-        let mut present = 0;
-        for (field, (values, text)) in self.values.iter_mut().zip(texts).enumerate() {
-            if let Some(text) = text {
-                values.push_str(text);
-                present |= 1 << field;
-            }
-        }
-        self.offsets.push(std::array::from_fn(|field| self.values[field].len() as u32));
-        self.present.push(present);
-    }
-
-    #[inline(always)]
-    fn get(&self, field: Text, row: usize) -> Option<&str> {
-        let offset = |row: usize| self.offsets[row][field as usize] as usize;
-        self.has(field, row).then(|| &self.values(field)[offset(row)..offset(row + 1)])
-    }
-
-    #[inline(always)]
-    pub fn has(&self, field: Text, row: usize) -> bool {
-        self.present[row] >> field as usize & 1 == 1
-    }
-
-    /// The field's text in all rows, end to end.
-    #[inline(always)]
-    pub fn values(&self, field: Text) -> &str {
-        &self.values[field as usize]
-    }
-
-    pub fn offsets(&self, field: Text) -> Vec<i32> {
-        self.offsets.iter().map(|offsets| offsets[field as usize] as i32).collect()
-    }
-}
-
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Batch {
     pub origin: usize,
+    /// No other batch of this process has the same.
     pub next_arrival: Arrival,
     pub resume: Option<Position>,
     pub receipt: Option<Receipt>,
-    /// More input was waiting when this was taken, so the pipeline is catching up.
+    /// The pipeline was catching up when this was taken.
     pub is_backlog: bool,
     pub rejections: Vec<Rejection>,
-    duplicates: u64,
-    facts: Vec<Facts>,
-    texts: Arc<TextColumns>,
+    tally: Tally,
+    rows: Vec<Row>,
+    dictionary: Dictionary,
+    text: String,
 }
 
-/// One record of a batch.
-#[derive(Clone, Copy)]
-pub struct Row<'b> {
-    pub facts: &'b Facts,
-    texts: &'b TextColumns,
-    index: usize,
+/// One record. Its batch has its labels and texts.
+#[derive(Clone, Copy, Debug)]
+pub struct Row {
+    pub facts: Facts,
+    labels: [LabelNumber; LabelField::ALL.len()],
+    /// Where each text starts, and where the last ends.
+    offsets: [u32; TextField::ALL.len() + 1],
+    /// A bit for each text that it has.
+    present: u8,
 }
 
-impl<'b> Row<'b> {
-    #[inline]
-    pub fn get(self, field: Text) -> Option<&'b str> {
-        self.texts.get(field, self.index)
-    }
-
-    /// For the session id, the agent and the capability, which every record has.
-    #[inline]
-    pub fn label(self, field: Text) -> &'b str {
-        self.get(field).unwrap_or_default()
+impl Row {
+    #[inline(always)]
+    pub fn number(&self, field: LabelField) -> LabelNumber {
+        self.labels[field as usize]
     }
 }
 
@@ -113,17 +50,14 @@ struct Builder<'c> {
     chunk: &'c Chunk,
     classifier: &'c Classifier,
     decoder: Decoder,
-    facts: Vec<Facts>,
-    texts: TextColumns,
-    rejections: Vec<Rejection>,
+    batch: Batch,
 }
 
 impl Builder<'_> {
-    fn add(&mut self, start: usize, end: usize, position: i64, kafka_time: Option<Time>) {
-        let Chunk { bytes, arrived, first_arrival, .. } = self.chunk;
-        let context = Context { arrived: *arrived, kafka_time, arrival: Arrival(first_arrival.0 + start as i64) };
-        if let Err(error) = self.accept(&bytes[start..end], context) {
-            self.reject(&bytes[start..end], position, &error);
+    fn add(&mut self, index: usize, raw: &[u8], position: i64, kafka_time: Option<Time>) {
+        let context = Context { arrived: self.chunk.arrived, kafka_time, arrival: self.chunk.arrival_of(index) };
+        if let Err(error) = self.accept(raw, context) {
+            self.reject(raw, position, &error);
         }
     }
 
@@ -140,8 +74,7 @@ impl Builder<'_> {
         let mut decoded = self.decoder.decode(raw, context);
         let Ok(record) = &mut decoded else { return decoded.map(drop) };
         self.classifier.classify(record);
-        self.texts.push(record.text.by_field());
-        self.facts.push(record.facts);
+        self.batch.push(record);
         Ok(())
     }
 
@@ -150,7 +83,7 @@ impl Builder<'_> {
             DecodeError::TooLarge => &raw[..raw.len().min(OVERSIZE_SAMPLE_BYTES)],
             _ => raw.strip_suffix(b"\r").unwrap_or(raw),
         };
-        self.rejections.push(Rejection {
+        self.batch.rejections.push(Rejection {
             ts: self.chunk.arrived,
             source: self.chunk.source.clone(),
             position,
@@ -164,78 +97,100 @@ impl Builder<'_> {
 impl Batch {
     /// Each record is decoded alone, so a bad one costs only itself.
     pub fn decode(chunk: &Chunk, classifier: &Classifier) -> Self {
-        let (length, rows) = (chunk.bytes.len(), chunk.bytes.len() / TYPICAL_RECORD_BYTES);
-        let texts = TextColumns::with_capacity(rows, |field| match field {
-            Text::Output => length / 2,
-            Text::Input => length / 8,
-            _ => length / 64,
-        });
-        let (facts, (decoder, rejections)) = (Vec::with_capacity(rows), Default::default());
-        let mut builder = Builder { chunk, classifier, decoder, facts, texts, rejections };
-        let mut start = 0;
-        match &chunk.framing {
-            Framing::Lines { first, .. } => {
-                for (end, line) in memchr::memchr_iter(b'\n', &chunk.bytes).chain([length]).zip(*first..) {
-                    builder.add(std::mem::replace(&mut start, end + 1), end, line, None);
-                }
-            }
-            Framing::Messages(messages) => {
-                for message in messages {
-                    builder.add(std::mem::replace(&mut start, message.end), message.end, message.offset, message.time);
-                }
-            }
-            Framing::Oversize { position } => builder.reject(&chunk.bytes, *position, &DecodeError::TooLarge),
-        }
-        Self {
+        let bytes = &chunk.bytes[..];
+        let rows = chunk.records().min(bytes.len() / MIN_RECORD_BYTES);
+        let batch = Self {
             origin: chunk.origin,
             next_arrival: chunk.next_arrival(),
             resume: chunk.resume.clone(),
             receipt: chunk.receipt,
             is_backlog: chunk.is_backlog,
-            rejections: builder.rejections,
-            duplicates: 0,
-            facts: builder.facts,
-            texts: Arc::new(builder.texts),
+            rows: Vec::with_capacity(rows),
+            dictionary: Dictionary::with_capacity(rows),
+            text: String::with_capacity(bytes.len()),
+            ..Self::default()
+        };
+        let (mut builder, mut start) = (Builder { chunk, classifier, decoder: Decoder::default(), batch }, 0);
+        match &chunk.framing {
+            Framing::Lines { first, .. } => {
+                for (index, end) in memchr::memchr_iter(b'\n', bytes).chain([bytes.len()]).enumerate() {
+                    builder.add(index, &bytes[std::mem::replace(&mut start, end + 1)..end], first + index as i64, None);
+                }
+            }
+            Framing::Messages(messages) => {
+                for (index, message) in messages.iter().enumerate() {
+                    let raw = &bytes[std::mem::replace(&mut start, message.end)..message.end];
+                    builder.add(index, raw, message.offset, message.time);
+                }
+            }
+            Framing::Oversize { position } => builder.reject(bytes, *position, &DecodeError::TooLarge),
         }
+        builder.batch.count(0);
+        builder.batch
     }
 
-    pub fn facts(&self) -> &[Facts] {
-        &self.facts
-    }
-
-    pub fn texts(&self) -> &Arc<TextColumns> {
-        &self.texts
-    }
-
-    pub fn records(&self) -> impl Iterator<Item = Row<'_>> {
-        self.facts.iter().enumerate().map(|(index, facts)| Row { facts, texts: &self.texts, index })
-    }
-
-    pub fn steps(&self) -> impl Iterator<Item = Row<'_>> {
-        self.records().filter(|record| record.facts.is_step())
-    }
-
-    pub fn drop_resends(&mut self, is_resend: impl Fn(&Facts) -> bool) {
-        let kept: Vec<usize> = (0..self.facts.len()).filter(|row| !is_resend(&self.facts[*row])).collect();
-        if kept.len() == self.facts.len() {
-            return;
+    #[inline(always)]
+    fn push(&mut self, record: &Record<'_>) {
+        let (mut labels, mut offsets, mut present) = ([ABSENT; _], [self.text.len() as u32; _], 0);
+        for (number, label) in labels.iter_mut().zip(record.text.labels()) {
+            *number = self.dictionary.number(label);
         }
-        self.duplicates += (self.facts.len() - kept.len()) as u64;
-        self.facts = kept.iter().map(|row| self.facts[*row]).collect();
-        let mut texts = TextColumns::with_capacity(kept.len(), |field| self.texts.values(field).len());
-        kept.iter().for_each(|row| texts.push(std::array::from_fn(|field| self.texts.get(Text::ALL[field], *row))));
-        self.texts = Arc::new(texts);
+        for (field, text) in record.text.texts().into_iter().enumerate() {
+            if let Some(text) = text {
+                self.text.push_str(text);
+                present |= 1 << field;
+            }
+            offsets[field + 1] = self.text.len() as u32;
+        }
+        self.rows.push(Row { facts: record.facts, labels, offsets, present });
     }
 
-    pub fn tally(&self) -> Tally {
-        let mut tally = Tally { accepted: self.facts.len() as u64, duplicates: self.duplicates, ..Tally::default() };
-        for facts in &self.facts {
+    pub fn rows(&self) -> &[Row] {
+        &self.rows
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = &Row> {
+        self.rows.iter().filter(|row| row.facts.is_step())
+    }
+
+    pub fn dictionary(&self) -> &Dictionary {
+        &self.dictionary
+    }
+
+    #[inline]
+    pub fn label(&self, row: &Row, field: LabelField) -> Option<&str> {
+        self.dictionary.label(row.number(field))
+    }
+
+    #[inline(always)]
+    pub fn text(&self, row: &Row, field: TextField) -> Option<&str> {
+        let offset = |field: usize| row.offsets[field] as usize;
+        let field = field as usize;
+        (row.present >> field & 1 == 1).then(|| &self.text[offset(field)..offset(field + 1)])
+    }
+
+    /// `resends` are places in [`Self::rows`].
+    pub fn drop_resends(&mut self, resends: &[u32]) {
+        let mut is_kept = vec![true; self.rows.len()];
+        resends.iter().for_each(|place| is_kept[*place as usize] = false);
+        let mut is_kept = is_kept.into_iter();
+        self.rows.retain(|_| is_kept.next() == Some(true));
+        self.count(self.tally.duplicates + resends.len() as u64);
+    }
+
+    pub fn tally(&self) -> &Tally {
+        &self.tally
+    }
+
+    fn count(&mut self, duplicates: u64) {
+        let mut tally = Tally { accepted: self.rows.len() as u64, duplicates, ..Tally::default() };
+        for Row { facts, .. } in &self.rows {
             tally.future_timestamps += u64::from(facts.future_ts().is_some());
             if facts.is_step() {
                 tally.note_step(facts.ts);
             }
         }
         self.rejections.iter().for_each(|rejection| tally.note_rejection(rejection));
-        tally
+        self.tally = tally;
     }
 }

@@ -11,6 +11,35 @@ pub struct Decimal {
 
 const FULL_MANTISSA: i128 = 10i128.pow(35);
 
+/// A float holds any number of this many digits exactly.
+const PLAIN_DIGITS: usize = 15;
+
+pub const POWERS_OF_TEN: [u64; PLAIN_DIGITS] = {
+    let (mut powers, mut exponent) = ([1; PLAIN_DIGITS], 1);
+    while exponent < PLAIN_DIGITS {
+        powers[exponent] = 10 * powers[exponent - 1];
+        exponent += 1;
+    }
+    powers
+};
+
+/// Nearly every number is a few digits and at most a point. Returns the digits, and how many follow the point.
+#[inline(always)]
+pub fn plain_digits(text: &str) -> Option<(u64, usize)> {
+    if !(1..=PLAIN_DIGITS).contains(&text.len()) {
+        return None;
+    }
+    let (mut digits, mut places) = (0, 0);
+    for (at, byte) in text.bytes().enumerate() {
+        match byte {
+            b'0'..=b'9' => digits = digits * 10 + u64::from(byte - b'0'),
+            b'.' if places == 0 && at + 1 < text.len() => places = text.len() - at - 1,
+            _ => return None,
+        }
+    }
+    Some((digits, places))
+}
+
 impl Decimal {
     pub fn parse(text: &str) -> Option<Self> {
         let negative = text.starts_with('-');
@@ -98,8 +127,8 @@ mod tests {
 
     #[test]
     fn refuses_what_is_not_a_number() {
-        for text in ["", "-", ".", "1,5", "1.2.3", "NaN", "e5", "1e", "0x10"] {
-            assert_eq!(Decimal::parse(text), None, "{text}");
+        for text in ["", "-", ".", "1,5", "1.2.3", "1..2", "NaN", "e5", "1e", "0x10"] {
+            assert_eq!((Decimal::parse(text), plain_digits(text)), (None, None), "{text}");
         }
     }
 

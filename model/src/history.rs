@@ -1,13 +1,14 @@
 //! What the dataflow needs from durable storage.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::Label;
 use crate::batch::Batch;
-use crate::intake::{Position, Receipt, Tally};
+use crate::intake::{Mark, Position, Receipt, Tally};
 use crate::pane::Panes;
 use crate::record::{Arrival, Fingerprint};
 use crate::session::Session;
@@ -19,14 +20,15 @@ pub const FINGERPRINT_SLICE: Duration = Duration::from_secs(10);
 pub type HistoryError = Box<dyn std::error::Error + Send + Sync>;
 pub type HistoryResult<T> = Result<T, HistoryError>;
 
-/// Reads see every commit that has returned, and nothing uncommitted.
+/// Reads see every commit up to [`Self::last_commit`], and nothing uncommitted.
 pub trait History: Send + Sync + 'static {
     type Draft: Draft;
+    type PaneFile: Send + Sync;
 
-    fn checkpoint(&self) -> HistoryResult<Checkpoint>;
+    fn last_commit(&self) -> i64;
 
-    /// The panes that the live views need at this clock, and maybe older ones.
-    fn panes(&self, clock: Time) -> HistoryResult<Panes>;
+    /// A few thousand at a time.
+    fn panes<'h>(&'h self, file: &'h Self::PaneFile) -> HistoryResult<impl Iterator<Item = HistoryResult<Panes>>>;
 
     /// Calls `found` with the slice and fingerprint of each record in these slices.
     fn fingerprints(&self, slices: &BTreeSet<Time>, found: &mut dyn FnMut(Time, Fingerprint)) -> HistoryResult<()>;
@@ -39,9 +41,30 @@ pub trait History: Send + Sync + 'static {
 
     /// One worker's share of a commit.
     fn draft(&self, commit: i64) -> Self::Draft;
+}
 
+pub type Sealed<H> = <<H as History>::Draft as Draft>::Sealed;
+
+pub trait Committer<Sealed>: Send + Sync {
     /// Makes the files part of history and moves the positions, all or nothing.
-    fn commit(&self, commit: &Commit<<Self::Draft as Draft>::Sealed>) -> HistoryResult<()>;
+    fn commit(&self, commit: &Commit<Sealed>) -> HistoryResult<()>;
+}
+
+/// History as one process of one run has it.
+pub struct Access<H: History> {
+    pub history: Arc<H>,
+    /// Only the first process commits.
+    pub committer: Option<Arc<dyn Committer<Sealed<H>>>>,
+    pub opening: Opening<H::PaneFile>,
+}
+
+/// What a run starts from. All its processes have the same.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Opening<PaneFile> {
+    pub checkpoint: Checkpoint,
+    pub clock: Option<Time>,
+    /// They hold the panes that the live views need at that clock, and maybe older ones.
+    pub pane_files: Vec<PaneFile>,
 }
 
 pub trait Draft: Send + 'static {
@@ -51,11 +74,11 @@ pub trait Draft: Send + 'static {
     fn write(&mut self, batch: &Batch) -> HistoryResult<()>;
 
     /// Returns once all of it would survive a power cut.
-    fn seal(self, panes: &Panes, sessions: &[(Label, Session)]) -> HistoryResult<Self::Sealed>;
+    fn seal(self, panes: &Panes, sessions: &[(Label, Arc<Session>)]) -> HistoryResult<Self::Sealed>;
 }
 
 /// Where the last commit left off.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub commit: i64,
     pub newest_step: Option<Time>,
@@ -84,7 +107,7 @@ pub struct Progress {
 impl Progress {
     pub fn of(batch: &Batch) -> Self {
         let position = |position: &Position| (position.key.clone(), (batch.next_arrival, position.clone()));
-        let tally = batch.tally();
+        let tally = batch.tally().clone();
         Self {
             receipts: batch.receipt.iter().map(|receipt| (*receipt, tally.clone())).collect(),
             tallies: [(batch.origin, tally)].into(),
@@ -109,6 +132,10 @@ impl Progress {
     /// The furthest position of each file and partition.
     pub fn positions(&self) -> impl Iterator<Item = &Position> {
         self.positions.values().map(|(_, position)| position)
+    }
+
+    pub fn move_on(&self, marks: &mut BTreeMap<String, Mark>) {
+        marks.extend(self.positions().map(|position| (position.key.clone(), position.mark)));
     }
 
     pub fn total(&self) -> Tally {

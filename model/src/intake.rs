@@ -26,8 +26,10 @@ pub struct Chunk {
     pub arrived: Time,
     /// Set if its sender waits for the commit.
     pub receipt: Option<Receipt>,
-    /// These two are set as it leaves the queue.
+    /// These three are set as it leaves the queue.
     pub first_arrival: Arrival,
+    /// The processes of a cluster take arrivals in turn, so no two records have the same.
+    pub arrival_stride: i64,
     pub is_backlog: bool,
 }
 
@@ -67,23 +69,31 @@ impl Chunk {
             arrived: Time::now(),
             receipt: None,
             first_arrival: Arrival(0),
+            arrival_stride: 1,
             is_backlog: false,
+        }
+    }
+
+    /// Blank lines count too, and a last line with no line end may not.
+    pub fn records(&self) -> usize {
+        match &self.framing {
+            Framing::Lines { count, .. } => *count,
+            Framing::Messages(messages) => messages.len(),
+            Framing::Oversize { .. } => 1,
         }
     }
 
     /// About how many bytes it takes once decoded. Short lines take many times their length.
     pub fn weight(&self) -> usize {
-        let records = match &self.framing {
-            Framing::Lines { count, .. } => *count,
-            Framing::Messages(messages) => messages.len(),
-            Framing::Oversize { .. } => 1,
-        };
-        self.bytes.len() + records * RECORD_OVERHEAD_BYTES
+        self.bytes.len() + self.records() * RECORD_OVERHEAD_BYTES
     }
 
-    /// A record's arrival is `first_arrival` plus the byte at which it starts.
+    pub fn arrival_of(&self, record: usize) -> Arrival {
+        Arrival(self.first_arrival.0 + record as i64 * self.arrival_stride)
+    }
+
     pub fn next_arrival(&self) -> Arrival {
-        Arrival(self.first_arrival.0 + self.bytes.len() as i64 + 1)
+        self.arrival_of(self.records() + 1)
     }
 }
 
@@ -129,6 +139,8 @@ pub struct FileMark {
     /// The hash of a last line with no line end. Its writer may not have finished it, so it
     /// is outside `bytes`, and is read again if it has changed.
     pub open_line: Option<u64>,
+    /// Set once the file has been read to its end. While it has this stamp, it need not be opened.
+    pub stamp: Option<u64>,
 }
 
 /// A record that could not be used.
@@ -167,6 +179,7 @@ pub struct RejectionSummary {
 }
 
 impl Tally {
+    #[inline]
     pub fn note_step(&mut self, ts: Time) {
         self.widen(TimeRange { since: ts, until: Time(ts.0 + 1) });
     }

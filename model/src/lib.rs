@@ -8,6 +8,7 @@ pub mod config;
 mod decimal;
 pub mod decision;
 pub mod decode;
+pub mod dictionary;
 pub mod drift;
 pub mod finding;
 pub mod history;

@@ -41,12 +41,13 @@ named_enum! {
 /// Equal for two records exactly when one is a resend of the other. It is stored, so the
 /// way it is computed is part of the data format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Fingerprint(pub [u8; 16]);
+pub struct Fingerprint(pub u128);
 
 impl Fingerprint {
     /// Evenly spread bits, to choose a worker by.
+    #[inline]
     pub fn route(self) -> u64 {
-        u128::from_le_bytes(self.0) as u64
+        self.0 as u64
     }
 }
 
@@ -93,8 +94,8 @@ pub struct Texts<'a> {
 }
 
 named_enum! {
-    /// A field of [`Texts`], named as its column is.
-    pub enum Text {
+    /// A field of [`Texts`] that many records share, named as its column is.
+    pub enum LabelField {
         SessionId = "session_id",
         Agent = "agent",
         Capability = "capability",
@@ -102,14 +103,20 @@ named_enum! {
         Model = "model",
         ConfigVersion = "config_version",
         Tool = "tool",
+        ErrorSignature = "error_signature",
+        BoundaryRule = "boundary_rule",
+    }
+}
+
+named_enum! {
+    /// Any other field of [`Texts`].
+    pub enum TextField {
         Input = "input",
         Output = "output",
         Task = "task",
         FinalOutput = "final_output",
         Extra = "extra",
         ErrorLine = "error_line",
-        ErrorSignature = "error_signature",
-        BoundaryRule = "boundary_rule",
     }
 }
 
@@ -133,20 +140,21 @@ pub struct Facts {
 }
 
 impl Facts {
+    #[inline]
     pub fn is_step(&self) -> bool {
         self.step_id.is_some()
     }
 
     /// The record's own timestamp, if it lay too far ahead to be used.
+    #[inline]
     pub fn future_ts(&self) -> Option<Time> {
         self.stated_ts.filter(|_| self.ts_source != TimeSource::Record)
     }
 }
 
 impl Texts<'_> {
-    /// Indexed by [`Text`].
-    #[inline]
-    pub fn by_field(&self) -> [Option<&str>; Text::ALL.len()] {
+    #[inline(always)]
+    pub fn labels(&self) -> [Option<&str>; LabelField::ALL.len()] {
         [
             Some(self.session_id),
             Some(self.agent),
@@ -155,14 +163,20 @@ impl Texts<'_> {
             self.model,
             self.config_version,
             self.tool,
+            self.error_signature.as_deref(),
+            self.boundary_rule.as_deref(),
+        ]
+    }
+
+    #[inline(always)]
+    pub fn texts(&self) -> [Option<&str>; TextField::ALL.len()] {
+        [
             self.input.as_deref(),
             self.output.as_deref(),
             self.task.as_deref(),
             self.final_output.as_deref(),
             self.extra.as_deref(),
             self.error_line.as_deref(),
-            self.error_signature.as_deref(),
-            self.boundary_rule.as_deref(),
         ]
     }
 }

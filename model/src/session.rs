@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Label;
-use crate::batch::Row;
+use crate::batch::{Batch, Row};
 use crate::pane::scores::{self, ScoreKey, Scores};
 use crate::pane::{Pane, ScorePane};
-use crate::record::{Arrival, DEFAULT_LABEL, Text};
+use crate::record::{Arrival, DEFAULT_LABEL, LabelField};
 use crate::time::Time;
 
 /// Stable across builds, so it may be stored.
@@ -51,13 +51,19 @@ impl Score {
 
 impl Session {
     #[inline]
-    pub fn observe(&mut self, record: Row<'_>) {
-        let facts = record.facts;
+    pub fn observe(&mut self, batch: &Batch, row: &Row) {
+        let facts = &row.facts;
         if let Some(step_id) = facts.step_id {
-            let named = |field| record.get(field).filter(|label| *label != DEFAULT_LABEL);
-            keep_first(&mut self.agent, step_id, named(Text::Agent));
-            keep_first(&mut self.capability, step_id, named(Text::Capability));
-            keep_first(&mut self.model, step_id, record.get(Text::Model));
+            for (first, field) in [
+                (&mut self.agent, LabelField::Agent),
+                (&mut self.capability, LabelField::Capability),
+                (&mut self.model, LabelField::Model),
+            ] {
+                if first.as_ref().is_none_or(|(known_step, _)| step_id <= *known_step) {
+                    let is_named = |label: &&str| field == LabelField::Model || *label != DEFAULT_LABEL;
+                    keep_first(first, step_id, batch.label(row, field).filter(is_named));
+                }
+            }
             self.ended_at = self.ended_at.max(Some(facts.ts));
         }
         self.offer(facts.eval_score.map(|value| Score {
@@ -83,8 +89,11 @@ impl Session {
         self.offer(other.score);
     }
 
+    #[inline]
     fn offer(&mut self, score: Option<Score>) {
-        self.score = self.score.into_iter().chain(score).max_by(Score::rank);
+        if score.is_some_and(|score| self.score.is_none_or(|known| known.rank(&score).is_le())) {
+            self.score = score;
+        }
     }
 
     /// What the session adds to the score panes, once it has both a step and a score.

@@ -6,15 +6,12 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use foldhash::HashMap;
 use rrsi_model::Label;
-use rrsi_model::history::{Commit, Draft, History, HistoryResult, Progress};
-use rrsi_model::pane::calls::{self, CallKey, Calls};
-use rrsi_model::pane::ledger::{Bill, LedgerKey};
-use rrsi_model::pane::scores::{ScoreKey, Scores};
-use rrsi_model::pane::{PaneSums, Panes, regroup};
+use rrsi_model::history::{Commit, Draft, History, HistoryResult, Progress, Sealed};
+use rrsi_model::pane::calls::pane_start;
+use rrsi_model::pane::{Panes, regroup};
 use rrsi_model::session::Session;
 use rrsi_model::time::Time;
 use timely::dataflow::channels::pact::Exchange;
@@ -24,30 +21,30 @@ use crate::by_tick::by_tick;
 use crate::gather::{Gatherer, gather, last_of_run};
 use crate::resends::Accepted;
 use crate::run_state::RunState;
-use crate::session_table::SessionChanges;
+use crate::session_table::Summary;
 use crate::{Flow, Tick};
+
+/// The panes of this many ticks are summed at a time.
+const TICKS_PER_SUM: usize = 10;
 
 #[derive(Clone)]
 pub enum Entry {
     Records(Accepted),
-    Panes(Rc<Panes>),
-    Sessions(Rc<SessionChanges>),
+    Panes(Arc<Panes>),
+    Sessions(Rc<Vec<Summary>>),
 }
-
-type Sealed<H> = (<<H as History>::Draft as Draft>::Sealed, Progress);
 
 /// One worker's share of one commit.
 pub struct Share<D> {
     draft: D,
     progress: Progress,
-    calls: PaneSums<CallKey, Calls>,
-    ledger: PaneSums<LedgerKey, Bill>,
-    scores: PaneSums<ScoreKey, Scores>,
-    sessions: HashMap<Label, Session>,
+    /// Those of steps and those of scores come apart.
+    panes: Vec<Arc<Panes>>,
+    sessions: HashMap<Label, Arc<Session>>,
 }
 
 impl<D: Draft> Share<D> {
-    fn add(&mut self, entry: &Entry) -> HistoryResult<()> {
+    fn add(&mut self, entry: Entry) -> HistoryResult<()> {
         match entry {
             Entry::Records(batches) => {
                 for batch in batches.iter() {
@@ -56,25 +53,35 @@ impl<D: Draft> Share<D> {
                 }
             }
             Entry::Panes(panes) => {
-                panes.calls.iter().for_each(|pane| self.calls.add(pane));
-                panes.ledger.iter().for_each(|pane| self.ledger.add(pane));
-            }
-            Entry::Sessions(changes) => {
-                changes.scores.iter().for_each(|pane| self.scores.add(pane));
-                for (id, session) in &changes.sessions {
-                    self.sessions.entry(id.clone()).or_default().merge(session);
+                self.panes.push(panes);
+                if self.panes.iter().filter(|panes| !panes.ledger.is_empty()).count() > TICKS_PER_SUM {
+                    self.panes = vec![Arc::new(self.sum_panes())];
                 }
             }
+            // A later summary includes every earlier one.
+            Entry::Sessions(sessions) => self.sessions.extend(sessions.iter().cloned()),
         }
         Ok(())
     }
 
-    fn seal(self) -> HistoryResult<(D::Sealed, Progress)> {
+    fn sum_panes(&mut self) -> Panes {
         let clock = self.progress.total().newest_step().unwrap_or_default().min(Time::now());
-        let calls = regroup(self.calls.into_panes().iter(), |start| calls::pane_start(start, clock));
-        let panes = Panes { calls, ledger: self.ledger.into_panes(), scores: self.scores.into_panes() };
-        let sessions: Vec<_> = self.sessions.into_iter().collect();
-        Ok((self.draft.seal(&panes, &sessions)?, self.progress))
+        let mut parts = std::mem::take(&mut self.panes);
+        let mut calls = regroup(parts.iter().flat_map(|part| &part.calls), |start| pane_start(start, clock));
+        calls.sort_unstable_by_key(|pane| pane.start);
+        let scores = regroup(parts.iter().flat_map(|part| &part.scores), |start| start);
+        parts.retain(|part| !part.ledger.is_empty());
+        // With many tenants the ledger has nearly a pane for each step, so a backlog's is not summed again.
+        let ledger = match parts.pop() {
+            Some(only) if parts.is_empty() => Arc::unwrap_or_clone(only).ledger,
+            last => regroup(parts.iter().chain(&last).flat_map(|part| &part.ledger), |start| start),
+        };
+        Panes { calls, ledger, scores }
+    }
+
+    fn seal(mut self) -> HistoryResult<(D::Sealed, Progress)> {
+        let panes = self.sum_panes();
+        Ok((self.draft.seal(&panes, &Vec::from_iter(self.sessions))?, self.progress))
     }
 }
 
@@ -86,7 +93,7 @@ pub fn write_drafts<'scope, H: History>(
     gather("WriteDrafts", entries, Drafter(Arc::clone(run)))
 }
 
-struct Drafter<H>(Arc<RunState<H>>);
+struct Drafter<H: History>(Arc<RunState<H>>);
 
 impl<H: History> Gatherer<Entry> for Drafter<H> {
     type Partial = Share<H::Draft>;
@@ -97,12 +104,12 @@ impl<H: History> Gatherer<Entry> for Drafter<H> {
     }
 
     fn begin(&self, due: Tick) -> Self::Partial {
-        let (progress, calls, ledger, scores, sessions) = Default::default();
-        Share { draft: self.0.history.draft(self.0.commit_of(due)), progress, calls, ledger, scores, sessions }
+        let (progress, panes, sessions) = Default::default();
+        Share { draft: self.0.access.history.draft(self.0.commit_of(due)), progress, panes, sessions }
     }
 
     fn add(&mut self, share: &mut Self::Partial, entry: Entry) {
-        self.0.or_fail(share.add(&entry));
+        self.0.or_fail(share.add(entry));
     }
 
     fn finish(&mut self, share: Self::Partial) -> Option<Self::Output> {
@@ -113,15 +120,15 @@ impl<H: History> Gatherer<Entry> for Drafter<H> {
 pub fn commit_drafts<H: History>(shares: Flow<'_, Share<H::Draft>>, run: &Arc<RunState<H>>) {
     let (sealer, run) = (Arc::clone(run), Arc::clone(run));
     let sealed = in_background("Seal", shares, move |share| sealer.or_fail(share.seal()));
-    by_tick("Commit", sealed, Exchange::new(|_: &Sealed<H>| 0), move |tick, sealed| {
+    by_tick("Commit", sealed, Exchange::new(|_: &(Sealed<H>, Progress)| 0), move |tick, sealed| {
         let mut commit = Commit { id: run.commit_of(tick), drafts: vec![], progress: Progress::default() };
         for (draft, progress) in sealed {
             commit.drafts.push(draft);
             commit.progress.add(&progress);
         }
-        // A worker records its fault before it lets a tick complete, so this cannot be too early.
-        if !run.has_failed() && run.or_fail(run.history.commit(&commit)).is_some() {
-            run.durable_before.store(tick + 1, Ordering::Release);
+        let committer = run.access.committer.as_ref().expect("the first worker is in the first process");
+        // A worker cuts the network before it lets a tick complete in error, so this cannot be too early.
+        if !run.has_failed() && run.or_fail(committer.commit(&commit)).is_some() {
             let receipts = std::mem::take(&mut commit.progress.receipts);
             run.live.committed.lock().add(&commit.progress);
             run.intake.acknowledge(receipts);

@@ -2,13 +2,14 @@
 
 use rrsi_model::batch::Batch;
 use rrsi_model::time::Time;
+use serde::{Deserialize, Serialize};
 use timely::dataflow::operators::Concat;
 use timely::dataflow::operators::vec::{Broadcast, Map};
 
 use crate::Flow;
 use crate::resends::Accepted;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Clock {
     /// For a log that has an end.
     NewestStep,
@@ -17,7 +18,7 @@ pub enum Clock {
 }
 
 pub fn newest_step(batches: &[Batch]) -> Option<Time> {
-    batches.iter().flat_map(Batch::steps).map(|step| step.facts.ts).max()
+    batches.iter().filter_map(|batch| batch.tally().newest_step()).max()
 }
 
 /// Tells every worker each reading; the clock is the latest so far. `given` comes from outside the steps.

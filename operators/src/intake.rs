@@ -7,6 +7,7 @@
 //! the run is skipped.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
@@ -18,12 +19,15 @@ use rrsi_model::time::Time;
 
 use crate::Tick;
 use crate::gather::last_of_run;
+use crate::network::Network;
 
 pub(crate) const TICKS_PER_SECOND: Tick = 10;
 pub(crate) const TICK: Duration = Duration::from_millis(1000 / TICKS_PER_SECOND);
 /// With nothing read since the last commit, only the clock needs ticks.
 const IDLE_TICK: Duration = Duration::from_secs(1);
 const QUEUE_BYTES: usize = 16 << 20;
+/// A queue that has not been empty for this long is a backlog, and not a burst.
+const BACKLOG_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub struct Pacing {
@@ -59,9 +63,33 @@ pub struct Intake {
     pacing: Pacing,
 }
 
+/// A source's way in. It closes with the intake, and when the sources must be read again.
+#[derive(Clone)]
+pub struct Inlet {
+    intake: Arc<Intake>,
+    rewinds: u64,
+}
+
+impl Inlet {
+    /// Blocks while the queue is full.
+    pub fn push(&self, chunk: Chunk) -> Result<(), Stopped> {
+        self.intake.enqueue(chunk, None, |state| self.is_closed_in(state))
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.is_closed_in(&self.intake.state.lock())
+    }
+
+    fn is_closed_in(&self, state: &State) -> bool {
+        state.closed || state.rewinds != self.rewinds
+    }
+}
+
 struct State {
     queue: VecDeque<Chunk>,
     queued_bytes: usize,
+    last_empty: Instant,
+    rewinds: u64,
     closed: bool,
     interrupted: bool,
     tick: Tick,
@@ -73,6 +101,8 @@ struct State {
     is_awaited: bool,
     next_early_commit: Instant,
     next_arrival: Arrival,
+    /// This process, and how many there are.
+    turn: (i64, i64),
     last_arrived: Time,
     last_receipt: Receipt,
     waiting: HashMap<Receipt, OnCommit>,
@@ -91,17 +121,25 @@ impl State {
     fn advance(&mut self, pacing: Pacing, now: Instant) {
         let is_over = now >= self.tick_ends() || self.bytes_in_tick >= pacing.tick_bytes;
         if self.is_awaited && now >= self.next_early_commit && (is_over || self.queue.is_empty()) {
-            self.tick = last_of_run(self.tick, self.ticks_per_commit);
-        } else if !is_over {
-            return;
+            self.begin(last_of_run(self.tick, self.ticks_per_commit) + 1, pacing, now);
+        } else if is_over {
+            self.begin(self.tick + 1, pacing, now);
         }
-        (self.tick, self.tick_began, self.bytes_in_tick) = (self.tick + 1, now, 0);
-        if self.tick.is_multiple_of(self.ticks_per_commit) {
+    }
+
+    fn pass_arrival(&mut self, Arrival(other): Arrival) {
+        let ((process, processes), next) = (self.turn, self.next_arrival.0.max(other));
+        self.next_arrival = Arrival(next + (process - next).rem_euclid(processes));
+    }
+
+    fn begin(&mut self, tick: Tick, pacing: Pacing, now: Instant) {
+        if tick > last_of_run(self.tick, self.ticks_per_commit) {
             self.has_records = false;
             if std::mem::take(&mut self.is_awaited) {
                 self.next_early_commit = now + pacing.early_commit_gap;
             }
         }
+        (self.tick, self.tick_began, self.bytes_in_tick) = (tick, now, 0);
         // A tick completes only when every worker has moved past it.
         self.wake_workers();
     }
@@ -118,6 +156,8 @@ impl Intake {
         let state = State {
             queue: VecDeque::new(),
             queued_bytes: 0,
+            last_empty: Instant::now(),
+            rewinds: 0,
             closed: false,
             interrupted: false,
             tick: 0,
@@ -128,6 +168,7 @@ impl Intake {
             is_awaited: false,
             next_early_commit: Instant::now(),
             next_arrival: Arrival(0),
+            turn: (0, 1),
             last_arrived: Time(0),
             last_receipt: Receipt(0),
             waiting: HashMap::default(),
@@ -136,21 +177,28 @@ impl Intake {
         Self { state: Mutex::new(state), has_room: Condvar::new(), pacing }
     }
 
-    /// Blocks while the queue is full.
-    pub fn push(&self, chunk: Chunk) -> Result<(), Stopped> {
-        self.enqueue(chunk, None)
+    pub fn inlet(self: &Arc<Self>) -> Inlet {
+        Inlet { intake: Arc::clone(self), rewinds: self.state.lock().rewinds }
     }
 
     /// Hastens the chunk's commit. If the dataflow fails first, `on_commit` is dropped uncalled.
     pub fn push_awaited(&self, chunk: Chunk, on_commit: impl FnOnce(Tally) + Send + 'static) -> Result<(), Stopped> {
-        self.enqueue(chunk, Some(Box::new(on_commit)))
+        self.enqueue(chunk, Some(Box::new(on_commit)), |state| state.closed)
     }
 
-    fn enqueue(&self, mut chunk: Chunk, on_commit: Option<OnCommit>) -> Result<(), Stopped> {
+    fn enqueue(
+        &self,
+        mut chunk: Chunk,
+        on_commit: Option<OnCommit>,
+        is_closed: impl Fn(&State) -> bool,
+    ) -> Result<(), Stopped> {
         let mut state = self.state.lock();
-        self.has_room.wait_while(&mut state, |state| state.queued_bytes >= QUEUE_BYTES && !state.closed);
-        if state.closed {
+        self.has_room.wait_while(&mut state, |state| state.queued_bytes >= QUEUE_BYTES && !is_closed(state));
+        if is_closed(&state) {
             return Err(Stopped);
+        }
+        if state.queue.is_empty() {
+            state.last_empty = Instant::now();
         }
         if let Some(on_commit) = on_commit {
             let receipt = Receipt(state.last_receipt.0 + 1);
@@ -171,8 +219,16 @@ impl Intake {
         self.has_room.notify_all();
     }
 
-    pub fn is_closed(&self) -> bool {
-        self.state.lock().closed
+    /// Between two dataflows: closes every inlet, and drops what their sources will send again. A sender
+    /// whose chunk was taken and not committed is let go unanswered.
+    pub fn rewind(&self) {
+        let state = &mut *self.state.lock();
+        state.rewinds += 1;
+        state.queue.retain(|chunk| chunk.receipt.is_some());
+        state.queued_bytes = state.queue.iter().map(Chunk::weight).sum();
+        let first_queued = state.queue.front().and_then(|chunk| chunk.receipt);
+        state.waiting.retain(|receipt, _| first_queued.is_some_and(|first| receipt.0 >= first.0));
+        self.has_room.notify_all();
     }
 
     /// The dataflow ends once it has committed what it has taken. The queue waits for the next one.
@@ -201,12 +257,28 @@ impl Intake {
         }
     }
 
-    pub(crate) fn resume(&self, tick: Tick, ticks_per_commit: Tick, next_arrival: Arrival) {
+    pub(crate) fn resume(&self, tick: Tick, ticks_per_commit: Tick, next_arrival: Arrival, network: &Network) {
         let mut state = self.state.lock();
-        (state.tick, state.ticks_per_commit, state.next_arrival) = (tick, ticks_per_commit, next_arrival);
-        // The first tick holds the restored panes.
-        (state.has_records, state.is_awaited) = (true, false);
+        (state.tick, state.ticks_per_commit, state.has_records, state.is_awaited) =
+            (tick, ticks_per_commit, false, false);
+        state.turn = (network.process() as i64, network.processes() as i64);
+        state.pass_arrival(next_arrival);
         state.workers.clear();
+    }
+
+    /// Another process has got this far.
+    pub(crate) fn catch_up(&self, tick: Tick, arrival: Arrival) {
+        let mut state = self.state.lock();
+        state.pass_arrival(arrival);
+        if tick > state.tick {
+            state.begin(tick, self.pacing, Instant::now());
+        }
+    }
+
+    pub(crate) fn end_with_first(&self) {
+        if self.state.lock().turn.0 > 0 {
+            self.interrupt();
+        }
     }
 
     /// Wakes this thread whenever there is something to take.
@@ -215,29 +287,29 @@ impl Intake {
     }
 
     /// `has_room` is asked whether the worker may take a chunk at the current tick.
-    pub(crate) fn take(&self, has_room: impl FnOnce(Tick) -> bool) -> (Tick, Next) {
+    pub(crate) fn take(&self, has_room: impl FnOnce(Tick) -> bool) -> (Tick, Arrival, Next) {
         let (mut state, now) = (self.state.lock(), Instant::now());
         state.advance(self.pacing, now);
-        let tick = state.tick;
+        let (tick, arrival) = (state.tick, state.next_arrival);
         if state.interrupted || (state.closed && state.queue.is_empty()) {
-            return (tick, Next::End);
+            return (tick, arrival, Next::End);
         }
         let Some(mut chunk) = state.queue.pop_front_if(|_| has_room(tick)) else {
             let early_commit = Some(state.next_early_commit).filter(|at| state.is_awaited && *at > now);
             let next_change = early_commit.into_iter().fold(state.tick_ends(), Instant::min);
-            return (tick, Next::Wait(next_change.saturating_duration_since(now)));
+            return (tick, arrival, Next::Wait(next_change.saturating_duration_since(now)));
         };
-        chunk.first_arrival = state.next_arrival;
+        (chunk.first_arrival, chunk.arrival_stride) = (arrival, state.turn.1);
         chunk.arrived = chunk.arrived.max(state.last_arrived);
         (state.next_arrival, state.last_arrived) = (chunk.next_arrival(), chunk.arrived);
         state.queued_bytes -= chunk.weight();
         state.bytes_in_tick += chunk.weight();
         state.has_records = true;
         state.is_awaited |= chunk.receipt.is_some();
-        chunk.is_backlog = state.queued_bytes >= self.pacing.tick_bytes.min(QUEUE_BYTES / 4);
+        chunk.is_backlog = now.saturating_duration_since(state.last_empty) >= BACKLOG_AFTER;
         if state.queued_bytes <= QUEUE_BYTES / 2 {
             self.has_room.notify_all();
         }
-        (tick, Next::Chunk(chunk))
+        (tick, arrival, Next::Chunk(chunk))
     }
 }

@@ -1,146 +1,121 @@
 //! Bounds the keys of the live views. Past the limit, a new key's panes count under `other`.
 //! History is written from the panes as they were, so SQL has every label.
 //!
-//! All workers share one list of keys, so a key's panes go wholly one way or the other.
+//! Every worker has a copy of the list of admitted keys, which only grows, so a key's panes go
+//! wholly one way or the other. While there is room, a new key's panes wait for the end of their
+//! tick, when the first worker admits the busiest. Once the list is full, nothing waits or travels.
 
+use std::cell::RefCell;
 use std::cmp::Reverse;
-use std::hash::Hash;
+use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
-use foldhash::HashMap;
-use parking_lot::Mutex;
-use rrsi_model::Label;
+use foldhash::{HashMap, HashSet};
 use rrsi_model::config::Config;
-use rrsi_model::pane::calls::{CallKey, Calls};
-use rrsi_model::pane::ledger::{Bill, LedgerKey};
-use rrsi_model::pane::scores::{ScoreKey, Scores};
-use rrsi_model::pane::window::Period;
-use rrsi_model::pane::{Additive, CallPane, LedgerPane, Pane, PaneSums, ScorePane};
+use rrsi_model::decode::MAX_CLOCK_LEAD;
+use rrsi_model::pane::{Additive, Pane, PaneSums, Panes};
 use rrsi_model::time::Time;
+use timely::dataflow::channels::pact::{Exchange, Pipeline};
+use timely::dataflow::operators::vec::{Broadcast, Map};
+use timely::dataflow::operators::{Concat, OkErr};
 
-const OTHER: &str = "other";
-const SWEEP_EVERY: Duration = Duration::from_hours(1);
+use crate::Flow;
+use crate::by_tick::{both_by_tick, by_tick};
+use crate::view_keys::{PaneOf, ViewKey};
 
-struct Admitted<K> {
-    /// With the start of each one's newest pane.
-    keys: HashMap<K, Time>,
-    swept_at: Time,
+/// A key, and the start of the era that it asks to be listed for.
+type Listing<K> = (Time, K);
+
+struct List<K> {
+    config: Arc<Config>,
+    eras: BTreeMap<Time, HashSet<K>>,
+    newest: Time,
 }
 
-impl<K> Default for Admitted<K> {
-    fn default() -> Self {
-        Self { keys: HashMap::default(), swept_at: Time(0) }
+impl<K: ViewKey> List<K> {
+    fn new(config: &Arc<Config>) -> Self {
+        Self { config: Arc::clone(config), eras: BTreeMap::new(), newest: Time(0) }
     }
-}
 
-/// What differs between the views.
-struct Rules<V, Overflow> {
-    steps: fn(&V) -> i64,
-    /// Where the view starts at this clock. A key with nothing newer gives up its place.
-    horizon: fn(Time) -> Time,
-    overflow: Overflow,
-}
+    fn limit(&self) -> usize {
+        self.config.harness.memory.live_keys
+    }
 
-impl<K: Clone + Hash + Eq> Admitted<K> {
-    fn cap<V: Additive>(
-        &mut self,
-        panes: &[Pane<K, V>],
-        limit: usize,
-        rules: Rules<V, impl Fn(&K) -> K>,
-    ) -> Vec<Pane<K, V>> {
-        let (mut new, mut clock) = (HashMap::<&K, (i64, Time)>::default(), Time(0));
-        for Pane { key, start, value } in panes {
-            clock = clock.max(*start);
-            if let Some(newest) = self.keys.get_mut(key) {
-                *newest = (*newest).max(*start);
-            } else {
-                let (steps, newest) = new.entry(key).or_insert((0, *start));
-                (*steps, *newest) = (*steps + (rules.steps)(value), (*newest).max(*start));
+    /// Returns where the view starts at the earliest, now that there are panes of this time.
+    fn move_to(&mut self, time: Time) -> Time {
+        self.newest = self.newest.max(time);
+        let horizon = K::horizon(self.newest - MAX_CLOCK_LEAD);
+        self.eras.retain(|era, _| *era >= K::era(horizon));
+        horizon
+    }
+
+    /// Whether it was not listed before, and is now.
+    fn admit(&mut self, (era, key): &Listing<K>) -> bool {
+        let limit = self.limit();
+        let keys = self.eras.entry(*era).or_default();
+        keys.len() < limit && keys.insert(key.clone())
+    }
+
+    /// The panes under the keys that they count under, and those that must wait to know.
+    fn sort(&mut self, panes: &[PaneOf<K>], may_wait: bool) -> [Vec<PaneOf<K>>; 2] {
+        let horizon = self.move_to(panes.iter().map(|pane| pane.start).max().unwrap_or_default());
+        let (mut settled, mut waiting, mut overflow) = (Vec::new(), Vec::new(), PaneSums::<K, K::Value>::default());
+        let none = HashSet::default();
+        for same_start in panes.chunk_by(|a, b| a.start == b.start).filter(|panes| panes[0].start >= horizon) {
+            let keys = self.eras.get(&K::era(same_start[0].start)).unwrap_or(&none);
+            for pane in same_start {
+                if keys.contains(&pane.key) {
+                    settled.push(pane.clone());
+                } else if may_wait && keys.len() < self.limit() {
+                    waiting.push(pane.clone());
+                } else {
+                    overflow.at(pane.key.overflow(&self.config), pane.start).add(&pane.value);
+                }
             }
         }
-        if self.keys.len() + new.len() > limit && clock >= self.swept_at + SWEEP_EVERY {
-            self.keys.retain(|_, newest| *newest >= (rules.horizon)(clock));
-            self.swept_at = clock;
-        }
-        let (room, mut new) = (limit.saturating_sub(self.keys.len()), Vec::from_iter(new));
-        let all_fit = new.len() <= room;
-        if !all_fit && room > 0 {
-            new.select_nth_unstable_by_key(room, |(_, (steps, _))| Reverse(*steps));
-        }
-        self.keys.extend(new.into_iter().take(room).map(|(key, (_, newest))| (key.clone(), newest)));
-        if all_fit {
-            return panes.to_vec();
-        }
-
-        let mut sums = PaneSums::<K, V>::default();
-        for Pane { key, start, value } in panes {
-            sums.at(if self.keys.contains_key(key) { key.clone() } else { (rules.overflow)(key) }, *start).add(value);
-        }
-        sums.into_panes()
+        settled.extend(overflow.into_panes());
+        [settled, waiting]
     }
 }
 
-pub struct Labels {
-    config: Arc<Config>,
-    calls: Mutex<Admitted<CallKey>>,
-    ledger: Mutex<Admitted<LedgerKey>>,
-    scores: Mutex<Admitted<ScoreKey>>,
+fn busiest_first<K: ViewKey>(keys: impl Iterator<Item = (Listing<K>, i64)>) -> Vec<(Listing<K>, i64)> {
+    let mut sums: HashMap<Listing<K>, i64> = HashMap::default();
+    keys.for_each(|(listing, steps)| *sums.entry(listing).or_default() += steps);
+    let mut sums = Vec::from_iter(sums);
+    sums.sort_unstable_by_key(|(_, steps)| Reverse(*steps));
+    sums
 }
 
-fn kept_if(is_kept: bool, label: &Label) -> Label {
-    if is_kept { label.clone() } else { OTHER.into() }
+/// No more of an era than would fill its list.
+fn proposals<K: ViewKey>(panes: &[PaneOf<K>], limit: usize) -> Vec<(Listing<K>, i64)> {
+    let listing = |Pane { key, start, value }: &PaneOf<K>| ((K::era(*start), key.clone()), K::steps(value));
+    let (mut keys, mut counts) = (busiest_first(panes.iter().map(listing)), HashMap::<Time, usize>::default());
+    keys.retain(|((era, _), _)| *counts.entry(*era).and_modify(|count| *count += 1).or_insert(1) <= limit);
+    keys
 }
 
-/// What the config names is bounded by it, and so is never replaced.
-impl Labels {
-    pub fn new(config: Arc<Config>) -> Self {
-        let (calls, ledger, scores) = Default::default();
-        Self { config, calls, ledger, scores }
-    }
+pub fn cap<'scope, K: ViewKey>(panes: Flow<'scope, Arc<Panes>>, config: &Arc<Config>) -> Flow<'scope, PaneOf<K>> {
+    let list = Rc::new(RefCell::new(List::<K>::new(config)));
+    let (known, mut master, limit) = (Rc::clone(&list), List::<K>::new(config), list.borrow().limit());
+    let sorted = panes.flat_map(move |panes| {
+        let [settled, waiting] = known.borrow_mut().sort(K::panes(&panes), true);
+        let waiting = (!waiting.is_empty()).then(|| Err(Rc::new(waiting)));
+        (!settled.is_empty()).then_some(Ok(settled)).into_iter().chain(waiting)
+    });
+    let (settled, waiting): (Flow<'scope, _>, Flow<'scope, _>) = sorted.ok_err(|panes| panes);
 
-    pub fn calls(&self, panes: &[CallPane]) -> Vec<CallPane> {
-        let overflow = |CallKey { agent, tool }: &CallKey| CallKey {
-            agent: self.agent(agent),
-            tool: tool.as_ref().map(|tool| kept_if(self.config.tasks.tool(agent, tool).is_some(), tool)),
-        };
-        let rules = Rules {
-            steps: |calls: &Calls| calls.entries().iter().map(|(_, steps)| steps).sum(),
-            horizon: |clock| Period::Day.range(clock).since,
-            overflow,
-        };
-        self.calls.lock().cap(panes, self.config.harness.memory.live_keys, rules)
-    }
-
-    /// A model or tool with a price keeps its name, so the total cost stays exact.
-    pub fn ledger(&self, panes: &[LedgerPane]) -> Vec<LedgerPane> {
-        let prices = &self.config.prices;
-        let overflow = |LedgerKey { agent, tenant, model, tool }: &LedgerKey| LedgerKey {
-            agent: self.agent(agent),
-            tenant: tenant.as_ref().map(|_| OTHER.into()),
-            model: model.as_ref().map(|model| kept_if(prices.models.contains_key(model.as_str()), model)),
-            tool: tool.as_ref().map(|tool| kept_if(prices.tools.contains_key(tool.as_str()), tool)),
-        };
-        let rules = Rules {
-            steps: |bill: &Bill| bill.entries().iter().map(|(_, usage)| usage.steps).sum(),
-            horizon: |clock| clock.month().0,
-            overflow,
-        };
-        self.ledger.lock().cap(panes, self.config.harness.memory.live_keys, rules)
-    }
-
-    /// No key gives up its place, because a revised score must be taken back from where it was added.
-    pub fn scores(&self, panes: &[ScorePane]) -> Vec<ScorePane> {
-        let overflow = |ScoreKey { agent, capability }: &ScoreKey| {
-            let declared = self.config.tasks.agents.get(agent.as_str());
-            let is_declared = declared.is_some_and(|declared| declared.capabilities.contains_key(capability.as_str()));
-            ScoreKey { agent: self.agent(agent), capability: kept_if(is_declared, capability) }
-        };
-        let rules = Rules { steps: |scores: &Scores| scores.sessions, horizon: |_| Time(i64::MIN), overflow };
-        self.scores.lock().cap(panes, self.config.harness.memory.live_keys, rules)
-    }
-
-    fn agent(&self, agent: &Label) -> Label {
-        kept_if(self.config.tasks.agents.contains_key(agent.as_str()), agent)
-    }
+    let proposed = waiting.clone().flat_map(move |panes| proposals::<K>(&panes, limit));
+    let admitted = by_tick("AdmitKeys", proposed, Exchange::new(|_: &_| 0), move |_, proposed| {
+        master.move_to(proposed.iter().map(|((era, _), _)| *era).max().unwrap_or_default());
+        let listings = busiest_first(proposed.into_iter()).into_iter().map(|(listing, _)| listing);
+        listings.filter(|listing| master.admit(listing)).collect()
+    });
+    let inputs = ((waiting, Pipeline), (admitted.broadcast(), Pipeline));
+    let decided = both_by_tick("CapKeys", inputs.0, inputs.1, move |_, waiting, admitted| {
+        let mut list = list.borrow_mut();
+        admitted.iter().for_each(|listing| _ = list.admit(listing));
+        waiting.iter().flat_map(|panes| list.sort(panes, false)).collect()
+    });
+    settled.concat(decided).flat_map(|panes| panes)
 }

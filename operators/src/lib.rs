@@ -13,14 +13,17 @@ mod gather;
 pub mod intake;
 mod labels;
 pub mod live;
+pub mod network;
 mod panes;
 mod resends;
 mod run_state;
 mod seen;
 mod session_table;
 mod sessions;
+mod view_keys;
 mod views;
 mod window;
+mod worker;
 
 pub type Tick = u64;
 

@@ -7,7 +7,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 use rrsi_model::batch::Batch;
 use rrsi_model::history::{FINGERPRINT_SLICE, History};
 use rrsi_model::record::{Arrival, Fingerprint};
@@ -16,17 +16,27 @@ use serde::{Deserialize, Serialize};
 use timely::dataflow::channels::pact::{Exchange, Pipeline};
 use timely::dataflow::operators::vec::Map;
 
-use crate::Flow;
 use crate::by_tick::{both_by_tick, by_tick};
 use crate::run_state::RunState;
 use crate::seen::Seen;
+use crate::{Flow, Tick};
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct Claim {
-    fingerprint: Fingerprint,
-    slice: Option<Time>,
-    arrival: Arrival,
-    reader: u32,
+/// Some rows of one batch.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Places {
+    reader: u64,
+    batch: Arrival,
+    rows: Vec<u32>,
+}
+
+/// The records of one batch whose fingerprints one worker owns.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Claims {
+    owner: u64,
+    places: Places,
+    fingerprints: Vec<Fingerprint>,
+    /// Each slice of stated time, with how many records in a row fall in it.
+    slices: Vec<(Option<Time>, u32)>,
 }
 
 /// All that one worker read in one tick, less the resends.
@@ -36,41 +46,62 @@ pub fn drop_resends<'scope, H: History>(
     batches: Flow<'scope, Rc<Batch>>,
     run: &Arc<RunState<H>>,
 ) -> Flow<'scope, Accepted> {
-    let scope = batches.scope();
-    let reader = scope.index() as u32;
-    let claims = batches.clone().flat_map(move |batch| claims_of(&batch, reader));
+    let (worker, peers) = (batches.scope().index(), batches.scope().peers());
+    let claims = batches.clone().flat_map(move |batch| claims_of(&batch, worker as u64, peers as u64));
 
     let run = Arc::clone(run);
-    let mut seen = Seen::new(scope.index(), scope.peers(), run.config.harness.memory);
-    let to_owner = Exchange::new(|claim: &Claim| claim.fingerprint.route());
-    let lost = by_tick("FindResends", claims, to_owner, move |tick, mut claims| {
-        claims.sort_by_key(|claim| claim.arrival);
-        let slices = claims.chunk_by(|a, b| a.slice == b.slice).map(|run| run[0].slice);
-        run.or_fail(seen.load(slices, &*run.history));
-        claims.retain(|claim| !seen.insert(claim.slice, claim.fingerprint, tick));
-        seen.trim(|tick| run.is_durable(tick));
-        claims.iter().map(|claim| (claim.reader, claim.arrival)).collect()
-    });
+    let mut seen = Seen::new(worker, peers, run.config.harness.memory);
+    let lost =
+        by_tick("FindResends", claims, Exchange::new(|claims: &Claims| claims.owner), move |tick, mut claims| {
+            claims.sort_by_key(|claims| claims.places.batch);
+            let slices = claims.iter().flat_map(|claims| &claims.slices).map(|(slice, _)| *slice);
+            run.or_fail(seen.load(slices, tick, &*run.access.history));
+            let judged = claims.into_iter().map(|claims| claims.losers(&mut seen, tick));
+            let lost = judged.filter(|lost| !lost.rows.is_empty()).collect();
+            seen.trim(|tick| run.is_durable(tick));
+            lost
+        });
 
-    let to_reader = Exchange::new(|(reader, _): &(u32, Arrival)| u64::from(*reader));
+    let to_reader = Exchange::new(|lost: &Places| lost.reader);
     both_by_tick("DropResends", (batches, Pipeline), (lost, to_reader), |_, batches, lost| {
+        let mut resends: HashMap<Arrival, Vec<u32>> = HashMap::default();
+        lost.into_iter().for_each(|lost| resends.entry(lost.batch).or_default().extend(lost.rows));
         let mut batches: Vec<Batch> = batches.into_iter().map(Rc::unwrap_or_clone).collect();
-        if !lost.is_empty() {
-            let lost: HashSet<Arrival> = lost.into_iter().map(|(_, arrival)| arrival).collect();
-            batches.iter_mut().for_each(|batch| batch.drop_resends(|facts| lost.contains(&facts.arrival)));
+        for batch in &mut batches {
+            resends.get(&batch.next_arrival).into_iter().for_each(|rows| batch.drop_resends(rows));
         }
         vec![Rc::new(batches)]
     })
 }
 
-fn claims_of(batch: &Batch, reader: u32) -> Vec<Claim> {
-    let facts = batch.facts().iter();
-    facts
-        .map(|facts| Claim {
-            fingerprint: facts.fingerprint,
-            slice: facts.stated_ts.map(|ts| ts.floor(FINGERPRINT_SLICE)),
-            arrival: facts.arrival,
-            reader,
-        })
-        .collect()
+fn claims_of(batch: &Batch, reader: u64, peers: u64) -> impl Iterator<Item = Claims> + use<> {
+    let room = 2 * batch.rows().len() / peers as usize;
+    let none_yet = |owner| {
+        let places = Places { reader, batch: batch.next_arrival, rows: Vec::with_capacity(room) };
+        Claims { owner, places, fingerprints: Vec::with_capacity(room), slices: Vec::new() }
+    };
+    let mut by_owner = Vec::from_iter((0..peers).map(none_yet));
+    for (row, facts) in (0..).zip(batch.rows().iter().map(|row| &row.facts)) {
+        let claims = &mut by_owner[(facts.fingerprint.route() % peers) as usize];
+        claims.places.rows.push(row);
+        claims.fingerprints.push(facts.fingerprint);
+        let slice = facts.stated_ts.map(|ts| ts.floor(FINGERPRINT_SLICE));
+        match claims.slices.last_mut() {
+            Some((last, count)) if *last == slice => *count += 1,
+            _ => claims.slices.push((slice, 1)),
+        }
+    }
+    by_owner.into_iter().filter(|claims| !claims.fingerprints.is_empty())
+}
+
+impl Claims {
+    fn losers(self, seen: &mut Seen, tick: Tick) -> Places {
+        let (mut lost, mut first) = (Vec::new(), 0);
+        for (slice, count) in self.slices {
+            let fingerprints = &self.fingerprints[first..][..count as usize];
+            seen.insert(slice, fingerprints, tick, |resend| lost.push(self.places.rows[first + resend]));
+            first += count as usize;
+        }
+        Places { rows: lost, ..self.places }
+    }
 }

@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use foldhash::{HashMap, HashSet};
 use rrsi_model::config::MemorySettings;
-use rrsi_model::history::{History, HistoryResult};
+use rrsi_model::history::{FINGERPRINT_SLICE, History, HistoryResult};
 use rrsi_model::record::Fingerprint;
 use rrsi_model::time::Time;
 
@@ -18,6 +18,10 @@ use crate::Tick;
 const SLICE_WEIGHT: usize = 4;
 /// Records with no timestamp are forgotten by this many generations.
 const GENERATIONS: usize = 3;
+/// A lookup reads whole files. So when a backfill meets stored time, it takes the slices ahead
+/// too, until one lookup finds about this many fingerprints or takes this many slices.
+const LOOKUP_FINGERPRINTS: usize = 200_000;
+const LOOKUP_SLICES: usize = 20_000;
 
 #[derive(Default)]
 struct Slice {
@@ -31,6 +35,7 @@ pub struct Seen {
     memory: MemorySettings,
     slices: HashMap<Time, Slice>,
     weight: usize,
+    slices_per_lookup: usize,
     /// Newest first; empty until the first record with no timestamp comes.
     untimed: VecDeque<HashSet<Fingerprint>>,
 }
@@ -38,31 +43,29 @@ pub struct Seen {
 impl Seen {
     pub fn new(worker: usize, peers: usize, memory: MemorySettings) -> Self {
         let (worker, peers) = (worker as u64, peers as u64);
-        Self { worker, peers, memory, slices: HashMap::default(), weight: 0, untimed: VecDeque::new() }
+        let (slices, untimed) = Default::default();
+        Self { worker, peers, memory, slices, weight: 0, slices_per_lookup: 1, untimed }
     }
 
     /// Loads what is needed to judge records of these slices, where `None` is no timestamp.
-    pub fn load(&mut self, needed: impl Iterator<Item = Option<Time>>, history: &impl History) -> HistoryResult<()> {
+    pub fn load(
+        &mut self,
+        needed: impl Iterator<Item = Option<Time>>,
+        tick: Tick,
+        history: &impl History,
+    ) -> HistoryResult<()> {
         let (mut absent, mut any_untimed) = (BTreeSet::new(), false);
         for slice in needed {
             any_untimed |= slice.is_none();
             absent.extend(slice.filter(|slice| !self.slices.contains_key(slice)));
         }
-        let (worker, peers) = (self.worker, self.peers);
-        let is_ours = |fingerprint: Fingerprint| fingerprint.route() % peers == worker;
         if !absent.is_empty() {
-            self.slices.extend(absent.iter().map(|slice| (*slice, Slice::default())));
-            self.weight += SLICE_WEIGHT * absent.len();
-            history.fingerprints(&absent, &mut |slice, fingerprint| {
-                if is_ours(fingerprint) {
-                    self.insert(Some(slice), fingerprint, 0);
-                }
-            })?;
+            self.load_slices(self.with_those_ahead(absent), tick, history)?;
         }
         if any_untimed && self.untimed.is_empty() {
             self.untimed.push_front(HashSet::default());
             history.untimed_fingerprints(self.memory.untimed_fingerprints, &mut |fingerprint| {
-                if is_ours(fingerprint) {
+                if fingerprint.route() % self.peers == self.worker {
                     self.remember_untimed(fingerprint);
                 }
             })?;
@@ -70,21 +73,59 @@ impl Seen {
         Ok(())
     }
 
-    /// Whether the fingerprint is new. Its slice must have been loaded.
-    #[inline]
-    pub fn insert(&mut self, slice: Option<Time>, fingerprint: Fingerprint, tick: Tick) -> bool {
-        let Some(slice) = slice else {
-            let is_new = !self.untimed.iter().any(|generation| generation.contains(&fingerprint));
-            if is_new {
-                self.remember_untimed(fingerprint);
+    fn with_those_ahead(&self, mut absent: BTreeSet<Time>) -> BTreeSet<Time> {
+        let ends =
+            Vec::from_iter(absent.iter().copied().filter(|slice| !absent.contains(&(*slice + FINGERPRINT_SLICE))));
+        let each = (self.slices_per_lookup - 1).min(LOOKUP_SLICES / ends.len());
+        for end in ends {
+            let ahead = (1..=each as u32).map(|count| end + count * FINGERPRINT_SLICE);
+            absent.extend(ahead.filter(|slice| !self.slices.contains_key(slice)));
+        }
+        absent
+    }
+
+    fn load_slices(&mut self, absent: BTreeSet<Time>, tick: Tick, history: &impl History) -> HistoryResult<()> {
+        self.slices.extend(absent.iter().map(|slice| (*slice, Slice { last_used: tick, ..Slice::default() })));
+        self.weight += SLICE_WEIGHT * absent.len();
+        let mut found = 0;
+        history.fingerprints(&absent, &mut |slice, fingerprint| {
+            found += 1;
+            if fingerprint.route() % self.peers == self.worker {
+                self.weight += usize::from(self.slices.entry(slice).or_default().fingerprints.insert(fingerprint));
             }
-            return is_new;
+        })?;
+        let enough = LOOKUP_FINGERPRINTS.min(self.memory.fingerprints / 16);
+        self.slices_per_lookup = match found {
+            0 => self.slices_per_lookup,
+            _ if found < enough => (2 * self.slices_per_lookup).min(LOOKUP_SLICES),
+            _ => self.slices_per_lookup.div_ceil(2),
         };
-        let slice = self.slices.entry(slice).or_default();
-        slice.last_used = tick;
-        let is_new = slice.fingerprints.insert(fingerprint);
-        self.weight += usize::from(is_new);
-        is_new
+        Ok(())
+    }
+
+    /// Calls `resend` with the place of each fingerprint that is not new. The slice must have been loaded.
+    pub fn insert(
+        &mut self,
+        slice: Option<Time>,
+        fingerprints: &[Fingerprint],
+        tick: Tick,
+        mut resend: impl FnMut(usize),
+    ) {
+        let Some(slice) = slice else {
+            for (place, fingerprint) in fingerprints.iter().enumerate() {
+                match self.untimed.iter().any(|generation| generation.contains(fingerprint)) {
+                    true => resend(place),
+                    false => self.remember_untimed(*fingerprint),
+                }
+            }
+            return;
+        };
+        let Slice { fingerprints: known, last_used } = self.slices.entry(slice).or_default();
+        let before = known.len();
+        known.reserve(fingerprints.len());
+        (0..fingerprints.len()).filter(|place| !known.insert(fingerprints[*place])).for_each(resend);
+        *last_used = tick;
+        self.weight += known.len() - before;
     }
 
     fn remember_untimed(&mut self, fingerprint: Fingerprint) {

@@ -1,6 +1,8 @@
 //! One worker's share of the sessions. History has those that memory does not.
 
-use foldhash::HashMap;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashMapExt};
 use rrsi_model::Label;
 use rrsi_model::history::{History, HistoryResult};
 use rrsi_model::pane::scores::{ScoreKey, Scores};
@@ -9,16 +11,11 @@ use rrsi_model::session::Session;
 
 use crate::Tick;
 
-/// What one tick did to the sessions.
-#[derive(Default)]
-pub struct SessionChanges {
-    pub sessions: Vec<(Label, Session)>,
-    /// Each changed session's old score taken away, and its new one added.
-    pub scores: Vec<ScorePane>,
-}
+/// The table and the draft of its commit share one copy.
+pub type Summary = (Label, Arc<Session>);
 
 pub struct SessionTable {
-    sessions: HashMap<Label, (Session, Tick)>,
+    sessions: HashMap<Label, (Arc<Session>, Tick)>,
     budget: usize,
 }
 
@@ -27,32 +24,34 @@ impl SessionTable {
         Self { sessions: HashMap::default(), budget }
     }
 
+    /// Returns the sessions that changed, and panes that take their old scores away and add their new ones.
     pub fn apply(
         &mut self,
-        parts: Vec<(Label, Session)>,
+        parts: Vec<Summary>,
         tick: Tick,
         history: &impl History,
-    ) -> HistoryResult<SessionChanges> {
-        let absent: Vec<&str> =
-            parts.iter().filter(|(id, _)| !self.sessions.contains_key(id)).map(|(id, _)| id.as_str()).collect();
+    ) -> HistoryResult<(Vec<Summary>, Vec<ScorePane>)> {
+        let mut of_tick: HashMap<Label, Arc<Session>> = HashMap::with_capacity(parts.len());
+        for (id, part) in parts {
+            of_tick.entry(id).and_modify(|known| Arc::make_mut(known).merge(&part)).or_insert(part);
+        }
+        let absent = Vec::from_iter(of_tick.keys().filter(|id| !self.sessions.contains_key(*id)).map(Label::as_str));
         for (id, stored) in history.sessions(&absent)? {
-            self.sessions.entry(id).or_default().0.merge(&stored);
+            Arc::make_mut(&mut self.sessions.entry(id).or_default().0).merge(&stored);
         }
 
-        let mut scores = PaneSums::<ScoreKey, Scores>::default();
-        let mut changed = Vec::with_capacity(parts.len());
-        for (id, mut merged) in parts {
-            let (session, last_used) = self.sessions.entry(id.clone()).or_default();
-            *last_used = tick;
-            merged.merge(session);
-            if merged != *session {
-                let taken_back = session.pane().map(|old| Pane { value: old.value.negated(), ..old });
-                taken_back.into_iter().chain(merged.pane()).for_each(|pane| scores.add(&pane));
-                session.clone_from(&merged);
-                changed.push((id, merged));
+        let (mut changed, mut scores) = (Vec::with_capacity(of_tick.len()), PaneSums::<ScoreKey, Scores>::default());
+        for (id, mut new) in of_tick {
+            let old = self.sessions.get(&id).map(|(old, _)| Arc::clone(old));
+            old.iter().for_each(|old| Arc::make_mut(&mut new).merge(old));
+            self.sessions.insert(id.clone(), (Arc::clone(&new), tick));
+            if old.as_ref() != Some(&new) {
+                let taken_back = old.and_then(|old| old.pane()).map(|old| Pane { value: old.value.negated(), ..old });
+                taken_back.into_iter().chain(new.pane()).for_each(|pane| scores.absorb(pane));
+                changed.push((id, new));
             }
         }
-        Ok(SessionChanges { sessions: changed, scores: scores.into_panes() })
+        Ok((changed, scores.into_panes()))
     }
 
     /// If over budget, forgets the quarter that has been quiet for longest.

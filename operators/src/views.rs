@@ -1,23 +1,29 @@
 //! The live views. Panes are the differences, so differential does work in proportion to the
 //! panes that a tick adds or expires, never to the steps behind them.
 
-use std::hash::Hash;
+use std::hash::{Hash, Hasher};
+use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use differential_dataflow::operators::CountTotal;
-use differential_dataflow::{AsCollection, VecCollection};
+use differential_dataflow::{AsCollection, ExchangeData, Hashable, VecCollection};
+use foldhash::HashMap;
 use rrsi_model::drift::{Stretch, assess};
-use rrsi_model::pane::calls::Health;
+use rrsi_model::history::History;
+use rrsi_model::pane::calls::{CallKey, Health};
 use rrsi_model::pane::ledger::Spend;
-use rrsi_model::pane::window::{DRIFT_PERIODS, HEALTH_PERIODS};
-use rrsi_model::pane::{CallPane, LedgerPane, Pane, ScorePane};
+use rrsi_model::pane::window::{DRIFT_PERIODS, HEALTH_PERIODS, Period};
+use rrsi_model::pane::{Additive, CallPane, LedgerPane, Pane, PaneSums, ScorePane};
 use rrsi_model::time::Time;
-use timely::dataflow::channels::pact::Pipeline;
+use serde::{Deserialize, Serialize};
+use timely::dataflow::channels::pact::{Exchange, Pipeline};
+use timely::dataflow::operators::Exchange as _;
 use timely::dataflow::operators::vec::{Filter, Map};
 
 use crate::by_tick::by_tick;
 use crate::difference::Difference;
+use crate::gather::{Gatherer, gather};
 use crate::live::{Live, Rows};
 use crate::run_state::RunState;
 use crate::window::{CurrentMonth, windowed};
@@ -26,22 +32,33 @@ use crate::{Flow, Tick};
 /// Carries no data; its frontier says which ticks a view shows.
 type Shown<'scope> = Flow<'scope, ()>;
 
-pub fn tool_health<'scope, H>(
+/// Hashes as its key alone, so that all periods stay with the key's owner.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct InPeriod(CallKey, Period);
+
+impl Hash for InPeriod {
+    fn hash<S: Hasher>(&self, state: &mut S) {
+        self.0.hash(state);
+    }
+}
+
+pub fn tool_health<'scope, H: History>(
     panes: Flow<'scope, CallPane>,
     clock: Flow<'scope, Time>,
     run: &Arc<RunState<H>>,
 ) -> Shown<'scope> {
-    let of_tools = panes.filter(|pane| pane.key.tool.is_some());
-    let sums = windowed(of_tools, clock, &HEALTH_PERIODS).count_total();
+    let of_tools = sum_at_owner(panes.filter(|pane| pane.key.tool.is_some()), run);
+    let sums = windowed(of_tools, clock, &HEALTH_PERIODS).map(|(key, period)| InPeriod(key, period)).count_total();
+    let sums = sums.map(|(InPeriod(key, period), calls)| ((key, period), calls));
     show(sums, &run.live, |live| &live.tool_health, |_, calls| Health::of(&calls.0))
 }
 
-pub fn cost_ledger<'scope, H>(
+pub fn cost_ledger<'scope, H: History>(
     panes: Flow<'scope, LedgerPane>,
     clock: Flow<'scope, Time>,
     run: &Arc<RunState<H>>,
 ) -> Shown<'scope> {
-    let by_day = panes.map(|Pane { key, start, value }| Pane { key: (start, key), start, value });
+    let by_day = sum_at_owner(panes.map(|Pane { key, start, value }| Pane { key: (start, key), start, value }), run);
     let sums = windowed(by_day, clock, &[CurrentMonth]).map(|(key, _)| key).count_total();
     let config = Arc::clone(&run.config);
     show(
@@ -52,11 +69,12 @@ pub fn cost_ledger<'scope, H>(
     )
 }
 
-pub fn drift<'scope, H>(
+pub fn drift<'scope, H: History>(
     panes: Flow<'scope, ScorePane>,
     clock: Flow<'scope, Time>,
     run: &Arc<RunState<H>>,
 ) -> Shown<'scope> {
+    let panes = sum_at_owner(panes, run);
     let (resets, same_resets) = (run.resets.clone(), run.resets.clone());
     let days = by_tick("ScoreDays", panes.clone(), Pipeline, move |tick, panes| {
         let update = |pane: ScorePane| {
@@ -76,23 +94,60 @@ pub fn drift<'scope, H>(
     show(rows, &run.live, |live| &live.drift, |_, drift| drift)
 }
 
-/// Mirrors a collection with one value per key into [`Live`], a whole tick at a time.
-fn show<'scope, K: Clone + Hash + Eq + 'static, V: Clone + 'static, Row: 'static>(
+/// The owner is the worker that differential would choose, so a pane travels once, not once for each window.
+fn sum_at_owner<'scope, K: ExchangeData + Hash, V: ExchangeData + Additive, H: History>(
+    panes: Flow<'scope, Pane<K, V>>,
+    run: &RunState<H>,
+) -> Flow<'scope, Pane<K, V>> {
+    let summer = Summer { restored_at: run.first_tick - 1, pane: PhantomData };
+    gather("SumPanes", panes.exchange(|pane| pane.key.hashed()), summer).flat_map(|panes| panes)
+}
+
+struct Summer<K, V> {
+    /// All stored panes go on as one sum.
+    restored_at: Tick,
+    pane: PhantomData<Pane<K, V>>,
+}
+
+impl<K: ExchangeData + Hash, V: ExchangeData + Additive> Gatherer<Pane<K, V>> for Summer<K, V> {
+    type Partial = PaneSums<K, V>;
+    type Output = Vec<Pane<K, V>>;
+
+    fn due(&self, tick: Tick, _: &Pane<K, V>) -> Tick {
+        tick.max(self.restored_at)
+    }
+
+    fn begin(&self, _: Tick) -> Self::Partial {
+        PaneSums::default()
+    }
+
+    fn add(&mut self, sums: &mut Self::Partial, pane: Pane<K, V>) {
+        sums.absorb(pane);
+    }
+
+    fn finish(&mut self, sums: Self::Partial) -> Option<Self::Output> {
+        Some(sums.into_panes())
+    }
+}
+
+/// Mirrors a collection with one value per key into the first process's [`Live`], a whole tick at a time.
+fn show<'scope, K: ExchangeData + Hash, V: Clone + 'static, Row: timely::ExchangeData + Clone>(
     collection: VecCollection<'scope, Tick, (K, V), isize>,
     live: &Arc<Live>,
     rows: fn(&Live) -> &Rows<K, Row>,
     to_row: impl Fn(&K, V) -> Row + 'static,
 ) -> Shown<'scope> {
-    let live = Arc::clone(live);
-    by_tick("Show", collection.inner, Pipeline, move |_, mut updates| {
+    let changes = by_tick("ToRows", collection.inner, Pipeline, move |_, mut updates| {
         // One message may carry several ticks. Within a tick, the old row goes before the new comes.
         updates.sort_by_key(|(_, tick, count)| (*tick, *count));
-        let changes: Vec<_> = updates
-            .into_iter()
-            .map(|((key, value), _, count)| ((count > 0).then(|| to_row(&key, value)), key))
-            .collect();
+        let newest: HashMap<K, Option<V>> =
+            updates.into_iter().map(|((key, value), _, count)| (key, (count > 0).then_some(value))).collect();
+        vec![Vec::from_iter(newest.into_iter().map(|(key, value)| (value.map(|value| to_row(&key, value)), key)))]
+    });
+    let live = Arc::clone(live);
+    by_tick("Show", changes, Exchange::new(|_: &_| 0), move |_, changes: Vec<Vec<(Option<Row>, K)>>| {
         let mut rows = rows(&live).lock();
-        for (row, key) in changes {
+        for (row, key) in changes.into_iter().flatten() {
             match row {
                 Some(row) => rows.insert(key, row),
                 None => rows.remove(&key),

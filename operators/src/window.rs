@@ -1,8 +1,7 @@
 //! Turns panes into a collection that holds each one for as long as it is in a window.
 //!
 //! Retractions are kept here and emitted when the clock makes them due. Sent ahead of time they
-//! would be rescanned at every tick. Windowing is linear, so each worker does it for its own
-//! panes and nothing is exchanged until differential sums them.
+//! would be rescanned at every tick. Each worker does this for the keys that it owns.
 
 use std::collections::BTreeMap;
 use std::hash::Hash;

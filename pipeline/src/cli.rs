@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -26,6 +27,8 @@ pub enum Command {
     Serve(Serve),
     /// Read step logs to their end, reflect and regulate once, and print a report
     Ingest(Ingest),
+    /// Share the work of a serve or ingest that was started with --cluster
+    Join(Join),
     /// Run read-only SQL on the last commit
     Sql(Sql),
     /// Put a suggestion before the anchors
@@ -76,11 +79,26 @@ pub enum RowFormat {
 #[derive(Args, Clone, Copy, Default)]
 pub struct ReadOptions {
     /// Dataflow threads [default: one per core, up to 8]
-    #[arg(long, value_name = "N", value_parser = workers)]
+    #[arg(long, value_name = "N", value_parser = count)]
     pub workers: Option<NonZeroUsize>,
     /// Read the sources from their start, not from their stored positions. Resends still count once
     #[arg(long)]
     pub from_start: bool,
+    /// Where other processes can join this one. It needs storage.shared, and a private network
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    pub cluster: Option<SocketAddr>,
+}
+
+#[derive(Args)]
+pub struct Join {
+    /// The --cluster address of the first process
+    #[arg(value_name = "ADDR")]
+    pub first: String,
+    /// Where the other processes reach this one [default: a free port]
+    #[arg(long, default_value_t = 0, hide_default_value = true)]
+    pub port: u16,
+    #[command(flatten)]
+    pub folders: Folders,
 }
 
 #[derive(Args)]
@@ -173,6 +191,9 @@ pub struct Ingest {
     pub sources: Vec<Source>,
     #[command(flatten)]
     pub options: ReadOptions,
+    /// Start once there are this many processes, this one included [default: 2]
+    #[arg(long, value_name = "N", requires = "cluster", value_parser = count)]
+    pub processes: Option<NonZeroUsize>,
     #[arg(long, default_value = "text")]
     pub format: Format,
     #[command(flatten)]
@@ -217,7 +238,12 @@ pub struct Init {
     pub folders: Folders,
 }
 
-fn workers(text: &str) -> Result<NonZeroUsize, String> {
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let mut found = text.to_socket_addrs().map_err(|error| format!("expected host:port ({error})"))?;
+    found.next().ok_or_else(|| "the host has no address".into())
+}
+
+fn count(text: &str) -> Result<NonZeroUsize, String> {
     let count = text.parse().ok().filter(|count: &NonZeroUsize| count.get() <= MAX_WORKERS);
     count.ok_or_else(|| format!("expected a number from 1 to {MAX_WORKERS}"))
 }

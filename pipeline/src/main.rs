@@ -2,6 +2,7 @@
 
 mod asking;
 mod cli;
+mod cluster;
 mod commands;
 mod config_folder;
 mod demo;
@@ -30,6 +31,7 @@ fn main() -> ExitCode {
         Command::Demo(arguments) => demo::run(&arguments),
         Command::Serve(arguments) => commands::serve::run(&arguments),
         Command::Ingest(arguments) => commands::ingest::run(&arguments),
+        Command::Join(arguments) => commands::join::run(&arguments),
         Command::Sql(arguments) => commands::sql::run(&arguments),
         Command::Propose(arguments) => commands::propose::run(&arguments),
         Command::Approve(arguments) => commands::people::approve(&arguments),

@@ -5,22 +5,24 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
+use indicatif::ProgressBar;
 use rrsi_model::classify::Classifier;
 use rrsi_model::intake::{Mark, Tally};
-use rrsi_operators::Clock;
 use rrsi_operators::dataflow::Dataflow;
-use rrsi_operators::intake::Intake;
 use rrsi_operators::live::Live;
+use rrsi_operators::{Clock, DataflowError};
 use rrsi_store::Writer;
 use rrsi_store::catalog::Catalog;
+use rrsi_store::history::FileHistory;
 
 use crate::cli::ReadOptions;
+use crate::cluster::First;
 use crate::progress;
 use crate::site::Site;
 use crate::source::{Feed, LagReporter, Source};
 
-/// More workers than this outrun the one thread that reads a source.
+/// More workers than this outrun the one thread that reads a file.
 const DEFAULT_MAX_WORKERS: NonZeroUsize = NonZeroUsize::new(8).expect("not zero");
 
 impl ReadOptions {
@@ -39,6 +41,16 @@ pub struct Reading {
     pub live: Arc<Live>,
     pub seconds: f64,
     pub lag_reporters: Vec<LagReporter>,
+    /// These two are of the round that reached the end.
+    pub processes: usize,
+    pub bytes_exchanged: u64,
+}
+
+#[derive(Default)]
+pub struct SourceEndings {
+    /// By the place of the source.
+    pub errors: BTreeMap<usize, String>,
+    lag_reporters: Vec<LagReporter>,
 }
 
 pub struct SourceOutcome {
@@ -47,44 +59,90 @@ pub struct SourceOutcome {
     pub error: Option<String>,
 }
 
-/// A source that fails keeps what it had read, and the others are still read.
-pub fn read(site: &Site, sources: &[Source], options: ReadOptions) -> Result<Reading> {
-    let started = Instant::now();
-    let history = Arc::new(Writer::open(&site.folder, &site.config.harness)?);
+/// With `--cluster`, it starts once there are `processes`. If one is lost, the others go on from the last commit.
+pub fn read(site: &Site, sources: &[Source], options: ReadOptions, processes: usize) -> Result<Reading> {
+    let writer = Arc::new(Writer::open(&site.folder, &site.config.harness)?);
     let catalog = Catalog::open(&site.folder)?;
     rrsi_control::versions::declare(&catalog, &site.config)?;
-    let positions = options.positions(&catalog)?;
-    let (intake, live) = (Arc::new(Intake::default()), Arc::new(Live::default()));
-    let dataflow = Dataflow {
-        history,
-        config: Arc::clone(&site.config),
-        classifier: Arc::new(Arc::new(Classifier::new(&site.config, &catalog.config_versions()?)).into()),
-        resets: catalog.baseline_resets(i64::MAX)?,
-        clock: Clock::NewestStep,
-        intake: Arc::clone(&intake),
-        live: Arc::clone(&live),
-        workers: options.workers(),
-    };
-    let running = std::thread::spawn(move || dataflow.run());
-
-    let bar = progress::bar(Arc::clone(&live));
-    let feed = |origin| Feed { origin, site, intake: &intake, positions: &positions, bar: &bar };
-    let endings: Vec<_> = sources.iter().enumerate().map(|(origin, source)| source.read(&feed(origin))).collect();
-    intake.close();
-    let ended = running.join();
-    bar.finish_and_clear();
-    ended.map_err(|_| anyhow!("the dataflow panicked"))??;
-
-    let tallies = live.committed.lock().tallies.clone();
-    let mut reading =
-        Reading { sources: Vec::new(), live, seconds: started.elapsed().as_secs_f64(), lag_reporters: Vec::new() };
-    for (origin, (source, ending)) in sources.iter().zip(endings).enumerate() {
-        let tally = tallies.get(&origin).cloned().unwrap_or_default();
-        let error =
-            ending.map(|reporter| reading.lag_reporters.extend(reporter)).err().map(|error| format!("{error:#}"));
-        reading.sources.push(SourceOutcome { name: source.to_string(), error: error.or(all_rejected(&tally)), tally });
+    let (mut positions, versions) = (options.positions(&catalog)?, catalog.config_versions()?);
+    let cluster = options.cluster.map(|address| First::open(address, &writer, sources, || {})).transpose()?;
+    if let Some(cluster) = &cluster {
+        tracing::info!("starting at {processes} processes; `rrsi join {}` adds one", cluster.address());
+        cluster.share_versions(&versions);
+        cluster.await_processes(processes);
     }
-    Ok(reading)
+
+    let (started, numbered) = (Instant::now(), Vec::from_iter(sources.iter().cloned().enumerate()));
+    let mut live = Arc::new(Live::default());
+    loop {
+        let mut dataflow = Dataflow {
+            access: writer.access(None)?,
+            config: Arc::clone(&site.config),
+            classifier: Arc::new(Arc::new(Classifier::new(&site.config, &versions)).into()),
+            resets: catalog.baseline_resets(i64::MAX)?,
+            clock: Clock::NewestStep,
+            intake: Arc::default(),
+            live: Arc::clone(&live),
+            network: Arc::default(),
+            workers: options.workers(),
+        };
+        cluster.iter().try_for_each(|cluster| cluster.begin(&mut dataflow, sources, &positions))?;
+        let (network, bar) = (Arc::clone(&dataflow.network), progress::bar(Arc::clone(&live)));
+        let (outcome, SourceEndings { mut errors, lag_reporters }) =
+            read_to_end(dataflow, &numbered, site, &positions, &bar);
+        bar.finish_and_clear();
+
+        let committed = live.committed.lock().clone();
+        let others = match (outcome, cluster.as_ref().map_or(Some(Vec::new()), First::end)) {
+            (Ok(()), Some(others)) => others,
+            (Ok(()) | Err(DataflowError::Lost), _) => {
+                committed.move_on(&mut positions);
+                live = Arc::new(Live { committed: committed.into(), ..Live::default() });
+                continue;
+            }
+            (Err(error), _) => return Err(error.into()),
+        };
+        cluster.iter().for_each(First::dismiss);
+        let bytes_exchanged = network.bytes_sent() + others.iter().map(|ending| ending.bytes_sent).sum::<u64>();
+        errors.extend(others.into_iter().flat_map(|ending| ending.source_errors));
+        let outcome = |(origin, source): &(usize, Source)| {
+            let tally = committed.tallies.get(origin).cloned().unwrap_or_default();
+            SourceOutcome { name: source.to_string(), error: errors.remove(origin).or(all_rejected(&tally)), tally }
+        };
+        let (sources, seconds) = (numbered.iter().map(outcome).collect(), started.elapsed().as_secs_f64());
+        return Ok(Reading { sources, live, seconds, lag_reporters, processes: network.processes(), bytes_exchanged });
+    }
+}
+
+/// Runs the dataflow on this process's share of the sources. One that fails keeps what it had read,
+/// and the others are still read.
+pub fn read_to_end(
+    dataflow: Dataflow<FileHistory>,
+    sources: &[(usize, Source)],
+    site: &Site,
+    positions: &BTreeMap<String, Mark>,
+    bar: &ProgressBar,
+) -> (Result<(), DataflowError>, SourceEndings) {
+    let (intake, mut endings) = (Arc::clone(&dataflow.intake), SourceEndings::default());
+    let (inlet, readers) =
+        (&intake.inlet(), Vec::from_iter(sources.iter().map(|(_, source)| source.readers(&dataflow))));
+    let outcome = std::thread::scope(|scope| {
+        let running = scope.spawn(|| dataflow.run().inspect_err(|_| intake.close()));
+        for (&(origin, ref source), readers) in sources.iter().zip(readers) {
+            progress::begin(bar, &source.to_string(), Some(0));
+            let read = |reader| scope.spawn(move || source.read(&Feed { origin, reader, site, inlet, positions, bar }));
+            for thread in Vec::from_iter(readers.into_iter().map(read)) {
+                match thread.join() {
+                    Ok(Ok(reporter)) => endings.lag_reporters.extend(reporter),
+                    Ok(Err(error)) => drop(endings.errors.entry(origin).or_insert(format!("{error:#}"))),
+                    Err(_) => drop(endings.errors.insert(origin, "its reader panicked".into())),
+                }
+            }
+        }
+        intake.close();
+        running.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    });
+    (outcome, endings)
 }
 
 fn all_rejected(tally: &Tally) -> Option<String> {

@@ -31,7 +31,6 @@ use crate::child::Setup;
 use crate::statement::{self, Literal, Literals};
 use crate::{answer, evidence, functions, tables};
 
-pub const HISTORY_URL: &str = "rrsi://history";
 /// Operators spill at this share of the memory limit; the rest is for what they do not count.
 const POOL_SHARE: f64 = 0.5;
 
@@ -102,10 +101,6 @@ impl Engine {
     fn scope<'e>(&'e self, query: &'e Query) -> Result<Scope<'e>> {
         let mut state = self.state.clone();
         state.execution_props_mut().query_execution_start_time = Some(query.snapshot.now.utc());
-        if query.snapshot.commit > 0 {
-            let objects = self.folder.objects().map_err(external)?;
-            state.runtime_env().register_object_store(ObjectStoreUrl::parse(HISTORY_URL)?.as_ref(), objects);
-        }
 
         let (names, tables) = (&state.config_options().catalog, Arc::new(MemorySchemaProvider::new()));
         let (schemas, catalogs) = (MemoryCatalogProvider::new(), MemoryCatalogProviderList::new());
@@ -134,6 +129,15 @@ impl Scope<'_> {
         let mut literals = self.literals.clone();
         literals.extend(more.iter().map(|(name, literal)| ((*name).to_owned(), literal.clone())));
         self.plan_statement(statement::parse(sql, &literals)?).await
+    }
+
+    /// Lets the query read the files of this location, and returns the address that they then have.
+    pub fn reach(&self, location: &str) -> Result<ObjectStoreUrl> {
+        let (url, runtime) = (ObjectStoreUrl::parse(format!("rrsi://{location}"))?, self.state.runtime_env());
+        if runtime.object_store(&url).is_err() {
+            runtime.register_object_store(url.as_ref(), self.catalog.store(location).map_err(external)?);
+        }
+        Ok(url)
     }
 
     pub async fn batches(&self, sql: &str) -> Result<Vec<RecordBatch>> {

@@ -14,7 +14,7 @@ use crate::draft::Sealed;
 use crate::folder::Folder;
 use crate::{Result, StoreError};
 
-pub const FORMAT_VERSION: i64 = 2;
+pub const FORMAT_VERSION: i64 = 3;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 const APPEND_ONLY: [&str; 10] = [
     "journal",

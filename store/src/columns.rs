@@ -1,8 +1,8 @@
-//! Rows to Arrow columns and back. A table's schema is whatever its encoder makes of no rows.
+//! Rows to Arrow columns and back.
 
 use std::sync::Arc;
 
-use arrow_array::builder::{FixedSizeBinaryBuilder, ListBuilder, StringBuilder};
+use arrow_array::builder::{ListBuilder, StringBuilder};
 use arrow_array::{
     Array, ArrayRef, ArrowPrimitiveType, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int64Array,
     PrimitiveArray, RecordBatch, StringArray, TimestampMicrosecondArray,
@@ -10,7 +10,6 @@ use arrow_array::{
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::DataType;
 use rrsi_model::money::Nanos;
-use rrsi_model::record::Fingerprint;
 use rrsi_model::time::{DAY, Time};
 
 use crate::{Result, StoreError};
@@ -69,23 +68,12 @@ impl<'r, R> Columns<'r, R> {
         self.with(name, array)
     }
 
-    pub(crate) fn nanos(self, name: &str, value: impl Fn(&R) -> Nanos) -> Self {
-        let array = Decimal128Array::from_iter_values(self.rows.iter().map(|row| value(row).0));
-        self.with(name, array.with_data_type(NANOS))
-    }
-
-    pub(crate) fn fingerprint(self, name: &str, value: impl Fn(&R) -> Fingerprint) -> Self {
-        let mut builder = FixedSizeBinaryBuilder::with_capacity(self.rows.len(), size_of::<Fingerprint>() as i32);
-        self.rows.iter().for_each(|row| builder.append_value(value(row).0).expect("a fingerprint has one width"));
-        self.with(name, builder.finish())
-    }
-
     fn primitive<T: ArrowPrimitiveType>(&self, value: impl Fn(&R) -> Option<T::Native>) -> PrimitiveArray<T> {
         let values: Vec<_> = self.rows.iter().map(|row| value(row).unwrap_or_default()).collect();
         PrimitiveArray::new(values.into(), nulls(self.rows.len(), |row| value(&self.rows[row]).is_some()))
     }
 
-    pub(crate) fn with(mut self, name: &str, array: impl Array + 'static) -> Self {
+    fn with(mut self, name: &str, array: impl Array + 'static) -> Self {
         self.columns.push((name.to_owned(), Arc::new(array), true));
         self
     }
@@ -96,7 +84,7 @@ impl<'r, R> Columns<'r, R> {
 }
 
 /// `None` if every row is present.
-pub(crate) fn nulls(rows: usize, is_present: impl FnMut(usize) -> bool) -> Option<NullBuffer> {
+fn nulls(rows: usize, is_present: impl FnMut(usize) -> bool) -> Option<NullBuffer> {
     Some(NullBuffer::new(BooleanBuffer::collect_bool(rows, is_present))).filter(|nulls| nulls.null_count() > 0)
 }
 

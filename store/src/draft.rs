@@ -4,18 +4,19 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
 use rrsi_model::Label;
 use rrsi_model::batch::Batch;
+use rrsi_model::dictionary::ABSENT;
 use rrsi_model::history::{Draft, HistoryResult};
 use rrsi_model::pane::Panes;
-use rrsi_model::record::Text;
+use rrsi_model::record::LabelField;
 use rrsi_model::session::Session;
 use rrsi_model::time::{DAY, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::files::builder::FileBuilder;
+use crate::files::builder::{FileBuilder, NewFile};
+use crate::files::table::Rows;
 use crate::files::{FileEntry, FileKind, encode_rejections, panes, records, sessions};
 use crate::objects::{Objects, Upload};
 use crate::rejection_budget::{RejectionBudget, RejectionCount};
@@ -45,17 +46,24 @@ impl FileDraft {
         Self { commit, objects, rejection_budget, open, uploads, written }
     }
 
-    fn append(&mut self, kind: FileKind, rows: &RecordBatch, stated: impl Iterator<Item = Option<Time>>) -> Result<()> {
-        if rows.num_rows() == 0 {
-            return Ok(());
-        }
-        let file = match self.open.entry(kind) {
+    /// Adds the items a few at a time, so that a file can end between them.
+    fn append<T>(&mut self, kind: FileKind, items: &[T], encode: impl Fn(&mut Rows, &[T], i64)) -> Result<()> {
+        let commit = self.commit;
+        items.chunks(panes::AT_ONCE).try_for_each(|some| {
+            self.file(kind)?.write(|rows| encode(rows, some, commit))?;
+            self.upload_if_full(kind)
+        })
+    }
+
+    fn file(&mut self, kind: FileKind) -> Result<&mut FileBuilder> {
+        Ok(match self.open.entry(kind) {
             Entry::Occupied(open) => open.into_mut(),
-            Entry::Vacant(none) => none.insert(FileBuilder::new(kind, self.commit)?),
-        };
-        file.write(rows)?;
-        file.cover(stated);
-        if file.is_full() {
+            Entry::Vacant(none) => none.insert(FileBuilder::new(NewFile::of_commit(kind, self.commit, &self.objects))?),
+        })
+    }
+
+    fn upload_if_full(&mut self, kind: FileKind) -> Result<()> {
+        if self.open.get(&kind).is_some_and(FileBuilder::is_full) {
             self.wait_for_uploads(UPLOADS_IN_FLIGHT - 1)?;
             self.upload(kind)?;
         }
@@ -64,7 +72,7 @@ impl FileDraft {
 
     fn upload(&mut self, kind: FileKind) -> Result<()> {
         if let Some((entry, content)) = self.open.remove(&kind).map(FileBuilder::finish).transpose()? {
-            self.uploads.push_back(self.objects.start_upload(&entry.path, content));
+            self.uploads.push_back(self.objects.start_upload(&entry.path, content)?);
             self.written.files.push(entry);
         }
         Ok(())
@@ -80,36 +88,37 @@ impl Draft for FileDraft {
     type Sealed = Sealed;
 
     fn write(&mut self, batch: &Batch) -> HistoryResult<()> {
-        let rows = records::encode(batch.facts(), batch.texts(), self.commit);
-        self.append(FileKind::Records, &rows, batch.facts().iter().map(|facts| facts.stated_ts))?;
-        let failures: Vec<_> = batch.steps().filter(|step| step.facts.failure_class.is_failed_call()).collect();
-        self.append(FileKind::FailedCalls, &records::encode_failures(&failures, self.commit), std::iter::empty())?;
-        if !batch.texts().values(Text::BoundaryRule).is_empty() {
-            let violations: Vec<_> =
-                batch.records().filter(|record| record.get(Text::BoundaryRule).is_some()).collect();
-            let rows = records::encode_violations(&violations, self.commit);
-            self.append(FileKind::BoundaryViolations, &rows, std::iter::empty())?;
+        if !batch.rows().is_empty() {
+            let (commit, records) = (self.commit, self.file(FileKind::Records)?);
+            records.write(|rows| records::encode(rows, batch, commit))?;
+            records.file.cover(batch.rows().iter().map(|row| row.facts.stated_ts));
+            self.upload_if_full(FileKind::Records)?;
         }
+        let failures = Vec::from_iter(batch.steps().filter(|step| step.facts.failure_class.is_failed_call()));
+        self.append(FileKind::FailedCalls, &failures, |rows, some, commit| {
+            records::encode_failures(rows, batch, some, commit);
+        })?;
+        let violations =
+            Vec::from_iter(batch.rows().iter().filter(|row| row.number(LabelField::BoundaryRule) != ABSENT));
+        self.append(FileKind::BoundaryViolations, &violations, |rows, some, commit| {
+            records::encode_violations(rows, batch, some, commit);
+        })?;
 
         let mut kept = Vec::new();
         for rejection in &batch.rejections {
             let key = (rejection.ts.floor(DAY), rejection.source.clone(), rejection.cause.clone());
             kept.extend(self.rejection_budget.admit(rejection, self.written.rejections.entry(key).or_default()));
         }
-        Ok(self.append(FileKind::Rejections, &encode_rejections(&kept, self.commit), std::iter::empty())?)
+        Ok(self.append(FileKind::Rejections, &kept, encode_rejections)?)
     }
 
-    fn seal(mut self, panes: &Panes, summaries: &[(Label, Session)]) -> HistoryResult<Sealed> {
+    fn seal(mut self, panes: &Panes, summaries: &[(Label, Arc<Session>)]) -> HistoryResult<Sealed> {
         // The largest file syncs while the small ones are encoded.
         self.upload(FileKind::Records)?;
-        for (kind, rows) in [
-            (FileKind::CallPanes, panes::encode_calls(&panes.calls, self.commit)),
-            (FileKind::LedgerPanes, panes::encode_ledger(&panes.ledger, self.commit)),
-            (FileKind::ScorePanes, panes::encode_scores(&panes.scores, self.commit)),
-            (FileKind::SessionSummaries, sessions::encode(summaries, self.commit)),
-        ] {
-            self.append(kind, &rows, std::iter::empty())?;
-        }
+        self.append(FileKind::CallPanes, &panes.calls, panes::encode_calls)?;
+        self.append(FileKind::LedgerPanes, &panes.ledger, panes::encode_ledger)?;
+        self.append(FileKind::ScorePanes, &panes.scores, panes::encode_scores)?;
+        self.append(FileKind::SessionSummaries, summaries, sessions::encode)?;
         FileKind::ALL.iter().try_for_each(|kind| self.upload(*kind))?;
         self.wait_for_uploads(0)?;
         Ok(self.written)

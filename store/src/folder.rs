@@ -60,8 +60,7 @@ impl Folder {
         }
     }
 
-    /// Paths in the catalog are relative to this store, which reaches nothing outside it.
-    pub fn objects(&self) -> Result<Arc<dyn ObjectStore>> {
+    pub(crate) fn objects(&self) -> Result<Arc<dyn ObjectStore>> {
         let store = LocalFileSystem::new_with_prefix(self.history_path());
         Ok(Arc::new(store.map_err(|cause| self.error(io::Error::other(cause)))?.with_fsync(true)))
     }

@@ -10,8 +10,10 @@ mod draft;
 mod file_list;
 pub mod files;
 pub mod folder;
+pub mod history;
 pub mod inbox;
 pub mod journal;
+pub mod location;
 mod merging;
 mod notes;
 mod objects;
@@ -36,6 +38,8 @@ pub enum StoreError {
     NoCatalog(PathBuf),
     #[error("cannot use {path}: {cause}")]
     Folder { path: PathBuf, cause: std::io::Error },
+    #[error("cannot use the shared storage {place}: {cause}")]
+    Shared { place: String, cause: Box<dyn std::error::Error + Send + Sync> },
     #[error("history file {path}: {cause}")]
     File { path: String, cause: Box<dyn std::error::Error + Send + Sync> },
     #[error("history can no longer be read as of commit {0}, because its panes have since been summed; ask again")]

@@ -1,6 +1,8 @@
 //! Keeps a producer of garbage from filling the disk: past a daily budget, rejected records
 //! are only counted and sampled.
 
+use std::sync::atomic::{AtomicI64, Ordering};
+
 use parking_lot::Mutex;
 use rrsi_model::intake::Rejection;
 use rrsi_model::time::{DAY, Time};
@@ -21,11 +23,18 @@ pub struct RejectionBudget {
     bytes_per_day: i64,
     /// The day, and the bytes kept in it.
     used: Mutex<(Time, i64)>,
+    /// Each counts what it keeps this many times, so together they stay within the budget.
+    processes: AtomicI64,
 }
 
 impl RejectionBudget {
     pub fn new(mib_per_day: u32, now: Time, used_today: i64) -> Self {
-        Self { bytes_per_day: i64::from(mib_per_day) << 20, used: Mutex::new((now.floor(DAY), used_today)) }
+        let used = Mutex::new((now.floor(DAY), used_today));
+        Self { bytes_per_day: i64::from(mib_per_day) << 20, used, processes: 1.into() }
+    }
+
+    pub fn share_among(&self, processes: usize) {
+        self.processes.store(processes as i64, Ordering::Relaxed);
     }
 
     /// Counts the rejection, and returns what is to be kept of it.
@@ -41,7 +50,7 @@ impl RejectionBudget {
             false => return None,
         };
         let bytes = (length + rejection.reason.len()) as i64;
-        used.1 += bytes;
+        used.1 += bytes * self.processes.load(Ordering::Relaxed);
         count.kept += 1;
         count.kept_bytes += bytes;
         let mut kept = rejection.clone();

@@ -27,6 +27,12 @@ CREATE TABLE files (
 ) STRICT;
 CREATE INDEX files_by_kind ON files (kind, last_commit);
 
+-- Shared storage. A file whose path starts with one of these names is in that place.
+CREATE TABLE locations (
+    name  TEXT PRIMARY KEY,
+    place TEXT NOT NULL
+) STRICT;
+
 -- Merged into others, and kept until no query can still be reading them.
 CREATE TABLE replaced_files (
     path        TEXT PRIMARY KEY,

@@ -22,7 +22,39 @@ pub struct SessionIndex {
     /// By number: the last commit of the file as it was indexed, and the file that has its rows now.
     holders: Vec<(i64, Arc<FileEntry>)>,
     /// Sorted runs, each under half the size of the one before.
-    runs: Vec<Vec<u64>>,
+    runs: Vec<Run>,
+}
+
+struct Run {
+    entries: Vec<u64>,
+    /// Hashes are spread evenly, so a table of where each range starts saves the cache misses of a search.
+    starts: Vec<usize>,
+}
+
+impl Run {
+    const ENTRIES_PER_RANGE: usize = 16;
+
+    fn new(entries: Vec<u64>) -> Self {
+        let ranges = entries.len() / Self::ENTRIES_PER_RANGE + 1;
+        let mut starts = Vec::with_capacity(ranges);
+        for (at, entry) in entries.iter().enumerate() {
+            starts.resize(Self::range(*entry, ranges) + 1, at);
+        }
+        starts.resize(ranges, entries.len());
+        Self { entries, starts }
+    }
+
+    fn range(entry: u64, ranges: usize) -> usize {
+        ((u128::from(entry) * ranges as u128) >> u64::BITS) as usize
+    }
+
+    /// The numbers of the files that may hold it.
+    fn holders(&self, hash: u64) -> impl Iterator<Item = usize> {
+        let prefix = hash & !FILE_MASK;
+        let nearby = self.entries[self.starts[Self::range(prefix, self.starts.len())]..].iter();
+        let matches = nearby.skip_while(move |entry| **entry < prefix);
+        matches.take_while(move |entry| *entry & !FILE_MASK == prefix).map(|entry| (entry & FILE_MASK) as usize)
+    }
 }
 
 impl SessionIndex {
@@ -34,13 +66,8 @@ impl SessionIndex {
     pub fn find(&self, hashes: &[u64]) -> Vec<Arc<FileEntry>> {
         let mut found = BTreeMap::new();
         for run in &self.runs {
-            for prefix in hashes.iter().map(|hash| hash & !FILE_MASK) {
-                let from_prefix = run[run.partition_point(|entry| *entry < prefix)..].iter();
-                let matches = from_prefix.take_while(|entry| *entry & !FILE_MASK == prefix);
-                found.extend(
-                    matches.map(|entry| &self.holders[(entry & FILE_MASK) as usize].1).map(|file| (&file.path, file)),
-                );
-            }
+            let holders = hashes.iter().flat_map(|hash| run.holders(*hash)).map(|number| &self.holders[number].1);
+            found.extend(holders.map(|file| (&file.path, file)));
         }
         found.into_values().cloned().collect()
     }
@@ -52,8 +79,8 @@ impl SessionIndex {
         if new.is_empty() {
             return Ok(());
         }
-        let rows =
-            self.runs.iter().map(Vec::len).sum::<usize>() + new.iter().map(|file| file.rows as usize).sum::<usize>();
+        let rows = self.runs.iter().map(|run| run.entries.len()).sum::<usize>()
+            + new.iter().map(|file| file.rows as usize).sum::<usize>();
         if rows > self.budget.saturating_add(self.budget / 4) || self.holders.len() + new.len() > FILE_MASK as usize {
             let kept =
                 FileEntry::newest_holding(files, self.budget, |file| file.rows).len().min(FILE_MASK as usize / 2);
@@ -69,13 +96,13 @@ impl SessionIndex {
         }
         self.holders.extend(new.iter().map(|file| (file.last_commit, Arc::new(file.clone()))));
         run.sort_unstable();
-        while let Some(mut merged) = self.runs.pop_if(|last| last.len() <= 2 * run.len()) {
+        while let Some(Run { entries: mut merged, .. }) = self.runs.pop_if(|last| last.entries.len() <= 2 * run.len()) {
             merged.append(&mut run);
             // The stable sort merges the two sorted halves in one pass.
             merged.sort();
             run = merged;
         }
-        self.runs.push(run);
+        self.runs.push(Run::new(run));
         Ok(())
     }
 

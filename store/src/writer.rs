@@ -1,165 +1,127 @@
 //! The one writer of a data folder's history.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::hash::Hash;
 use std::sync::Arc;
 
-use arrow_array::Int64Array;
-use foldhash::HashSet;
-use parking_lot::{Mutex, RwLock};
-use rrsi_model::Label;
+use parking_lot::Mutex;
 use rrsi_model::config::Harness;
-use rrsi_model::history::{Checkpoint, Commit, FINGERPRINT_SLICE, History, HistoryResult};
+use rrsi_model::history::{Access, Commit, Committer, History, HistoryResult, Opening};
 use rrsi_model::intake::Tally;
 use rrsi_model::pane::window::Period;
-use rrsi_model::pane::{Additive, Pane, PaneSums, Panes};
-use rrsi_model::record::Fingerprint;
-use rrsi_model::session::{Session, session_hash};
 use rrsi_model::time::Time;
 
-use crate::Result;
 use crate::catalog::Catalog;
-use crate::columns::{Cells, column};
-use crate::draft::{FileDraft, Sealed};
-use crate::files::{FileEntry, FileKind, panes, records, sessions};
+use crate::draft::Sealed;
+use crate::files::{FileEntry, FileKind};
 use crate::folder::{Folder, Lock};
+use crate::history::{Change, FileHistory, Listing};
+use crate::location::{Location, location_of};
 use crate::objects::Objects;
-use crate::rejection_budget::RejectionBudget;
-use crate::session_index::SessionIndex;
+use crate::{Result, StoreError};
+
+type Observer = Box<dyn Fn(&Change) + Send>;
 
 pub struct Writer {
-    /// With what this run has committed.
-    pub(crate) catalog: Mutex<(Catalog, Tally)>,
-    pub(crate) objects: Arc<Objects>,
-    /// The catalog's list, oldest first, so that a lookup needs no query.
-    pub(crate) files: RwLock<BTreeMap<FileKind, Vec<FileEntry>>>,
-    pub(crate) session_index: Mutex<SessionIndex>,
-    rejection_budget: Arc<RejectionBudget>,
+    pub(crate) books: Mutex<Books>,
+    pub(crate) history: Arc<FileHistory>,
+    shared: Option<Location>,
     _lock: Lock,
+}
+
+/// Locked together, so that every change is recorded, applied and passed on in one order.
+pub(crate) struct Books {
+    pub catalog: Catalog,
+    /// What this run has committed.
+    run: Tally,
+    observer: Option<Observer>,
 }
 
 impl Writer {
     pub fn open(folder: &Folder, settings: &Harness) -> Result<Self> {
         let catalog = Catalog::open(folder)?;
         let lock = folder.lock_for_writing()?;
-        let files =
-            FileKind::ALL.iter().map(|kind| Ok((*kind, catalog.files(*kind, i64::MAX)?))).collect::<Result<_>>()?;
-        let now = Time::now();
-        let budget = RejectionBudget::new(settings.rejected_mib_per_day, now, catalog.rejected_bytes_kept(now)?);
-        Ok(Self {
-            catalog: Mutex::new((catalog, Tally::default())),
-            objects: Arc::new(Objects::open(folder)?),
-            files: RwLock::new(files),
-            session_index: Mutex::new(SessionIndex::new(settings.memory.session_index)),
-            rejection_budget: Arc::new(budget),
-            _lock: lock,
-        })
+        let shared = settings.storage.shared.as_deref().map(|place| catalog.adopt(place)).transpose()?;
+        let of_kind = |kind: &FileKind| Ok((*kind, catalog.files(*kind, i64::MAX)?));
+        let listing = Listing {
+            last_commit: catalog.checkpoint()?.commit,
+            files: FileKind::ALL.iter().map(of_kind).collect::<Result<_>>()?,
+            rejected_bytes_today: catalog.rejected_bytes_kept(Time::now())?,
+            processes: 1,
+        };
+        let objects = Objects::of(&catalog, listing.files.values().flatten(), shared.as_ref())?;
+        let history = Arc::new(FileHistory::new(objects, listing, settings));
+        let books = Mutex::new(Books { catalog, run: Tally::default(), observer: None });
+        Ok(Self { books, history, shared, _lock: lock })
     }
 
-    fn load_panes<K: Clone + Hash + Eq, V: Additive>(
-        &self,
-        kind: FileKind,
-        since: Time,
-        decode: fn(Cells<'_>) -> Result<Pane<K, V>>,
-    ) -> Result<Vec<Pane<K, V>>> {
-        let mut sums = PaneSums::default();
-        for file in self.files.read()[&kind].iter().filter(|file| file.max_ts >= since) {
-            self.objects.read(file, None, |batch| {
-                Cells::rows(batch).try_for_each(|row| decode(row).map(|pane| sums.add(&pane)))
-            })?;
-        }
-        Ok(sums.into_panes())
+    pub fn shared(&self) -> Option<&Location> {
+        self.shared.as_ref()
     }
 
-    fn read_fingerprints<'f>(
+    /// For a dataflow whose clock is at `wall_clock`, or else at the newest step.
+    pub fn access(self: &Arc<Self>, wall_clock: Option<Time>) -> Result<Access<FileHistory>> {
+        let checkpoint = self.books.lock().catalog.checkpoint()?;
+        let (clock, files) = (wall_clock.or(checkpoint.newest_step), self.history.files.read());
+        let horizons = clock.into_iter().flat_map(|clock| {
+            [
+                (FileKind::CallPanes, Period::Day.range(clock).since),
+                (FileKind::LedgerPanes, clock.month().0),
+                // A baseline depends on every week since the first.
+                (FileKind::ScorePanes, Time(i64::MIN)),
+            ]
+        });
+        let pane_files =
+            horizons.flat_map(|(kind, since)| files[&kind].iter().filter(move |file| file.max_ts >= since));
+        let opening = Opening { checkpoint, clock, pane_files: pane_files.cloned().collect() };
+        Ok(Access { history: Arc::clone(&self.history), committer: Some(Arc::clone(self) as _), opening })
+    }
+
+    /// Gives `begin` the list for the other processes, and `observer` each change after it.
+    pub fn replicate(
         &self,
-        mut files: impl Iterator<Item = &'f FileEntry>,
-        mut found: impl FnMut(Option<Time>, Fingerprint),
+        processes: usize,
+        begin: impl FnOnce(Listing),
+        observer: impl Fn(&Change) + Send + 'static,
     ) -> Result<()> {
-        files.try_for_each(|file| {
-            let columns = Some(records::FINGERPRINT_COLUMNS);
-            self.objects.read(file, columns, |batch| records::decode_fingerprints(batch, &mut found))
-        })
+        let mut books = self.books.lock();
+        let rejected_bytes_today = books.catalog.rejected_bytes_kept(Time::now())?;
+        let files = self.history.files.read().clone();
+        self.history.rejection_budget.share_among(processes);
+        begin(Listing { last_commit: self.history.last_commit(), files, rejected_bytes_today, processes });
+        books.observer = Some(Box::new(observer));
+        Ok(())
+    }
+
+    /// Copies every file that is elsewhere to where new ones go, so that other machines can read it.
+    /// Returns how many there were.
+    pub fn gather_files(&self) -> Result<usize> {
+        let objects = &self.history.objects;
+        let mut files = Vec::from_iter(self.history.files.read().values().flatten().cloned());
+        files.retain(|file| location_of(&file.path) != objects.location_of_new_files());
+        for file in &files {
+            let content = objects.get(&file.path)?.ok_or_else(|| StoreError::in_file(&file.path, "it is missing"))?;
+            let copy = FileEntry { path: objects.new_path(file.kind, file.last_commit), ..file.clone() };
+            objects.put(&copy.path, content.into())?;
+            self.replace(std::slice::from_ref(file), copy)?;
+        }
+        Ok(files.len())
+    }
+
+    pub(crate) fn replace(&self, inputs: &[FileEntry], by: FileEntry) -> Result<()> {
+        let (books, change) = (self.books.lock(), Change::Replaced { inputs: inputs.to_vec(), by: by.clone() });
+        self.history.apply_once(&change, || books.catalog.replace_files(inputs, &by))?;
+        books.observer.iter().for_each(|observer| observer(&change));
+        Ok(())
     }
 }
 
-impl History for Writer {
-    type Draft = FileDraft;
-
-    fn checkpoint(&self) -> HistoryResult<Checkpoint> {
-        Ok(self.catalog.lock().0.checkpoint()?)
-    }
-
-    fn panes(&self, clock: Time) -> HistoryResult<Panes> {
-        Ok(Panes {
-            calls: self.load_panes(FileKind::CallPanes, Period::Day.range(clock).since, panes::decode_calls)?,
-            ledger: self.load_panes(FileKind::LedgerPanes, clock.month().0, panes::decode_ledger)?,
-            // A baseline depends on every week since the first.
-            scores: self.load_panes(FileKind::ScorePanes, Time(i64::MIN), panes::decode_scores)?,
-        })
-    }
-
-    fn fingerprints(&self, slices: &BTreeSet<Time>, found: &mut dyn FnMut(Time, Fingerprint)) -> HistoryResult<()> {
-        let files = self.files.read();
-        let covering = files[&FileKind::Records].iter().filter(|file| file.coverage.has_any(slices));
-        Ok(self.read_fingerprints(covering, |stated, fingerprint| {
-            if let Some(slice) = stated.map(|time| time.floor(FINGERPRINT_SLICE)).filter(|slice| slices.contains(slice))
-            {
-                found(slice, fingerprint);
-            }
-        })?)
-    }
-
-    fn untimed_fingerprints(&self, count: usize, found: &mut dyn FnMut(Fingerprint)) -> HistoryResult<()> {
-        let files = self.files.read();
-        let newest = FileEntry::newest_holding(&files[&FileKind::Records], count, |file| file.untimed);
-        Ok(self.read_fingerprints(newest.iter().filter(|file| file.untimed > 0), |stated, fingerprint| {
-            if stated.is_none() {
-                found(fingerprint);
-            }
-        })?)
-    }
-
-    fn sessions(&self, ids: &[&str]) -> HistoryResult<Vec<(Label, Session)>> {
-        let mut hashes: Vec<u64> = ids.iter().map(|id| session_hash(id)).collect();
-        hashes.sort_unstable();
-        let files = self.files.read();
-        let holders = {
-            let mut index = self.session_index.lock();
-            index.catch_up(&files[&FileKind::SessionSummaries], &self.objects)?;
-            index.find(&hashes)
-        };
-        let mut found = Vec::new();
-        for file in &holders {
-            self.objects.read(file, None, |batch| {
-                let stored = column::<Int64Array>(batch, sessions::HASH_COLUMN)?.values();
-                for (row, hash) in Cells::rows(batch).zip(stored) {
-                    if hashes.binary_search(&(*hash as u64)).is_ok() {
-                        found.push(sessions::decode(row)?);
-                    }
-                }
-                Ok(())
-            })?;
-        }
-        if !found.is_empty() {
-            let wanted: HashSet<&str> = ids.iter().copied().collect();
-            found.retain(|(id, _)| wanted.contains(id.as_str()));
-        }
-        Ok(found)
-    }
-
-    fn draft(&self, commit: i64) -> FileDraft {
-        FileDraft::new(commit, Arc::clone(&self.objects), Arc::clone(&self.rejection_budget))
-    }
-
+impl Committer<Sealed> for Writer {
     fn commit(&self, commit: &Commit<Sealed>) -> HistoryResult<()> {
-        let (catalog, run) = &mut *self.catalog.lock();
+        let Books { catalog, run, observer } = &mut *self.books.lock();
         run.add(&commit.progress.total());
-        catalog.commit(commit, run.steps_span.map(|span| span.since))?;
-        let mut files = self.files.write();
-        for file in commit.drafts.iter().flat_map(|draft| &draft.files) {
-            files.entry(file.kind).or_default().push(file.clone());
-        }
+        let files = commit.drafts.iter().flat_map(|draft| &draft.files).cloned().collect();
+        let change = Change::Committed { id: commit.id, files };
+        self.history.apply_once(&change, || catalog.commit(commit, run.steps_span.map(|span| span.since)))?;
+        observer.iter().for_each(|observer| observer(&change));
         Ok(())
     }
 }

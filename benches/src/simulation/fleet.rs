@@ -63,13 +63,14 @@ impl Fleet {
         let intake = Arc::new(Intake::new(Pacing { early_commit_gap: Duration::ZERO, ..Pacing::default() }));
         let classifier = Arc::new(CurrentClassifier::new(Arc::new(Classifier::new(config, &[]))));
         let dataflow = Dataflow {
-            history,
+            access: history.access(None)?,
             config: Arc::clone(config),
             classifier: Arc::clone(&classifier),
             resets: Default::default(),
             clock: Clock::NewestStep,
             intake: Arc::clone(&intake),
             live: Arc::default(),
+            network: Arc::default(),
             workers: NonZeroUsize::MIN,
         };
         let mut runner = crate::rrsi()?;

@@ -74,13 +74,20 @@ static SECTIONS: LazyLock<BTreeMap<&str, String>> = LazyLock::new(|| {
     sections
 });
 
+/// A pattern that most steps meet. Threads that share a `Regex` queue for its working memory, so each has a copy.
+macro_rules! is_match {
+    ($pattern:expr, $text:expr) => {{
+        static SHARED: LazyLock<Regex> = LazyLock::new(|| compile(&$pattern));
+        thread_local!(static OWN: Regex = SHARED.clone());
+        OWN.with(|own| own.is_match($text))
+    }};
+}
+
 pub fn shape_of(line: &str) -> Option<Shape> {
-    /// One test that most lines fail within their first word.
-    static ANY: LazyLock<Regex> =
-        LazyLock::new(|| compile(&format!("^(?:{})", Shape::ALL.map(Shape::pattern).join("|"))));
     static EACH: LazyLock<[(Shape, Regex); Shape::ALL.len()]> =
         LazyLock::new(|| Shape::ALL.map(|shape| (shape, compile(&format!("^{}", shape.pattern())))));
-    if !ANY.is_match(line) {
+    // One test that most lines fail within their first words.
+    if !is_match!(format!("^(?:{})", Shape::ALL.map(Shape::pattern).join("|")), line) {
         return None;
     }
     EACH.iter().find(|(_, pattern)| pattern.is_match(line)).map(|(shape, _)| *shape)
@@ -88,18 +95,14 @@ pub fn shape_of(line: &str) -> Option<Shape> {
 
 /// Whether an output that opens with this line is an error message.
 pub fn opens_an_error(line: &str) -> bool {
-    static OPENING: LazyLock<Regex> =
-        LazyLock::new(|| compile(&format!("^{}{}", SECTIONS["DECORATION"], SECTIONS["ErrorOpening"])));
-    OPENING.is_match(line)
+    is_match!(format!("^{}{}", SECTIONS["DECORATION"], SECTIONS["ErrorOpening"]), line)
 }
 
 /// Whether a short output that opens with this line is a refusal in plain words.
 pub fn opens_a_refusal(line: &str) -> bool {
-    static OPENING: LazyLock<Regex> = LazyLock::new(|| compile(&format!("^{}", SECTIONS["RefusalOpening"])));
-    OPENING.is_match(line)
+    is_match!(format!("^{}", SECTIONS["RefusalOpening"]), line)
 }
 
 pub fn says_timed_out(error_line: &str) -> bool {
-    static TIMED_OUT: LazyLock<Regex> = LazyLock::new(|| compile(&SECTIONS["TimedOut"]));
-    TIMED_OUT.is_match(error_line)
+    is_match!(SECTIONS["TimedOut"], error_line)
 }

@@ -27,6 +27,8 @@ section! {
         #[serde(skip_serializing)]
         kafka: BTreeMap<String, String> = BTreeMap::new(),
         #[serde(skip_serializing)]
+        storage: Storage = Storage::default(),
+        #[serde(skip_serializing)]
         publish: Option<Publish> = None,
         #[serde(skip_serializing)]
         suite: Option<Suite> = None,
@@ -45,8 +47,30 @@ impl Harness {
     pub(super) fn check(&self) -> Result<(), String> {
         self.tokens.check()?;
         self.alerts.check()?;
+        self.storage.check()?;
         self.publish.iter().try_for_each(Publish::check)?;
         self.suite.iter().try_for_each(Suite::check)
+    }
+}
+
+section! {
+    Storage {
+        /// Where new history is written, in place of the data folder: `s3://bucket/prefix` or an absolute path.
+        shared: Option<String> = None,
+    }
+}
+
+impl Storage {
+    fn check(&self) -> Result<(), String> {
+        match self.shared.as_deref() {
+            Some(url) if url.starts_with("s3://") && url.contains(['@', '?']) => {
+                Err("storage.shared takes no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY".into())
+            }
+            Some(place) if !place.starts_with("s3://") && !place.starts_with('/') => {
+                Err("storage.shared must be s3://bucket/prefix, or a path that starts with /".into())
+            }
+            _ => Ok(()),
+        }
     }
 }
 

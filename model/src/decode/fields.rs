@@ -2,7 +2,7 @@
 
 use super::DecodeError;
 use super::value::{Field, Kind};
-use crate::json::{Fault, Scanned, Scanner, repair_surrogates};
+use crate::json::{Expected, Fault, Scanned, Scanner, repair_surrogates};
 
 /// Fields that rrsi does not know, as the JSON of name and value. None is null.
 pub type Unknown<'a> = Vec<(&'a str, &'a str)>;
@@ -15,7 +15,7 @@ macro_rules! known_fields {
         }
 
         impl Name {
-            const OPENINGS: [&str; Self::PATHS.len()] = [$(concat!('"', $key, "\":")),+];
+            const OPENINGS: [Expected; Self::PATHS.len()] = [$(Expected::new(concat!('"', $key, "\":"))),+];
             const PATHS: [&str; [$($key),+].len()] = [$(concat!($($call, ".",)? $key)),+];
 
             #[inline(always)]
@@ -94,7 +94,8 @@ impl<'a> Fields<'a> {
         if let Err(fault) = self.read_object(&mut scanner, false, order, unescaped).and_then(|()| scanner.end()) {
             return Err(self.explain(fault, json, scanner.position()));
         }
-        (self.json, self.unescaped) = (json, str::from_utf8(unescaped).expect("escapes decode to whole characters"));
+        (self.json, self.unescaped) =
+            (json, simdutf8::basic::from_utf8(unescaped).expect("escapes decode to whole characters"));
         match self.get(Name::Call) {
             Field { kind: Kind::Absent, .. } => Ok(()),
             not_an_object => Err(not_an_object.invalid("an object with the tool's `name`")),
@@ -112,7 +113,7 @@ impl<'a> Fields<'a> {
         scanner.object(|scanner| {
             let expected = &mut order.next[usize::from(in_call)][previous];
             let name = match *expected {
-                Some(name) if scanner.skip_if(Name::OPENINGS[name as usize]) => name,
+                Some(name) if scanner.skip_if(&Name::OPENINGS[name as usize]) => name,
                 _ => match self.read_name_or_unknown(scanner, in_call)? {
                     Some(name) => *expected.insert(name),
                     None => return Ok(()),

@@ -66,7 +66,7 @@ impl Canonical {
             tokens.output.map(u64::from),
         ];
         self.bytes.extend_from_slice(numbers.map(|number| number.unwrap_or(u64::MAX).to_le_bytes()).as_flattened());
-        Fingerprint(xxh3_128(&self.bytes).to_le_bytes())
+        Fingerprint(xxh3_128(&self.bytes))
     }
 
     #[inline]

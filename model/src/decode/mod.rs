@@ -73,7 +73,7 @@ impl Decoder {
     /// The record comes back unclassified.
     #[inline]
     pub fn decode<'a>(&'a mut self, raw: &'a [u8], context: Context) -> Result<Record<'a>, DecodeError> {
-        let json = str::from_utf8(raw).map_err(|error| DecodeError::NotText(error.valid_up_to() + 1))?;
+        let json = simdutf8::compat::from_utf8(raw).map_err(|error| DecodeError::NotText(error.valid_up_to() + 1))?;
         let mut fields = Fields::default();
         fields.split(json, &mut self.order, &mut self.unescaped)?;
 
@@ -136,6 +136,7 @@ impl Decoder {
     }
 }
 
+#[inline(always)]
 fn tokens(field: Field<'_>) -> Result<Option<u32>, DecodeError> {
     Ok(field.whole(1_000_000_000, "a whole number from 0 to 1e9")?.map(|count| count as u32))
 }

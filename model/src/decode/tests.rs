@@ -159,7 +159,7 @@ fn any_other_content_is_another_step() {
 fn the_fingerprint_is_part_of_the_data_format() {
     let members = r#""timestamp": 1790000000, "cost_usd": 0.1, "x": {"a": [1, "b", true]},
         "tool_call": {"name": "t", "input": {"q": 1}, "output": "ok", "duration_ms": 1.5, "is_error": false}"#;
-    assert_eq!(u128::from_le_bytes(fingerprint(members).0), 268428291001960330075121460822113533789);
+    assert_eq!(fingerprint(members).0, 268428291001960330075121460822113533789);
 }
 
 #[test]
@@ -193,6 +193,15 @@ fn cache_tokens_counted_apart_are_added_to_the_input() {
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn a_number_reads_the_same_with_an_exponent(number in "(0|[1-9][0-9]{0,5})(\\.[0-9]{1,12})?") {
+        let read = |number: &str| {
+            let json = with(&format!(r#""cost_usd": {number}, "tool_call": {{"name": "t", "duration_ms": {number}}}"#));
+            decode(&json).unwrap().facts
+        };
+        prop_assert_eq!(read(&number), read(&format!("{number}e0")));
+    }
 
     #[test]
     fn any_text_survives(text in any::<String>(), escaped in any::<bool>()) {

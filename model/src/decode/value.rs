@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{DecodeError, timestamp};
-use crate::decimal::Decimal;
+use crate::decimal::{Decimal, POWERS_OF_TEN, plain_digits};
 use crate::json::repair_surrogates;
 use crate::money::Nanos;
 
@@ -60,22 +60,35 @@ impl<'a> Field<'a> {
     #[inline(always)]
     pub fn whole(self, max: i64, expected: &'static str) -> Read<i64> {
         self.scalar(expected, |text| {
-            text.parse().ok().or_else(|| Decimal::parse(text)?.whole()).filter(|number| (0..=max).contains(number))
+            let whole = match plain_digits(text) {
+                Some((digits, 0)) => Some(digits as i64),
+                _ => Decimal::parse(text).and_then(Decimal::whole),
+            };
+            whole.filter(|number| (0..=max).contains(number))
         })
     }
 
     #[inline(always)]
     pub fn number(self, max: f64, expected: &'static str) -> Read<f64> {
-        self.scalar(expected, |text| text.parse().ok().filter(|number| (0.0..=max).contains(number)).map(f64::abs))
+        self.scalar(expected, |text| {
+            // Both are exact as floats, so their quotient is rounded as the parser would round it.
+            let plain = plain_digits(text).map(|(digits, places)| digits as f64 / POWERS_OF_TEN[places] as f64);
+            plain.or_else(|| text.parse().ok()).filter(|number| (0.0..=max).contains(number)).map(f64::abs)
+        })
     }
 
+    #[inline(always)]
     pub fn nanos(self) -> Read<i64> {
         self.scalar("an amount of dollars from 0 to 1e6", |text| {
-            let nanos = Decimal::parse(text)?.scaled(9)?;
+            let nanos = match plain_digits(text) {
+                Some((digits, places @ ..=9)) => i128::from(digits) * i128::from(POWERS_OF_TEN[9 - places]),
+                _ => Decimal::parse(text)?.scaled(9)?,
+            };
             (0..=Nanos::MAX_AMOUNT.0).contains(&nanos).then_some(nanos as i64)
         })
     }
 
+    #[inline(always)]
     pub fn flag(self) -> Read<bool> {
         self.scalar("true or false", |text| match text {
             "true" | "True" | "TRUE" | "1" => Some(true),
@@ -85,6 +98,7 @@ impl<'a> Field<'a> {
     }
 
     /// Nanoseconds since 1970.
+    #[inline(always)]
     pub fn timestamp(self) -> Read<i128> {
         self.scalar("an RFC 3339 time such as 2026-09-21T14:13:20Z, or an epoch time, from 1970 on", timestamp::parse)
     }

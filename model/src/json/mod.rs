@@ -20,6 +20,33 @@ pub enum Fault {
 
 pub type Scanned<T> = Result<T, Fault>;
 
+/// A short text in a form that is compared by whole words.
+pub struct Expected {
+    text: &'static str,
+    /// Each word with the mask of its bytes.
+    words: [(u64, u64); 3],
+}
+
+impl Expected {
+    pub const fn new(text: &'static str) -> Self {
+        let (mut words, mut at) = ([(0, 0); 3], 0);
+        while at < text.len() {
+            words[at / 8].0 |= (text.as_bytes()[at] as u64) << (at % 8 * 8);
+            words[at / 8].1 |= 0xff << (at % 8 * 8);
+            at += 1;
+        }
+        Self { text, words }
+    }
+
+    #[inline(always)]
+    fn opens(&self, bytes: &[u8]) -> bool {
+        let Some(block) = bytes.first_chunk::<24>() else { return bytes.starts_with(self.text.as_bytes()) };
+        let pairs = block.as_chunks().0.iter().zip(self.words);
+        pairs.fold(0, |differences, (found, (word, mask))| differences | (u64::from_le_bytes(*found) & mask ^ word))
+            == 0
+    }
+}
+
 pub struct Scanner<'a> {
     json: &'a str,
     at: usize,
@@ -116,9 +143,9 @@ impl<'a> Scanner<'a> {
 
     /// Passes over this text if it comes next.
     #[inline(always)]
-    pub fn skip_if(&mut self, text: &str) -> bool {
-        let is_next = self.peek().is_some() && self.json.as_bytes()[self.at..].starts_with(text.as_bytes());
-        self.at += if is_next { text.len() } else { 0 };
+    pub fn skip_if(&mut self, expected: &Expected) -> bool {
+        let is_next = self.peek().is_some() && expected.opens(&self.json.as_bytes()[self.at..]);
+        self.at += if is_next { expected.text.len() } else { 0 };
         is_next
     }
 

@@ -27,6 +27,7 @@ pub struct Billing(pub u8);
 impl Billing {
     pub const REPORTED: Self = Self(1 << 4);
 
+    #[inline]
     fn of_tokens(usage: &Usage) -> Self {
         Self(usage.billed_tokens().iter().enumerate().map(|(kind, count)| u8::from(*count > 0) << kind).sum())
     }
@@ -58,6 +59,7 @@ impl Usage {
     }
 
     /// Uncached input, cache reads, cache writes and output: each token once.
+    #[inline]
     pub fn billed_tokens(&self) -> [i64; 4] {
         let uncached = self.input_tokens - self.cache_read_tokens - self.cache_write_tokens;
         [uncached, self.cache_read_tokens, self.cache_write_tokens, self.output_tokens]
@@ -90,7 +92,7 @@ impl Additive for Usage {
 pub type Bill = Sparse<Billing, Usage>;
 
 /// The figures of one row of `cost_ledger`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spend {
     pub usage: Usage,
     /// `None` if no step is priced.

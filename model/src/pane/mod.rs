@@ -10,6 +10,7 @@ pub mod scores;
 mod sparse;
 pub mod window;
 
+use std::collections::hash_map::Entry;
 use std::hash::Hash;
 
 use foldhash::HashMap;
@@ -91,6 +92,13 @@ impl<K: Clone + Hash + Eq, V: Additive> PaneSums<K, V> {
 
     pub fn add(&mut self, pane: &Pane<K, V>) {
         self.at(pane.key.clone(), pane.start).add(&pane.value);
+    }
+
+    pub fn absorb(&mut self, Pane { key, start, value }: Pane<K, V>) {
+        match self.0.entry((key, start)) {
+            Entry::Occupied(sum) => sum.into_mut().add(&value),
+            Entry::Vacant(none) => drop(none.insert(value)),
+        }
     }
 
     pub fn into_panes(self) -> Vec<Pane<K, V>> {

@@ -15,6 +15,12 @@ impl<K, V> Default for Sparse<K, V> {
 }
 
 impl<K: Copy + Ord, V: Copy + Additive> Sparse<K, V> {
+    /// `value` must not be zero.
+    #[inline]
+    pub fn one(key: K, value: V) -> Self {
+        Self(vec![(key, value)])
+    }
+
     pub fn entries(&self) -> &[(K, V)] {
         &self.0
     }
@@ -38,7 +44,8 @@ impl<K: Copy + Ord, V: Copy + Additive> Sparse<K, V> {
 impl<K: Copy + Ord, V: Copy + Additive> FromIterator<(K, V)> for Sparse<K, V> {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
         let mut entries: Vec<_> = entries.into_iter().collect();
-        entries.sort_unstable_by_key(|entry| entry.0);
+        // Stable, since that merges parts that are already sorted.
+        entries.sort_by_key(|entry| entry.0);
         entries.dedup_by(|later, kept| {
             let same_key = later.0 == kept.0;
             if same_key {
@@ -80,7 +87,10 @@ impl<K: Copy + Ord, V: Copy + Additive> Additive for Sparse<K, V> {
 
     /// One sort, where adding one by one would pass over the growing sum each time.
     fn sum(parts: &[&Self]) -> Self {
-        parts.iter().flat_map(|part| part.0.iter().copied()).collect()
+        match parts {
+            [only] => (*only).clone(),
+            _ => parts.iter().flat_map(|part| part.0.iter().copied()).collect(),
+        }
     }
 
     fn negate(&mut self) {

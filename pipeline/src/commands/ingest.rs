@@ -6,6 +6,7 @@ use rrsi_operators::live::Live;
 use rrsi_store::catalog::Catalog;
 
 use crate::cli::{Format, Ingest};
+use crate::log;
 use crate::output::{print, print_json};
 use crate::reading::read;
 use crate::report::{Overview, Report};
@@ -13,7 +14,10 @@ use crate::site::Site;
 
 pub fn run(arguments: &Ingest) -> Result<()> {
     let site = Site::load(&arguments.folders)?;
-    let mut reading = read(&site, &arguments.sources, arguments.options)?;
+    if arguments.options.cluster.is_some() {
+        log::start();
+    }
+    let mut reading = read(&site, &arguments.sources, arguments.options, arguments.processes.map_or(2, Into::into))?;
     let unreported = reading.lag_reporters.drain(..).filter_map(|reporter| reporter.report().err());
     let warnings = unreported.map(|error| format!("{error:#}")).collect();
 

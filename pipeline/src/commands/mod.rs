@@ -3,6 +3,7 @@
 pub mod control;
 pub mod ingest;
 pub mod init;
+pub mod join;
 pub mod people;
 pub mod propose;
 pub mod serve;

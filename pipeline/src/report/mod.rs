@@ -28,6 +28,8 @@ pub struct Report {
     rejected: u64,
     future_timestamps: u64,
     seconds: f64,
+    processes: usize,
+    bytes_exchanged: u64,
     sources: Vec<SourceSummary>,
     rejections: Vec<RejectionSummary>,
     /// What follows covers the last 24 hours, and back to the oldest step that was read.
@@ -128,6 +130,8 @@ impl Report {
             rejected: total.rejected,
             future_timestamps: total.future_timestamps,
             seconds: reading.seconds,
+            processes: reading.processes,
+            bytes_exchanged: reading.bytes_exchanged,
             sources: sources.collect(),
             rejections,
             since: snapshot.findings_since(),

@@ -13,7 +13,7 @@ pub fn run(server: &Server, history: &Writer) {
     while !server.is_stopping() {
         // Twice the limit of one query, since a decision asks several under one snapshot.
         let longest_query = Duration::from_secs(2 * u64::from(server.site.borrow().config.harness.sql.seconds.get()));
-        let outcome = history.merge_files(longest_query);
+        let outcome = if server.is_restoring() { Ok(false) } else { history.merge_files(longest_query) };
         server.note_problem(
             Part::Merging,
             outcome.as_ref().err().map(|error| format!("files are not being merged: {error}")),

@@ -17,6 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use rrsi_operators::intake::Intake;
 use rrsi_store::Writer;
 use rrsi_store::catalog::Catalog;
 use tokio::net::TcpListener;
@@ -26,8 +27,9 @@ pub use self::server::Server;
 pub use self::store_watcher::STORE_POLL;
 use self::store_watcher::StoreWatcher;
 use crate::cli::ReadOptions;
+use crate::cluster::First;
 use crate::site::Site;
-use crate::source::{Follower, Source};
+use crate::source::Source;
 
 /// How long requests under way may take once a stop has been asked for.
 const DRAIN: Duration = Duration::from_secs(10);
@@ -44,7 +46,7 @@ pub fn run(
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(HTTP_THREADS).enable_all().build()?;
     let context = runtime.enter();
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let followers = sources.into_iter().map(|source| Follower::new(source, &site)).collect::<Result<_>>()?;
+    sources.iter().try_for_each(|source| source.check(&site))?;
     let history = Arc::new(Writer::open(&site.folder, &site.config.harness)?);
     let wanted = listen.to_socket_addrs().and_then(|mut found| found.next().ok_or(std::io::ErrorKind::NotFound.into()));
     let wanted = wanted.with_context(|| format!("`{listen}` is not a host and port to listen on"))?;
@@ -57,18 +59,20 @@ pub fn run(
     rrsi_control::versions::declare(&catalog, &site.config)?;
     catalog.end_leases()?;
     let positions = options.positions(&catalog)?;
-    let server = Arc::new(Server::new(site, address, followers));
+    let intake = Arc::<Intake>::default();
+    let open_cluster = |address| {
+        let intake = Arc::clone(&intake);
+        First::open(address, &history, &sources, move || intake.interrupt())
+    };
+    let cluster = options.cluster.map(open_cluster).transpose()?;
+    let server = Arc::new(Server::new(site, address, sources, intake, cluster));
     let mut store_watcher = StoreWatcher::new(Arc::clone(&server), catalog)?;
     store_watcher.refresh()?;
 
     let dataflow = tokio::task::spawn_blocking({
         let (server, history) = (Arc::clone(&server), Arc::clone(&history));
-        move || flow::run(&server, &history, options.workers()).inspect_err(|_| server.stop())
+        move || flow::run(&server, &history, options.workers(), positions).inspect_err(|_| server.stop())
     });
-    for origin in 0..server.followers.len() {
-        let positions = positions.clone();
-        server.spawn(move |server| server.followers[origin].run(origin, &server.site(), &server.intake, positions));
-    }
     server.spawn(move |_| store_watcher.run());
     server.spawn(move |server| merger::run(server, &history));
     server.spawn(reloader::run);

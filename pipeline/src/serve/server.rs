@@ -14,8 +14,9 @@ use rrsi_operators::live::Live;
 use tokio::sync::watch;
 
 use super::flags::Flags;
+use crate::cluster::First;
 use crate::site::Site;
-use crate::source::Follower;
+use crate::source::{Followers, Source, Status};
 
 named_enum! {
     /// What can be out of order while config is still served.
@@ -35,7 +36,10 @@ pub struct Server {
     pub intake: Arc<Intake>,
     pub classifier: Arc<CurrentClassifier>,
     pub flags: RwLock<Flags>,
-    pub followers: Vec<Follower>,
+    pub sources: Vec<Source>,
+    /// `None` until a dataflow has started them.
+    pub followers: Mutex<Option<Followers>>,
+    pub cluster: Option<First>,
     pub problems: Mutex<BTreeMap<Part, String>>,
     /// Of each dataflow since the last that has been restored, oldest first.
     views: Mutex<Vec<Arc<Live>>>,
@@ -43,16 +47,24 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(site: Site, address: SocketAddr, followers: Vec<Follower>) -> Self {
+    pub fn new(
+        site: Site,
+        address: SocketAddr,
+        sources: Vec<Source>,
+        intake: Arc<Intake>,
+        cluster: Option<First>,
+    ) -> Self {
         let classifier = Arc::new(RwLock::new(Arc::new(Classifier::new(&site.config, &[]))));
-        let (intake, flags, problems, views, is_stopping) = Default::default();
+        let (followers, flags, problems, views, is_stopping) = Default::default();
         Self {
             address,
             site: watch::Sender::new(site),
             intake,
             classifier,
             flags,
+            sources,
             followers,
+            cluster,
             problems,
             views,
             is_stopping,
@@ -88,8 +100,16 @@ impl Server {
         views.first().cloned()
     }
 
-    pub fn is_catching_up(&self) -> bool {
-        self.followers.iter().any(Follower::is_behind)
+    /// The newest dataflow may still be reading the files that history had when it began.
+    pub fn is_restoring(&self) -> bool {
+        self.views.lock().last().is_none_or(|live| !live.is_restored.load(Ordering::Acquire))
+    }
+
+    /// In every process.
+    pub fn source_status(&self) -> Status {
+        let unstarted = || Status { is_behind: !self.sources.is_empty(), ..Status::default() };
+        let own = self.followers.lock().as_ref().map_or_else(unstarted, Followers::status);
+        self.cluster.iter().map(First::sources).chain([own]).sum()
     }
 
     /// Logs it when it is new, and shows it in `/healthz` until it is over.

@@ -51,7 +51,7 @@ impl StoreWatcher {
             self.read_decisions(&config, has_new_config)?;
             (self.revision, self.config) = (Some(revision), Some(config));
         }
-        let is_catching_up = self.server.is_catching_up();
+        let is_catching_up = self.server.source_status().is_behind;
         if self.is_catching_up != Some(is_catching_up) {
             self.catalog.set_catching_up(is_catching_up)?;
             self.is_catching_up = Some(is_catching_up);
@@ -68,6 +68,7 @@ impl StoreWatcher {
             if has_new_config || versions.len() != self.version_count {
                 let classifier = Arc::new(Classifier::new(config, &versions));
                 (*self.server.classifier.write(), self.version_count) = (classifier, versions.len());
+                self.server.cluster.iter().for_each(|cluster| cluster.share_versions(&versions));
             }
             new_flags = Some(Flags::read(&self.catalog, config, &versions)?);
         }

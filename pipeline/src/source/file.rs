@@ -5,12 +5,13 @@ use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use rrsi_model::intake::{Chunk, Mark, Position};
+use rrsi_model::intake::{Chunk, FileMark, Mark, Position};
 use rrsi_operators::intake::Stopped;
 use walkdir::{DirEntry, WalkDir};
 
 use super::Feed;
 use super::lines::{Lines, Pace};
+use super::stamp::Stamp;
 use crate::progress;
 use crate::site::Site;
 use crate::text::decoded;
@@ -31,7 +32,7 @@ pub fn read_path(path: &Path, feed: &Feed<'_>) -> Result<()> {
 /// A stream has no position: what it repeats is dropped as resends.
 pub fn read_stream(name: &str, bytes: impl Read, feed: &Feed<'_>) -> Result<()> {
     progress::begin(feed.bar, name, None);
-    send(Lines::new(decoded(bytes), Pace::AsItComes), name, None, feed)
+    send(Lines::new(decoded(bytes), Pace::AsItComes), name, None, feed).map(drop)
 }
 
 /// Every file below the folder, by name, except hidden ones and rrsi's own.
@@ -70,18 +71,23 @@ pub fn name_and_key(path: &Path) -> Result<(String, String)> {
 
 fn read_file(path: &Path, feed: &Feed<'_>) -> Result<()> {
     let (name, key) = name_and_key(path)?;
+    let (stamp, mut stored) = (Stamp::of(&path.metadata()?), feed.positions.get(&key).and_then(Mark::file));
+    if stored.is_some_and(|mark| mark.stamp == Some(stamp.hash)) {
+        return Ok(());
+    }
     let open = || -> Result<_> {
         let file = File::open(path)?;
         progress::begin(feed.bar, &name, Some(file.metadata()?.len()));
         Ok(Lines::new(decoded(decompressed(path, feed.bar.wrap_read(file))?), Pace::FullChunks))
     };
     let mut lines = open()?;
-    if let Some(Mark::File(mark)) = feed.positions.get(&key)
-        && !lines.skip_to(mark)
-    {
+    if stored.take_if(|mark| !lines.skip_to(mark)).is_some() {
         lines = open()?;
     }
-    send(lines, &name, Some(&key), feed)
+    if let Some(end) = send(lines, &name, Some(&key), feed)?.or(stored) {
+        stamp.record(end, &name, &key, feed)?;
+    }
+    Ok(())
 }
 
 pub fn decompressed<'a>(path: &Path, bytes: impl Read + 'a) -> Result<Box<dyn Read + 'a>> {
@@ -93,12 +99,15 @@ pub fn decompressed<'a>(path: &Path, bytes: impl Read + 'a) -> Result<Box<dyn Re
     })
 }
 
-fn send(mut lines: Lines<impl Read>, name: &str, key: Option<&str>, feed: &Feed<'_>) -> Result<()> {
+/// Returns the mark after the last line, if there was any.
+fn send(mut lines: Lines<impl Read>, name: &str, key: Option<&str>, feed: &Feed<'_>) -> Result<Option<FileMark>> {
+    let mut end = None;
     while let Some(piece) =
         lines.next_piece().with_context(|| format!("cannot read past line {}", lines.lines_read()))?
     {
         let resume = key.map(|key| Position { key: key.to_owned(), mark: Mark::File(piece.mark) });
-        feed.intake.push(Chunk::new(feed.origin, name.to_owned(), piece.bytes, piece.framing, resume))?;
+        feed.inlet.push(Chunk::new(feed.origin, name.to_owned(), piece.bytes, piece.framing, resume))?;
+        end = Some(piece.mark);
     }
-    Ok(())
+    Ok(end)
 }

@@ -1,7 +1,7 @@
 //! Follows a file, or a folder of them, through appends, rotation and rewriting.
 
 use std::collections::HashMap;
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -14,6 +14,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::file::{decompressed, files_below, name_and_key};
 use super::lines::{Lines, Pace, Piece};
+use super::stamp::Stamp;
 use super::{Feed, Follower};
 use crate::text::decoded;
 
@@ -25,13 +26,6 @@ const TAIL_BYTES: std::ops::RangeInclusive<usize> = 16..=1024;
 /// Stored positions count from after a UTF-8 byte order mark.
 const BYTE_ORDER_MARK_LENGTHS: [u64; 2] = [0, 3];
 
-/// Changes when the file does.
-type Stamp = (u64, u64, u64, i64, i64);
-
-fn stamp(file: &Metadata) -> Stamp {
-    (file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec())
-}
-
 struct Followed {
     name: String,
     key: String,
@@ -39,7 +33,9 @@ struct Followed {
     /// The hash of what has been read, and its last bytes. Where the file still has those bytes
     /// in that place, it has only grown, and need not be read from its start.
     bookmark: Option<(Xxh3, Vec<u8>)>,
-    seen: Option<Stamp>,
+    seen: Option<u64>,
+    /// Its last line is still being written.
+    is_held_back: bool,
     problem: Option<String>,
 }
 
@@ -47,20 +43,31 @@ impl Followed {
     fn new(path: &Path, feed: &Feed<'_>) -> Result<Self> {
         let (name, key) = name_and_key(path)?;
         let mark = feed.positions.get(&key).and_then(Mark::file);
-        Ok(Self { name, key, mark, bookmark: None, seen: None, problem: None })
+        Ok(Self {
+            name,
+            key,
+            mark,
+            bookmark: None,
+            seen: mark.and_then(|mark| mark.stamp),
+            is_held_back: false,
+            problem: None,
+        })
     }
 
     /// Whether it had changed. One that cannot be read, as a half-written .gz, waits for its next change.
-    fn catch_up(&mut self, now: Stamp, read: impl FnOnce(&mut Self) -> Result<()>) -> bool {
-        let has_changed = self.seen.replace(now) != Some(now);
+    fn catch_up(&mut self, now: Stamp, feed: &Feed<'_>, read: impl FnOnce(&mut Self) -> Result<()>) -> Result<bool> {
+        let has_changed = self.seen.replace(now.hash) != Some(now.hash);
         if has_changed {
             self.problem = read(self).err().map(|error| format!("{}: {error:#}", self.name));
+        } else if let Some(mark) = self.mark.filter(|_| self.problem.is_none() && !self.is_held_back) {
+            self.mark = Some(now.record(mark, &self.name, &self.key, feed)?);
         }
-        has_changed
+        Ok(has_changed)
     }
 
     fn read(&mut self, path: &Path, file: &File, is_finished: bool, feed: &Feed<'_>) -> Result<()> {
         let mut tail = None;
+        self.is_held_back = false;
         let mut lines = match self
             .bookmark
             .take()
@@ -81,13 +88,15 @@ impl Followed {
                     let last_bytes = &bytes[bytes.len().saturating_sub(*TAIL_BYTES.end())..];
                     tail = TAIL_BYTES.contains(&last_bytes.len()).then(|| last_bytes.to_vec());
                 }
-                // Its writer is in the middle of this line.
-                Framing::Lines { .. } if !is_finished && !is_whole_object(&bytes) => break,
+                Framing::Lines { .. } if !is_finished && !is_whole_object(&bytes) => {
+                    self.is_held_back = true;
+                    break;
+                }
                 Framing::Lines { .. } => {}
                 _ => tail = None,
             }
             let resume = Position { key: self.key.clone(), mark: Mark::File(mark) };
-            feed.intake.push(Chunk::new(feed.origin, self.name.clone(), bytes, framing, Some(resume)))?;
+            feed.inlet.push(Chunk::new(feed.origin, self.name.clone(), bytes, framing, Some(resume)))?;
             self.mark = Some(mark);
         }
         self.bookmark = tail.map(|tail| (lines.into_hasher(), tail));
@@ -125,7 +134,7 @@ pub fn follow(path: &Path, feed: &Feed<'_>, follower: &Follower) -> Result<()> {
 /// The file stays open, so what was written just before it was rotated away is still read.
 fn follow_file(path: &Path, feed: &Feed<'_>, follower: &Follower) -> Result<()> {
     let (mut file, mut followed) = (File::open(path)?, Followed::new(path, feed)?);
-    while !feed.intake.is_closed() {
+    while !feed.inlet.is_closed() {
         let (began, open) = (Instant::now(), file.metadata()?);
         // A writer that has not yet reopened its log leaves the new file empty.
         let is_replaced = path
@@ -138,7 +147,7 @@ fn follow_file(path: &Path, feed: &Feed<'_>, follower: &Follower) -> Result<()> 
             (file, followed) = (File::open(path)?, Followed::new(path, feed)?);
             continue;
         }
-        followed.catch_up(stamp(&open), |followed| followed.read(path, &file, false, feed));
+        followed.catch_up(Stamp::of(&open), feed, |followed| followed.read(path, &file, false, feed))?;
         finish_pass(follower, feed, followed.problem.clone(), began, POLL);
     }
     Ok(())
@@ -147,13 +156,14 @@ fn follow_file(path: &Path, feed: &Feed<'_>, follower: &Follower) -> Result<()> 
 /// A rotated file turns up under its new name, and what it repeats is dropped as resends.
 fn follow_folder(folder: &Path, feed: &Feed<'_>, follower: &Follower) -> Result<()> {
     let mut known: HashMap<PathBuf, Followed> = HashMap::new();
-    while !feed.intake.is_closed() {
+    while !feed.inlet.is_closed() {
         let (began, mut present, mut problems, mut has_read) = (Instant::now(), HashMap::new(), Vec::new(), false);
         for entry in files_below(folder, feed.site) {
             let visited = entry.map_err(anyhow::Error::from).and_then(|entry| {
-                let (now, path) = (stamp(&entry.metadata()?), entry.into_path());
+                let (now, path) = (Stamp::of(&entry.metadata()?), entry.into_path());
                 let mut followed = known.remove(&path).map_or_else(|| Followed::new(&path, feed), Ok)?;
-                has_read |= followed.catch_up(now, |followed| followed.read(&path, &File::open(&path)?, false, feed));
+                has_read |=
+                    followed.catch_up(now, feed, |followed| followed.read(&path, &File::open(&path)?, false, feed))?;
                 problems.extend(followed.problem.clone());
                 present.insert(path, followed);
                 Ok(())
@@ -168,7 +178,7 @@ fn follow_folder(folder: &Path, feed: &Feed<'_>, follower: &Follower) -> Result<
 }
 
 fn finish_pass(follower: &Follower, feed: &Feed<'_>, problem: Option<String>, began: Instant, pause: Duration) {
-    if !feed.intake.is_closed() {
+    if !feed.inlet.is_closed() {
         follower.note_problem(problem);
         follower.note_read_up_to(began);
         std::thread::sleep(pause);

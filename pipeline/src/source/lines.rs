@@ -50,7 +50,7 @@ impl<R: Read> Lines<R> {
 
     /// For a reader that starts where `mark` ends. `hasher` has had all before that.
     pub fn resume(reader: R, hasher: Xxh3, mark: &FileMark) -> Self {
-        let (mark, already_read) = (FileMark { open_line: None, ..*mark }, mark.open_line);
+        let (mark, already_read) = (FileMark { open_line: None, stamp: None, ..*mark }, mark.open_line);
         Self { hasher, mark, already_read, ..Self::new(reader, Pace::FullChunks) }
     }
 
@@ -68,7 +68,7 @@ impl<R: Read> Lines<R> {
         while let Ok(length @ 1..) = before.read(&mut block) {
             self.hasher.update(&block[..length]);
         }
-        (self.mark, self.already_read) = (FileMark { open_line: None, ..*mark }, mark.open_line);
+        (self.mark, self.already_read) = (FileMark { open_line: None, stamp: None, ..*mark }, mark.open_line);
         before.limit() == 0 && self.hasher.digest() == mark.hash
     }
 
@@ -178,7 +178,7 @@ impl<R: Read> Lines<R> {
             bytes: bytes_before + bytes,
             lines: lines_before + lines,
             hash: self.hasher.digest(),
-            open_line: None,
+            ..FileMark::default()
         };
     }
 }

@@ -10,7 +10,7 @@ use rrsi_model::pane::scores::{ScoreKey, Scores};
 use rrsi_model::pane::window::DRIFT_PERIODS;
 use rrsi_model::time::TimeRange;
 use rrsi_store::columns::{Cells, Columns};
-use rrsi_store::files::panes::decode_scores;
+use rrsi_store::files::panes::decode_score;
 
 use crate::engine::{Scope, external};
 
@@ -24,7 +24,7 @@ pub async fn assess_all(scope: &Scope<'_>) -> Result<Vec<(ScoreKey, Drift)>> {
     let resets = scope.catalog.baseline_resets(scope.query.snapshot.journal).map_err(external)?;
     let mut sums: BTreeMap<ScoreKey, BTreeMap<Stretch, Scores>> = BTreeMap::new();
     for row in scope.batches(PANES).await?.iter().flat_map(Cells::rows) {
-        let pane = decode_scores(row).map_err(external)?;
+        let pane = decode_score(row).map_err(external)?;
         let counts_in = |range: &TimeRange| range.contains(pane.start) && !resets.forgets(&pane);
         let windows = ranges.iter().filter(|(_, range)| counts_in(range)).map(|(period, _)| Stretch::Recent(*period));
         let of_key = sums.entry(pane.key.clone()).or_default();

@@ -79,7 +79,7 @@ pub async fn build(scope: &Scope<'_>, name: &str, need: Need) -> Result<Option<A
     if let Some(kind) = FileKind::from_name(name) {
         let files = scope.catalog.files(kind, snapshot.commit).map_err(external)?;
         let has_later_rows = files.iter().any(|file| file.last_commit > snapshot.commit);
-        let table = Arc::new(ParquetTable::new(kind, files));
+        let table = Arc::new(ParquetTable::new(scope, kind, files)?);
         if !has_later_rows {
             return Ok(Some(table));
         }

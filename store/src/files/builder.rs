@@ -1,131 +1,58 @@
 //! One Parquet file, built in memory and then handed to the object store whole.
 
 use std::collections::BTreeSet;
-use std::io::{self, Write};
 
-use arrow_array::{RecordBatch, TimestampMicrosecondArray};
-use object_store::{PutPayload, PutPayloadMut};
-use parquet::arrow::ArrowWriter;
-use parquet::basic::{Compression, Encoding, ZstdLevel};
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use object_store::PutPayload;
+use parquet::file::metadata::ParquetMetaData;
+use parquet::file::statistics::Statistics;
 use rrsi_model::history::FINGERPRINT_SLICE;
 use rrsi_model::time::Time;
 
+use super::table::{Effort, Rows, Table};
 use super::{FileEntry, FileKind};
-use crate::columns::column;
 use crate::coverage::Coverage;
+use crate::objects::Objects;
 use crate::{Result, StoreError};
 
 /// A file ends at this size, which bounds a worker's memory.
 const FILE_BYTES: usize = 32 << 20;
-const ROW_GROUP_BYTES: usize = 8 << 20;
-const BLOCK_BYTES: usize = 1 << 20;
 
-/// Stored as bit-packed differences, which need no codec on top.
-#[rustfmt::skip]
-const PACKED: [&str; 12] = [
-    "commit_id", "step_id", "ts", "arrival", "ended_at", "score_ts", "score_arrival", "reported_nanos",
-    "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens",
-];
-const RANDOM: [&str; 2] = ["fingerprint", "session_hash"];
-/// Too varied for a dictionary to pay.
-const VARIED: [&str; 7] = ["input", "output", "task", "final_output", "extra", "error_line", "raw"];
-
-fn properties(kind: FileKind, level: i64) -> WriterProperties {
-    // Compressing records is the largest cost of a step, so they get the quicker codec until they are merged.
-    let codec = if kind == FileKind::Records && level == 0 {
-        Compression::SNAPPY
-    } else {
-        Compression::ZSTD(ZstdLevel::default())
-    };
-    // Labels are mixed in every row group, so only time can rule one out.
-    let mut properties = WriterProperties::builder()
-        .set_compression(codec)
-        .set_max_row_group_bytes(Some(ROW_GROUP_BYTES))
-        .set_statistics_enabled(EnabledStatistics::None)
-        .set_column_statistics_enabled(kind.time_column().into(), EnabledStatistics::Chunk);
-    for name in [&PACKED[..], &RANDOM, &VARIED].concat() {
-        properties = properties.set_column_dictionary_enabled(name.into(), false);
-    }
-    properties = properties
-        .set_column_dictionary_enabled("session_id".into(), kind == FileKind::Records)
-        .set_column_dictionary_enabled("duration_ms".into(), kind == FileKind::CallPanes);
-    // The ledger's sums are decimals, which take no integer encoding.
-    if kind != FileKind::LedgerPanes {
-        for name in PACKED {
-            properties = properties.set_column_encoding(name.into(), Encoding::DELTA_BINARY_PACKED);
-        }
-        for name in [&PACKED[..], &RANDOM].concat() {
-            properties = properties.set_column_compression(name.into(), Compression::UNCOMPRESSED);
-        }
-    }
-    properties.build()
-}
-
-struct Blocks(PutPayloadMut);
-
-impl Write for Blocks {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.extend_from_slice(bytes);
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-pub struct FileBuilder {
+/// What the catalog is to know of a file that is being written.
+pub struct NewFile {
     entry: FileEntry,
-    writer: ArrowWriter<Blocks>,
     slices: BTreeSet<Time>,
 }
 
-impl FileBuilder {
-    pub fn new(kind: FileKind, commit: i64) -> Result<Self> {
-        Self::for_commits(kind, commit, commit, 0)
+impl NewFile {
+    pub fn of_commit(kind: FileKind, commit: i64, objects: &Objects) -> Self {
+        Self::of_commits(kind, commit, commit, 0, objects)
     }
 
     /// For all rows of these files, which are of one kind and level.
-    pub fn merging(inputs: &[FileEntry]) -> Result<Self> {
+    pub fn merging(inputs: &[FileEntry], objects: &Objects) -> Self {
         let span =
             |(first, last): (i64, i64), input: &FileEntry| (first.min(input.first_commit), last.max(input.last_commit));
         let (first_commit, last_commit) = inputs.iter().fold((i64::MAX, 0), span);
-        Self::for_commits(inputs[0].kind, first_commit, last_commit, inputs[0].level + i64::from(inputs.len() > 1))
+        let level = inputs[0].level + i64::from(inputs.len() > 1);
+        Self::of_commits(inputs[0].kind, first_commit, last_commit, level, objects)
     }
 
-    fn for_commits(kind: FileKind, first_commit: i64, last_commit: i64, level: i64) -> Result<Self> {
-        // Random, so that a new attempt at a commit never touches the files of a failed one.
-        let path = format!("{kind}/{last_commit:010}-{:016x}.parquet", rand::random::<u64>());
-        let blocks = Blocks(PutPayloadMut::new().with_block_size(BLOCK_BYTES));
-        let writer = ArrowWriter::try_new(blocks, kind.schema(), Some(properties(kind, level)));
-        let writer = writer.map_err(|cause| StoreError::in_file(&path, cause))?;
-        let (min_ts, max_ts, coverage) = (Time(i64::MAX), Time(i64::MIN), Coverage::default());
+    fn of_commits(kind: FileKind, first_commit: i64, last_commit: i64, level: i64, objects: &Objects) -> Self {
         let entry = FileEntry {
-            path,
+            path: objects.new_path(kind, last_commit),
             kind,
             rows: 0,
             bytes: 0,
-            min_ts,
-            max_ts,
+            min_ts: Time(i64::MAX),
+            max_ts: Time(i64::MIN),
             first_commit,
             last_commit,
             level,
             summed: None,
             untimed: 0,
-            coverage,
+            coverage: Coverage::default(),
         };
-        Ok(Self { entry, writer, slices: BTreeSet::new() })
-    }
-
-    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let entry = &mut self.entry;
-        let times: &TimestampMicrosecondArray = column(batch, entry.kind.time_column())?;
-        for time in times.iter().flatten().map(Time) {
-            (entry.min_ts, entry.max_ts) = (entry.min_ts.min(time), entry.max_ts.max(time));
-        }
-        entry.rows += batch.num_rows() as i64;
-        self.writer.write(batch).map_err(|cause| StoreError::in_file(&entry.path, cause))
+        Self { entry, slices: BTreeSet::new() }
     }
 
     /// Notes the records' own timestamps, by which their fingerprints are looked up.
@@ -140,14 +67,48 @@ impl FileBuilder {
         }
     }
 
+    pub fn error(&self, cause: parquet::errors::ParquetError) -> StoreError {
+        StoreError::in_file(&self.entry.path, cause)
+    }
+
+    pub fn finish(self, footer: &ParquetMetaData, content: &PutPayload) -> FileEntry {
+        let (rows, bytes) = (footer.file_metadata().num_rows(), content.content_length() as i64);
+        let mut entry = FileEntry { rows, bytes, coverage: Coverage::of(&self.slices), ..self.entry };
+        for chunk in footer.row_groups().iter().flat_map(|group| group.columns()) {
+            if let Some(Statistics::Int64(times)) = chunk.statistics()
+                && let Some((least, most)) = times.min_opt().zip(times.max_opt())
+                && chunk.column_descr().name() == entry.kind.time_column()
+            {
+                (entry.min_ts, entry.max_ts) = (entry.min_ts.min(Time(*least)), entry.max_ts.max(Time(*most)));
+            }
+        }
+        entry
+    }
+}
+
+pub struct FileBuilder {
+    pub file: NewFile,
+    table: Table,
+}
+
+impl FileBuilder {
+    pub fn new(file: NewFile) -> Result<Self> {
+        // Compressing its record is the largest cost of a step.
+        let effort = if file.entry.kind == FileKind::Records { Effort::Least } else { Effort::Usual };
+        let table = Table::new(file.entry.kind.time_column(), effort).map_err(|cause| file.error(cause))?;
+        Ok(Self { file, table })
+    }
+
+    pub fn write(&mut self, append: impl FnOnce(&mut Rows)) -> Result<()> {
+        self.table.write(append).map_err(|cause| self.file.error(cause))
+    }
+
     pub fn is_full(&self) -> bool {
-        self.writer.bytes_written() + self.writer.in_progress_size() >= FILE_BYTES
+        self.table.size() >= FILE_BYTES
     }
 
     pub fn finish(self) -> Result<(FileEntry, PutPayload)> {
-        let blocks = self.writer.into_inner().map_err(|cause| StoreError::in_file(&self.entry.path, cause))?;
-        let content = blocks.0.freeze();
-        let (bytes, coverage) = (content.content_length() as i64, Coverage::of(&self.slices));
-        Ok((FileEntry { bytes, coverage, ..self.entry }, content))
+        let (footer, content) = self.table.finish().map_err(|cause| self.file.error(cause))?;
+        Ok((self.file.finish(&footer, &content), content))
     }
 }

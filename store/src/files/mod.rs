@@ -4,15 +4,16 @@ pub(crate) mod builder;
 pub mod panes;
 pub(crate) mod records;
 pub(crate) mod sessions;
+pub(crate) mod table;
 
-use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
+use rrsi_model::batch::Batch;
 use rrsi_model::intake::Rejection;
 use rrsi_model::named_enum;
 use rrsi_model::time::Time;
 use serde::{Deserialize, Serialize};
 
-use crate::columns::Columns;
+use self::table::Rows;
 use crate::coverage::Coverage;
 use crate::merging::Summed;
 
@@ -31,18 +32,20 @@ named_enum! {
 }
 
 impl FileKind {
+    /// It is whatever the kind's encoder makes of no rows.
     pub fn schema(self) -> SchemaRef {
-        let no_rows = match self {
-            Self::Records => records::encode(&[], &Default::default(), 0),
-            Self::FailedCalls => records::encode_failures(&[], 0),
-            Self::BoundaryViolations => records::encode_violations(&[], 0),
-            Self::Rejections => encode_rejections(&[], 0),
-            Self::CallPanes => panes::encode_calls(&[], 0),
-            Self::LedgerPanes => panes::encode_ledger(&[], 0),
-            Self::ScorePanes => panes::encode_scores(&[], 0),
-            Self::SessionSummaries => sessions::encode(&[], 0),
-        };
-        no_rows.schema()
+        let (rows, nothing) = (&mut Rows::default(), &Batch::default());
+        match self {
+            Self::Records => records::encode(rows, nothing, 0),
+            Self::FailedCalls => records::encode_failures(rows, nothing, &[], 0),
+            Self::BoundaryViolations => records::encode_violations(rows, nothing, &[], 0),
+            Self::Rejections => encode_rejections(rows, &[], 0),
+            Self::CallPanes => panes::encode_calls(rows, &[], 0),
+            Self::LedgerPanes => panes::encode_ledger(rows, &[], 0),
+            Self::ScorePanes => panes::encode_scores(rows, &[], 0),
+            Self::SessionSummaries => sessions::encode(rows, &[], 0),
+        }
+        rows.schema().into()
     }
 
     /// Its rows can be added up.
@@ -78,15 +81,14 @@ pub struct FileEntry {
     pub(crate) coverage: Coverage,
 }
 
-pub(crate) fn encode_rejections(rejections: &[Rejection], commit: i64) -> RecordBatch {
-    Columns::of(rejections)
-        .text("source", |rejection| rejection.source.as_str())
+pub(crate) fn encode_rejections(rows: &mut Rows, rejections: &[Rejection], commit: i64) {
+    rows.append(rejections)
+        .label("source", |rejection| rejection.source.as_str())
         .integer("position", |rejection| rejection.position)
         .text("reason", |rejection| rejection.reason.as_str())
         .text("raw", |rejection| rejection.raw.as_str())
         .time("ts", |rejection| rejection.ts)
-        .integer("commit_id", |_| commit)
-        .finish()
+        .integer("commit_id", |_| commit);
 }
 
 impl FileEntry {

@@ -1,54 +1,79 @@
 //! Panes as flat rows, which SQL sums without knowing how the dataflow holds them.
 
-use arrow_array::RecordBatch;
+use arrow_array::{
+    Array, Decimal128Array, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray,
+};
 use rrsi_model::Label;
+use rrsi_model::money::Nanos;
 use rrsi_model::pane::calls::{Bucket, CallKey, Cell};
-use rrsi_model::pane::ledger::{Billing, LedgerKey, Usage};
+use rrsi_model::pane::ledger::{Bill, Billing, LedgerKey, Usage};
 use rrsi_model::pane::scores::{ScoreKey, Scores};
 use rrsi_model::pane::{Additive, CallPane, LedgerPane, Pane, ScorePane, Sparse};
 use rrsi_model::record::FailureClass;
+use rrsi_model::time::Time;
 
-use crate::columns::{Cells, Columns};
+use super::table::Rows;
+use crate::columns::{Cells, column};
 use crate::{Result, StoreError};
+
+/// So many are written at a time, which bounds a row group.
+pub(crate) const AT_ONCE: usize = 1024;
+
+/// Each pane of a batch, with its commit.
+pub(crate) type Decoded<P> = Result<Vec<(P, i64)>>;
 
 type Entry<'p, K, E, V> = (&'p Pane<K, Sparse<E, V>>, E, V);
 
-/// One row per entry, sorted, so that labels compress and a query for one tool skips the rest.
-fn entries<K: Ord, E: Copy + Ord, V: Copy + Additive>(panes: &[Pane<K, Sparse<E, V>>]) -> Vec<Entry<'_, K, E, V>> {
-    let mut sorted: Vec<_> = panes.iter().collect();
-    sorted.sort_unstable_by_key(|pane| (&pane.key, pane.start));
-    sorted.into_iter().flat_map(|pane| pane.value.entries().iter().map(move |entry| (pane, entry.0, entry.1))).collect()
+fn entries<K, E: Copy + Ord, V: Copy + Additive>(panes: &[Pane<K, Sparse<E, V>>]) -> Vec<Entry<'_, K, E, V>> {
+    panes.iter().flat_map(|pane| pane.value.entries().iter().map(move |entry| (pane, entry.0, entry.1))).collect()
 }
 
-pub(crate) fn encode_calls(panes: &[CallPane], commit: i64) -> RecordBatch {
-    Columns::of(&entries(panes))
+fn integers<'b>(batch: &'b RecordBatch, name: &'static str) -> Result<&'b [i64]> {
+    Ok(column::<Int64Array>(batch, name)?.values())
+}
+
+fn labels<'b>(batch: &'b RecordBatch, name: &'static str) -> Result<impl Fn(usize) -> Option<&'b str>> {
+    let labels: &StringArray = column(batch, name)?;
+    Ok(move |row| labels.is_valid(row).then(|| labels.value(row)))
+}
+
+pub(crate) fn encode_calls(rows: &mut Rows, panes: &[CallPane], commit: i64) {
+    rows.append(&entries(panes))
         .time("start", |(pane, ..)| pane.start)
-        .text("agent", |(pane, ..)| pane.key.agent.as_str())
-        .text("tool", |(pane, ..)| pane.key.tool.as_deref())
-        .text("failure_class", |(_, cell, _)| cell.class().name())
+        .label("agent", |(pane, ..)| pane.key.agent.as_str())
+        .label("tool", |(pane, ..)| pane.key.tool.as_deref())
+        .label("failure_class", |(_, cell, _)| cell.class().name())
         .number("duration_ms", |(_, cell, _)| cell.bucket().map(Bucket::middle_ms))
         .number("max_duration_ms", |(_, cell, _)| cell.bucket().map(Bucket::highest_ms))
         .integer("steps", |(.., steps)| *steps)
-        .integer("commit_id", |_| commit)
-        .finish()
+        .integer("commit_id", |_| commit);
 }
 
-pub(crate) fn decode_calls(row: Cells<'_>) -> Result<CallPane> {
-    let class = FailureClass::from_name(row.text("failure_class")?).ok_or(StoreError::Column("failure_class"))?;
-    Ok(Pane {
-        key: CallKey { agent: row.text("agent")?.into(), tool: row.optional_text("tool")?.map(Label::from) },
-        start: row.time("start")?,
-        value: Sparse::from_iter([(Cell::new(class, row.optional_number("duration_ms")?), row.integer("steps")?)]),
-    })
+pub(crate) fn decode_calls(batch: &RecordBatch) -> Decoded<CallPane> {
+    let (agent, tool, class) = (labels(batch, "agent")?, labels(batch, "tool")?, labels(batch, "failure_class")?);
+    let (steps, commits) = (integers(batch, "steps")?, integers(batch, "commit_id")?);
+    let starts: &TimestampMicrosecondArray = column(batch, "start")?;
+    let durations: &Float64Array = column(batch, "duration_ms")?;
+    let entry = |row: &usize| {
+        let class = class(*row).and_then(FailureClass::from_name).ok_or(StoreError::Column("failure_class"))?;
+        Ok((Cell::new(class, durations.is_valid(*row).then(|| durations.value(*row))), steps[*row]))
+    };
+    let name = |row: usize| (starts.value(row), commits[row], tool(row), agent(row));
+    let pane = |rows: &[usize]| {
+        let (start, commit, tool, agent) = name(rows[0]);
+        let key = CallKey { agent: agent.unwrap_or_default().into(), tool: tool.map(Label::from) };
+        Ok((Pane { key, start: Time(start), value: rows.iter().map(entry).collect::<Result<_>>()? }, commit))
+    };
+    Vec::from_iter(0..batch.num_rows()).chunk_by(|a, b| name(*a) == name(*b)).map(pane).collect()
 }
 
-pub(crate) fn encode_ledger(panes: &[LedgerPane], commit: i64) -> RecordBatch {
-    Columns::of(&entries(panes))
+pub(crate) fn encode_ledger(rows: &mut Rows, panes: &[LedgerPane], commit: i64) {
+    rows.append(&entries(panes))
         .time("start", |(pane, ..)| pane.start)
-        .text("agent", |(pane, ..)| pane.key.agent.as_str())
-        .text("tenant", |(pane, ..)| pane.key.tenant.as_deref())
-        .text("model", |(pane, ..)| pane.key.model.as_deref())
-        .text("tool", |(pane, ..)| pane.key.tool.as_deref())
+        .label("agent", |(pane, ..)| pane.key.agent.as_str())
+        .label("tenant", |(pane, ..)| pane.key.tenant.as_deref())
+        .label("model", |(pane, ..)| pane.key.model.as_deref())
+        .label("tool", |(pane, ..)| pane.key.tool.as_deref())
         .integer("billing", |(_, billing, _)| i64::from(billing.0))
         .integer("steps", |(.., usage)| usage.steps)
         .integer("input_tokens", |(.., usage)| usage.input_tokens)
@@ -56,42 +81,50 @@ pub(crate) fn encode_ledger(panes: &[LedgerPane], commit: i64) -> RecordBatch {
         .integer("cache_write_tokens", |(.., usage)| usage.cache_write_tokens)
         .integer("output_tokens", |(.., usage)| usage.output_tokens)
         .nanos("reported_nanos", |(.., usage)| usage.reported)
-        .integer("commit_id", |_| commit)
-        .finish()
+        .integer("commit_id", |_| commit);
 }
 
-pub(crate) fn decode_ledger(row: Cells<'_>) -> Result<LedgerPane> {
-    let label = |name| row.optional_text(name).map(|text| text.map(Label::from));
-    let billing = Billing(row.integer("billing")?.try_into().map_err(|_| StoreError::Column("billing"))?);
-    let usage = Usage {
-        steps: row.integer("steps")?,
-        input_tokens: row.integer("input_tokens")?,
-        cache_read_tokens: row.integer("cache_read_tokens")?,
-        cache_write_tokens: row.integer("cache_write_tokens")?,
-        output_tokens: row.integer("output_tokens")?,
-        reported: row.nanos("reported_nanos")?,
+pub(crate) fn decode_ledger(batch: &RecordBatch) -> Decoded<LedgerPane> {
+    let (labels, integers) = (|name| labels(batch, name), |name| integers(batch, name));
+    let (agent, tenant, model, tool) = (labels("agent")?, labels("tenant")?, labels("model")?, labels("tool")?);
+    let (billings, steps, commits) = (integers("billing")?, integers("steps")?, integers("commit_id")?);
+    let (inputs, outputs) = (integers("input_tokens")?, integers("output_tokens")?);
+    let (cache_reads, cache_writes) = (integers("cache_read_tokens")?, integers("cache_write_tokens")?);
+    let starts: &TimestampMicrosecondArray = column(batch, "start")?;
+    let reported: &Decimal128Array = column(batch, "reported_nanos")?;
+    let pane = |row: usize| {
+        let [tenant, model, tool] = [tenant(row), model(row), tool(row)].map(|label| label.map(Label::from));
+        let usage = Usage {
+            steps: steps[row],
+            input_tokens: inputs[row],
+            cache_read_tokens: cache_reads[row],
+            cache_write_tokens: cache_writes[row],
+            output_tokens: outputs[row],
+            reported: Nanos(reported.value(row)),
+        };
+        let key = LedgerKey { agent: agent(row).unwrap_or_default().into(), tenant, model, tool };
+        let value = Bill::one(Billing(billings[row] as u8), usage);
+        (Pane { key, start: Time(starts.value(row)), value }, commits[row])
     };
-    let agent = row.text("agent")?.into();
-    Ok(Pane {
-        key: LedgerKey { agent, tenant: label("tenant")?, model: label("model")?, tool: label("tool")? },
-        start: row.time("start")?,
-        value: Sparse::from_iter([(billing, usage)]),
-    })
+    Ok((0..batch.num_rows()).map(pane).collect())
 }
 
-pub(crate) fn encode_scores(panes: &[ScorePane], commit: i64) -> RecordBatch {
-    Columns::of(panes)
+pub(crate) fn encode_scores(rows: &mut Rows, panes: &[ScorePane], commit: i64) {
+    rows.append(panes)
         .time("start", |pane| pane.start)
-        .text("agent", |pane| pane.key.agent.as_str())
-        .text("capability", |pane| pane.key.capability.as_str())
+        .label("agent", |pane| pane.key.agent.as_str())
+        .label("capability", |pane| pane.key.capability.as_str())
         .integer("sessions", |pane| pane.value.sessions)
         .integer("score_sum", |pane| pane.value.sum)
         .integer("score_sum_of_squares", |pane| pane.value.sum_of_squares)
-        .integer("commit_id", |_| commit)
-        .finish()
+        .integer("commit_id", |_| commit);
 }
 
-pub fn decode_scores(row: Cells<'_>) -> Result<ScorePane> {
+pub(crate) fn decode_scores(batch: &RecordBatch) -> Decoded<ScorePane> {
+    Cells::rows(batch).map(|row| Ok((decode_score(row)?, row.integer("commit_id")?))).collect()
+}
+
+pub fn decode_score(row: Cells<'_>) -> Result<ScorePane> {
     Ok(Pane {
         key: ScoreKey { agent: row.text("agent")?.into(), capability: row.text("capability")?.into() },
         start: row.time("start")?,

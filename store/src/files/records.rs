@@ -1,74 +1,72 @@
 //! Steps and scores, one row each. A score has no `step_id`. The usual `ts_source` and
 //! `failure_class`, `record` and `OK`, are stored as null, which costs next to nothing to write.
 
-use std::sync::Arc;
-
 use arrow_array::{Array, FixedSizeBinaryArray, RecordBatch, StringArray, TimestampMicrosecondArray};
-use arrow_buffer::OffsetBuffer;
-use bytes::Bytes;
-use rrsi_model::batch::{Row, TextColumns};
-use rrsi_model::record::{Facts, FailureClass, Fingerprint, Text, TimeSource};
+use rrsi_model::batch::{Batch, Row};
+use rrsi_model::record::LabelField::{Agent, BoundaryRule, ErrorSignature, SessionId, Tenant, Tool};
+use rrsi_model::record::{FailureClass, Fingerprint, LabelField, TextField, TimeSource};
 use rrsi_model::time::Time;
 
-use crate::columns::{Columns, column, nulls};
+use super::table::Rows;
+use crate::columns::column;
 use crate::{Result, StoreError};
 
-pub fn encode(facts: &[Facts], texts: &Arc<TextColumns>, commit: i64) -> RecordBatch {
-    (Text::ALL.iter().fold(Columns::of(facts), |columns, field| columns.with(field.name(), text_array(texts, *field))))
-        .integer("step_id", |facts| facts.step_id)
-        .time("ts", |facts| facts.ts)
-        .text("ts_source", |facts| (facts.ts_source != TimeSource::Record).then(|| facts.ts_source.name()))
-        .time("future_ts", Facts::future_ts)
-        .number("duration_ms", |facts| facts.duration_ms)
-        .flag("is_error", |facts| facts.is_error)
-        .number("eval_score", |facts| facts.eval_score)
-        .integer("input_tokens", |facts| facts.tokens.input.map(i64::from))
-        .integer("cache_read_tokens", |facts| facts.tokens.cache_read.map(i64::from))
-        .integer("cache_write_tokens", |facts| facts.tokens.cache_write.map(i64::from))
-        .integer("output_tokens", |facts| facts.tokens.output.map(i64::from))
-        .integer("reported_nanos", |facts| facts.reported_nanos)
-        .flag("errored", |facts| facts.errored)
-        .text("failure_class", |facts| (facts.failure_class != FailureClass::Ok).then(|| facts.failure_class.name()))
-        .fingerprint("fingerprint", |facts| facts.fingerprint)
-        .integer("arrival", |facts| facts.arrival.0)
-        .integer("commit_id", |_| commit)
-        .finish()
-}
-
-/// Shares the batch's text rather than copy it.
-fn text_array(texts: &Arc<TextColumns>, field: Text) -> StringArray {
-    struct Values(Arc<TextColumns>, Text);
-    impl AsRef<[u8]> for Values {
-        fn as_ref(&self) -> &[u8] {
-            self.0.values(self.1).as_bytes()
-        }
+pub fn encode(rows: &mut Rows, batch: &Batch, commit: i64) {
+    let mut columns = rows.append(batch.rows());
+    for field in LabelField::ALL {
+        columns.numbered(field.name(), batch.dictionary(), |row| row.number(*field));
     }
-    let (values, offsets) = (Bytes::from_owner(Values(Arc::clone(texts), field)), texts.offsets(field));
-    let absent = nulls(offsets.len() - 1, |row| texts.has(field, row));
-    StringArray::new(OffsetBuffer::new(offsets.into()), values.into(), absent)
+    for field in TextField::ALL {
+        columns.text(field.name(), |row| batch.text(row, *field));
+    }
+    let unusual_source = |source: TimeSource| (source != TimeSource::Record).then(|| source.name());
+    let unusual_class = |class: FailureClass| (class != FailureClass::Ok).then(|| class.name());
+    columns
+        .integer("step_id", |row| row.facts.step_id)
+        .time("ts", |row| row.facts.ts)
+        .label("ts_source", |row| unusual_source(row.facts.ts_source))
+        .time("future_ts", |row| row.facts.future_ts())
+        .number("duration_ms", |row| row.facts.duration_ms)
+        .flag("is_error", |row| row.facts.is_error)
+        .number("eval_score", |row| row.facts.eval_score)
+        .integer("input_tokens", |row| row.facts.tokens.input.map(i64::from))
+        .integer("cache_read_tokens", |row| row.facts.tokens.cache_read.map(i64::from))
+        .integer("cache_write_tokens", |row| row.facts.tokens.cache_write.map(i64::from))
+        .integer("output_tokens", |row| row.facts.tokens.output.map(i64::from))
+        .integer("reported_nanos", |row| row.facts.reported_nanos)
+        .flag("errored", |row| row.facts.errored)
+        .label("failure_class", |row| unusual_class(row.facts.failure_class))
+        .integer("arrival", |row| row.facts.arrival.0)
+        .integer("commit_id", |_| commit)
+        .fingerprint("fingerprint", |row| row.facts.fingerprint);
 }
 
 /// The failed calls again, without their inputs and outputs, so that finding what keeps failing
 /// takes time in proportion to the failures and not to all steps.
-pub fn encode_failures(failures: &[Row<'_>], commit: i64) -> RecordBatch {
-    let texts = [Text::SessionId, Text::Agent, Text::Tool, Text::ErrorLine, Text::ErrorSignature];
-    (texts.into_iter().fold(Columns::of(failures), |columns, field| columns.text(field.name(), |row| row.get(field))))
+pub fn encode_failures(rows: &mut Rows, batch: &Batch, failures: &[&Row], commit: i64) {
+    let mut columns = rows.append(failures);
+    for field in [SessionId, Agent, Tool, ErrorSignature] {
+        columns.label(field.name(), |row| batch.label(row, field));
+    }
+    columns
+        .text(TextField::ErrorLine.name(), |row| batch.text(row, TextField::ErrorLine))
         .time("ts", |row| row.facts.ts)
-        .text("failure_class", |row| row.facts.failure_class.name())
+        .label("failure_class", |row| row.facts.failure_class.name())
         .number("duration_ms", |row| row.facts.duration_ms)
-        .integer("commit_id", |_| commit)
-        .finish()
+        .integer("commit_id", |_| commit);
 }
 
 /// Likewise the answers that broke a boundary rule, without their text.
-pub fn encode_violations(violations: &[Row<'_>], commit: i64) -> RecordBatch {
-    let texts = [Text::SessionId, Text::Agent, Text::Tenant];
-    (texts.into_iter().fold(Columns::of(violations), |columns, field| columns.text(field.name(), |row| row.get(field))))
+pub fn encode_violations(rows: &mut Rows, batch: &Batch, violations: &[&Row], commit: i64) {
+    let mut columns = rows.append(violations);
+    for field in [SessionId, Agent, Tenant] {
+        columns.label(field.name(), |row| batch.label(row, field));
+    }
+    columns
         .integer("step_id", |row| row.facts.step_id)
-        .text("rule", |row| row.get(Text::BoundaryRule))
+        .label("rule", |row| batch.label(row, BoundaryRule))
         .time("ts", |row| row.facts.ts)
-        .integer("commit_id", |_| commit)
-        .finish()
+        .integer("commit_id", |_| commit);
 }
 
 pub const FINGERPRINT_COLUMNS: &[&str] = &["ts", "ts_source", "future_ts", "fingerprint"];
@@ -82,7 +80,7 @@ pub fn decode_fingerprints(batch: &RecordBatch, mut found: impl FnMut(Option<Tim
     for row in 0..batch.num_rows() {
         let stated = if source.is_null(row) { ts } else { future_ts };
         let bytes = fingerprint.value(row).try_into().map_err(|_| StoreError::Column("fingerprint"))?;
-        found(stated.is_valid(row).then(|| Time(stated.value(row))), Fingerprint(bytes));
+        found(stated.is_valid(row).then(|| Time(stated.value(row))), Fingerprint(u128::from_le_bytes(bytes)));
     }
     Ok(())
 }

@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 use std::hash::Hash;
 
 use arrow_array::RecordBatch;
+use object_store::PutPayload;
 use rrsi_model::pane::calls::pane_start;
 use rrsi_model::pane::{Additive, Pane, PaneSums};
 use rrsi_model::time::Time;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::columns::Cells;
-use crate::files::builder::FileBuilder;
+use crate::files::builder::{FileBuilder, NewFile};
+use crate::files::panes::{AT_ONCE, Decoded};
+use crate::files::table::Rows;
 use crate::files::{FileEntry, FileKind};
 use crate::objects::Objects;
 
@@ -58,21 +60,26 @@ impl<'a> Summing<'a> {
     pub fn write<K: Clone + Hash + Eq, V: Additive>(
         self,
         objects: &Objects,
-        builder: &mut FileBuilder,
-        decode: fn(Cells<'_>) -> Result<Pane<K, V>>,
-        encode: fn(&[Pane<K, V>], i64) -> RecordBatch,
-    ) -> Result<Summed> {
+        decode: fn(&RecordBatch) -> Decoded<Pane<K, V>>,
+        encode: fn(&mut Rows, &[Pane<K, V>], i64),
+    ) -> Result<(FileEntry, PutPayload)> {
         let mut by_commit: BTreeMap<i64, PaneSums<K, V>> = BTreeMap::new();
         for input in self.inputs {
             objects.read(input, None, |batch| {
-                Cells::rows(batch).try_for_each(|row| {
-                    let (Pane { key, start, value }, commit) = (decode(row)?, row.integer("commit_id")?);
-                    by_commit.entry(self.label(commit)).or_default().at(key, self.start(start, commit)).add(&value);
-                    Ok(())
-                })
+                for (pane, commit) in decode(batch)? {
+                    let start = self.start(pane.start, commit);
+                    by_commit.entry(self.label(commit)).or_default().absorb(Pane { start, ..pane });
+                }
+                Ok(())
             })?;
         }
-        by_commit.into_iter().try_for_each(|(commit, sums)| builder.write(&encode(&sums.into_panes(), commit)))?;
-        Ok(self.summed)
+        let mut builder = FileBuilder::new(NewFile::merging(self.inputs, objects))?;
+        // Revised scores may cancel out, and an empty file still needs its columns.
+        builder.write(|rows| encode(rows, &[], 0))?;
+        for (commit, sums) in by_commit {
+            sums.into_panes().chunks(AT_ONCE).try_for_each(|some| builder.write(|rows| encode(rows, some, commit)))?;
+        }
+        let (entry, content) = builder.finish()?;
+        Ok((FileEntry { summed: Some(self.summed), ..entry }, content))
     }
 }

@@ -2,7 +2,6 @@
 //! folder that is thrown away, so that the survey sees what `ingest` will see.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use anyhow::Result;
 use rrsi_model::config::{Config, Tasks};
@@ -61,9 +60,11 @@ impl Survey {
         let config = arguments.folders.config.iter().chain([&arguments.folder]).find(|folder| folder.is_dir()).cloned();
         let scratch = tempfile::Builder::new().prefix("rrsi-init-").tempdir()?;
         let loaded = Site::load(&Folders { data: scratch.path().into(), config })?;
-        let config = Arc::new(Config { tasks: Tasks::default(), ..Config::clone(&loaded.config) });
-        let site = Site { folder: Folder::new(scratch.path().join("data")), config, ..loaded };
-        read(&site, &arguments.from, ReadOptions::default())?.check_sources()?;
+        let mut config = Config { tasks: Tasks::default(), ..Config::clone(&loaded.config) };
+        // This history is thrown away, so none of it may go to shared storage.
+        config.harness.storage.shared = None;
+        let site = Site { folder: Folder::new(scratch.path().join("data")), config: config.into(), ..loaded };
+        read(&site, &arguments.from, ReadOptions::default(), 1)?.check_sources()?;
 
         let (mut sql, snapshot) = (site.query_runner(), Catalog::open_to_read(&site.folder)?.snapshot()?);
         let mut survey = Self::default();

@@ -1,7 +1,5 @@
 //! `GET /healthz`.
 
-use std::collections::BTreeMap;
-
 use axum::Json;
 use axum::extract::State;
 use axum::http::HeaderMap;
@@ -9,6 +7,8 @@ use serde_json::{Value, json};
 
 use super::access::may_read;
 use super::{Refusal, Shared};
+use crate::cluster::First;
+use crate::source::Status;
 
 /// Ready means that steps are taken and config is served. Anything else that is wrong is listed.
 pub async fn report(State(server): Shared, headers: HeaderMap) -> Result<Json<Value>, Refusal> {
@@ -19,14 +19,12 @@ pub async fn report(State(server): Shared, headers: HeaderMap) -> Result<Json<Va
             "rrsi is loading its history"
         }));
     }
-    let of_sources =
-        server.followers.iter().filter_map(|follower| Some((follower.source.to_string(), follower.problem()?)));
-    let mut problems: BTreeMap<_, _> = of_sources.collect();
+    let Status { is_behind, mut problems } = server.source_status();
     problems.extend(server.problems.lock().iter().map(|(part, problem)| (part.to_string(), problem.clone())));
-    let mut report =
-        json!({"status": if problems.is_empty() { "ok" } else { "degraded" }, "catching_up": server.is_catching_up()});
+    let mut report = json!({"status": if problems.is_empty() { "ok" } else { "degraded" }, "catching_up": is_behind});
     if may_read(&server.site.borrow().config.harness.tokens, &headers).is_ok() {
         report["problems"] = json!(problems);
+        report["processes"] = server.cluster.as_ref().map_or(1, First::processes).into();
     }
     Ok(Json(report))
 }

@@ -98,7 +98,7 @@ fn enqueue(server: &Server, bytes: &[u8]) -> Result<Vec<oneshot::Receiver<Tally>
     let (mut lines, mut receipts) = (Lines::new(decoded(bytes), Pace::FullChunks), Vec::new());
     while let Some(piece) = lines.next_piece().map_err(Refusal::bad_request)? {
         let (committed, receipt) = oneshot::channel();
-        let chunk = Chunk::new(server.followers.len(), SOURCE.into(), piece.bytes, piece.framing, None);
+        let chunk = Chunk::new(server.sources.len(), SOURCE.into(), piece.bytes, piece.framing, None);
         server.intake.push_awaited(chunk, |tally| drop(committed.send(tally))).map_err(|_| not_committed())?;
         receipts.push(receipt);
     }
@@ -106,5 +106,7 @@ fn enqueue(server: &Server, bytes: &[u8]) -> Result<Vec<oneshot::Receiver<Tally>
 }
 
 fn not_committed() -> Refusal {
-    Refusal::unavailable("rrsi stopped before the records were committed; send them again, and each still counts once")
+    Refusal::unavailable(
+        "rrsi or one of its processes stopped before the records were committed; send them again, and each still counts once",
+    )
 }

@@ -1,18 +1,18 @@
 //! A Kafka topic, read for as long as `serve` runs.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rdkafka::Message;
-use rdkafka::consumer::{CommitMode, Consumer};
+use rdkafka::consumer::CommitMode;
 use rdkafka::error::KafkaError;
 use rrsi_model::intake::Mark;
-use rrsi_store::catalog::Catalog;
 
 use super::client::Client;
 use super::partition::Partition;
-use super::{MAX_HELD_BYTES, Topic, assign, find_partitions, offset_list};
+use super::{LagReporter, MAX_HELD_BYTES, Topic, assign, find_partitions, is_ours};
 use crate::source::{Feed, Follower};
 
 /// Messages are gathered for this long at most, so that a chunk is worth its fixed cost.
@@ -21,7 +21,7 @@ const IDLE_POLL: Duration = Duration::from_millis(500);
 /// How often the brokers are asked where the topic ends, and the group is told where we are.
 const SURVEY_EVERY: Duration = Duration::from_secs(5);
 
-/// Returns when the topic has gained a partition, to be called again. `positions` then says what was passed on.
+/// Returns when this reader has gained a partition, to be called again. `positions` then says what was passed on.
 pub fn follow(
     topic: &Topic,
     feed: &Feed<'_>,
@@ -33,7 +33,8 @@ pub fn follow(
     assign(&client, &topic.name, partitions.iter())?;
     follower.note_problem(None);
 
-    let mut reader = Reader { client, topic: &topic.name, feed, follower, partitions, surveyed, reported: Vec::new() };
+    let lag = LagReporter::new(&client, topic, feed)?;
+    let mut reader = Reading { client, topic: &topic.name, feed, follower, partitions, surveyed, lag };
     let outcome = reader.consume();
     reader.pass_on()?;
     positions
@@ -41,21 +42,21 @@ pub fn follow(
     outcome
 }
 
-struct Reader<'a> {
-    client: Client,
+struct Reading<'a> {
+    client: Arc<Client>,
     topic: &'a str,
     feed: &'a Feed<'a>,
     follower: &'a Follower,
     partitions: BTreeMap<i32, Partition>,
     /// When the partitions had the ends that they are being read to.
     surveyed: Instant,
-    reported: Vec<(i32, i64)>,
+    lag: Option<LagReporter>,
 }
 
-impl Reader<'_> {
+impl Reading<'_> {
     fn consume(&mut self) -> Result<()> {
         let mut next_survey = Instant::now() + SURVEY_EVERY;
-        while !self.feed.intake.is_closed() {
+        while !self.feed.inlet.is_closed() {
             self.gather()?;
             self.pass_on()?;
             let has_read_to_ends = self.partitions.values().all(|partition| partition.is_done);
@@ -66,7 +67,7 @@ impl Reader<'_> {
                 if !self.survey(has_read_to_ends)? {
                     break;
                 }
-                self.report_offsets()?;
+                self.lag.iter_mut().try_for_each(|lag| lag.update(CommitMode::Async))?;
                 next_survey = Instant::now() + SURVEY_EVERY;
             }
         }
@@ -116,7 +117,7 @@ impl Reader<'_> {
             }
         };
         self.follower.note_problem(None);
-        if ends.keys().any(|id| !self.partitions.contains_key(id)) {
+        if ends.keys().any(|id| is_ours(*id, self.feed) && !self.partitions.contains_key(id)) {
             return Ok(false);
         }
         if has_read_to_ends {
@@ -124,18 +125,5 @@ impl Reader<'_> {
             self.partitions.iter_mut().for_each(|(id, partition)| partition.aim_at(ends.get(id).copied().unwrap_or(0)));
         }
         Ok(true)
-    }
-
-    /// Only what has been committed, so a lag monitor never shows less than a crash would read again.
-    fn report_offsets(&mut self) -> Result<()> {
-        let committed = Catalog::open_to_read(&self.feed.site.folder)?.positions()?;
-        let offset =
-            |(id, partition): (&i32, &Partition)| Some((*id, committed.get(&partition.key)?.kafka()?.next_offset));
-        let offsets: Vec<_> = self.partitions.iter().filter_map(offset).collect();
-        if offsets != self.reported {
-            self.client.consumer.commit(&offset_list(self.topic, offsets.iter().copied())?, CommitMode::Async)?;
-            self.reported = offsets;
-        }
-        Ok(())
     }
 }

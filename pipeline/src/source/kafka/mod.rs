@@ -1,18 +1,20 @@
 //! A Kafka topic, read to the end that it had when reading began.
 //!
 //! Partitions are assigned by hand at the offsets of our last commit. The group's offsets are
-//! never read; they are written afterwards, for lag monitors.
+//! never read; one reader writes them afterwards, for lag monitors.
 
 mod client;
 mod follow;
+mod lag;
 mod partition;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use rdkafka::consumer::{CommitMode, Consumer};
+use rdkafka::consumer::Consumer;
 use rdkafka::error::KafkaError;
 use rdkafka::{Message, Offset, TopicPartitionList};
 use rrsi_model::config::is_topic_name;
@@ -21,9 +23,9 @@ use rrsi_model::intake::Mark;
 use self::client::Client;
 pub use self::client::explain_setting;
 pub use self::follow::follow;
+pub use self::lag::LagReporter;
 use self::partition::{Partition, START_OVER};
 use super::{CHUNK_BYTES, Feed};
-use crate::progress;
 use crate::site::Site;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -47,10 +49,10 @@ impl Topic {
     }
 
     /// Fails only for a fault in the address or the settings, since it reaches no broker yet.
-    pub(super) fn connect(&self, site: &Site) -> Result<Client> {
+    pub(super) fn connect(&self, site: &Site) -> Result<Arc<Client>> {
         ensure!(!self.had_credentials, "credentials go under `kafka` in harness_config.yaml, not in the address");
         ensure!(!self.brokers.is_empty() && is_topic_name(&self.name), "expected kafka://host:port/topic");
-        Client::connect(&self.brokers, &site.config.harness.kafka)
+        Client::connect(&self.brokers, &site.config.harness.kafka).map(Arc::new)
     }
 }
 
@@ -60,18 +62,28 @@ impl fmt::Display for Topic {
     }
 }
 
-pub fn read(topic: &Topic, feed: &Feed<'_>) -> Result<LagReporter> {
+/// The first reader reports for all.
+pub fn read(topic: &Topic, feed: &Feed<'_>) -> Result<Option<LagReporter>> {
     let client = topic.connect(feed.site)?;
     let mut partitions = find_partitions(&client, topic, feed)?;
     assign(&client, &topic.name, partitions.iter().filter(|(_, partition)| !partition.is_done))?;
-    progress::begin(feed.bar, &topic.name, Some(partitions.values().map(Partition::remaining).sum()));
+    feed.bar.inc_length(partitions.values().map(Partition::remaining).sum());
 
     let outcome = consume(&client, &topic.name, &mut partitions, feed);
     partitions.values_mut().try_for_each(|partition| partition.pass_on(feed))?;
     outcome?;
     client.consumer.unassign()?;
-    let offsets = offset_list(&topic.name, partitions.iter().map(|(id, partition)| (*id, partition.next_offset())))?;
-    Ok(LagReporter { client, offsets })
+    LagReporter::new(&client, topic, feed)
+}
+
+/// Counted from the topic's place among the sources, so that many small topics are spread too.
+fn is_ours(partition: i32, Feed { origin, reader, .. }: &Feed<'_>) -> bool {
+    (origin + partition as usize) % reader.of == reader.index
+}
+
+/// By cluster, not by address: a broker has many names, and a name may get a new cluster.
+fn key_prefix(client: &Client, topic: &Topic) -> Result<String> {
+    Ok(format!("kafka:{}/{}/", client.cluster_id()?, topic.name))
 }
 
 fn offset_list(topic: &str, offsets: impl IntoIterator<Item = (i32, i64)>) -> Result<TopicPartitionList> {
@@ -89,8 +101,7 @@ fn assign<'p>(client: &Client, topic: &str, partitions: impl Iterator<Item = (&'
 
 fn find_partitions(client: &Client, topic: &Topic, feed: &Feed<'_>) -> Result<BTreeMap<i32, Partition>> {
     let ids = client.partitions(&topic.name)?;
-    // By cluster, not by address: a broker has many names, and a name may get a new cluster.
-    let prefix = format!("kafka:{}/{}/", client.cluster_id()?, topic.name);
+    let prefix = key_prefix(client, topic)?;
     for stored in feed.positions.keys().filter_map(|key| key.strip_prefix(&prefix)?.parse().ok()) {
         ensure!(ids.contains(&stored), "partition {stored} is gone, so the topic was made again; {START_OVER}");
     }
@@ -100,7 +111,7 @@ fn find_partitions(client: &Client, topic: &Topic, feed: &Feed<'_>) -> Result<BT
         let partition = Partition::new(key, format!("{topic}#{id}"), stored, client.offsets(&topic.name, id)?);
         Ok((id, partition.with_context(|| format!("partition {id}"))?))
     };
-    ids.iter().copied().map(partition).collect()
+    ids.iter().copied().filter(|id| is_ours(*id, feed)).map(partition).collect()
 }
 
 fn consume(client: &Client, topic: &str, partitions: &mut BTreeMap<i32, Partition>, feed: &Feed<'_>) -> Result<()> {
@@ -140,17 +151,4 @@ fn consume(client: &Client, topic: &str, partitions: &mut BTreeMap<i32, Partitio
         }
     }
     Ok(())
-}
-
-/// Tells the consumer group how far we have read, once that is committed.
-pub struct LagReporter {
-    client: Client,
-    offsets: TopicPartitionList,
-}
-
-impl LagReporter {
-    pub fn report(self) -> Result<()> {
-        let committed = self.client.consumer.commit(&self.offsets, CommitMode::Sync);
-        committed.context("the consumer group's offsets were not updated, so lag monitors will be behind")
-    }
 }

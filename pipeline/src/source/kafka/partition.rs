@@ -24,6 +24,10 @@ pub struct Partition {
     messages: Vec<Message>,
 }
 
+fn witness(offset: i64, time: Option<Time>, payload: &[u8]) -> Option<(i64, u64)> {
+    Some((offset, xxh3_64_with_seed(payload, time.unwrap_or_default().0 as u64)))
+}
+
 impl Partition {
     pub fn new(key: String, source: String, stored: Option<KafkaMark>, (start, end): (i64, i64)) -> Result<Self> {
         let mark = stored.unwrap_or(KafkaMark { next_offset: start, witness: None });
@@ -41,10 +45,6 @@ impl Partition {
 
     pub fn remaining(&self) -> u64 {
         (self.end_offset - self.mark.next_offset).max(0) as u64
-    }
-
-    pub fn next_offset(&self) -> i64 {
-        self.mark.next_offset
     }
 
     pub fn mark(&self) -> KafkaMark {
@@ -66,19 +66,18 @@ impl Partition {
     pub fn add(&mut self, message: &BorrowedMessage<'_>) -> Result<()> {
         let (offset, payload) = (message.offset(), message.payload().unwrap_or_default());
         let milliseconds = message.timestamp().to_millis().filter(|milliseconds| *milliseconds > 0);
-        let witness = Some((offset, xxh3_64_with_seed(payload, milliseconds.unwrap_or(0) as u64)));
+        let time = milliseconds.map(|milliseconds| Time(milliseconds.saturating_mul(1000)));
         self.is_done = offset + 1 >= self.end_offset;
         if offset < self.mark.next_offset {
-            let is_known = witness == self.mark.witness;
+            let is_known = witness(offset, time, payload) == self.mark.witness;
             ensure!(
                 is_known,
                 "offset {offset} holds another message than before, so the topic was made again; {START_OVER}"
             );
             return Ok(());
         }
-        self.mark = KafkaMark { next_offset: offset + 1, witness };
+        self.mark.next_offset = offset + 1;
         self.bytes.extend_from_slice(payload);
-        let time = milliseconds.map(|milliseconds| Time(milliseconds.saturating_mul(1000)));
         self.messages.push(Message { end: self.bytes.len(), offset, time });
         Ok(())
     }
@@ -91,13 +90,21 @@ impl Partition {
     }
 
     pub fn pass_on(&mut self, feed: &Feed<'_>) -> Result<()> {
+        if let [before @ .., last] = &self.messages[..] {
+            self.mark.witness =
+                witness(last.offset, last.time, &self.bytes[before.last().map_or(0, |message| message.end)..]);
+        }
         if self.passed_on.replace(self.mark) == Some(self.mark) {
             return Ok(());
         }
         feed.bar.inc(self.messages.len() as u64);
-        let (bytes, messages) = (std::mem::take(&mut self.bytes), std::mem::take(&mut self.messages));
+        // The next chunk is likely as large, and growing to that would copy it.
+        let room = if self.is_full() { CHUNK_BYTES + CHUNK_BYTES / 16 } else { 0 };
+        let mut bytes = std::mem::replace(&mut self.bytes, Vec::with_capacity(room));
+        bytes.shrink_to(2 * bytes.len());
+        let messages = std::mem::take(&mut self.messages);
         let resume = Position { key: self.key.clone(), mark: Mark::Kafka(self.mark) };
-        Ok(feed.intake.push(Chunk::new(
+        Ok(feed.inlet.push(Chunk::new(
             feed.origin,
             self.source.clone(),
             bytes,

@@ -1,0 +1,14 @@
+//! `rrsi join`.
+
+use anyhow::Result;
+
+use crate::cli::Join;
+use crate::cluster::member;
+use crate::log;
+use crate::site::Site;
+
+pub fn run(arguments: &Join) -> Result<()> {
+    log::start();
+    log::end_process_on_panic();
+    member::join(&Site::load(&arguments.folders)?, &arguments.first, arguments.port)
+}
