@@ -75,9 +75,9 @@ reflector:
 #  transient_pattern: (?i)rate limit|unavailable
 
 memory:                         # items held in memory, over all workers
-  fingerprints: 10000000
+  fingerprints: 5000000
   untimed_fingerprints: 10000000
-  sessions: 500000
+  sessions: 250000
   session_index: 20000000
   live_keys: 20000              # label combinations in each live view; the rest count as `other`
 

@@ -58,6 +58,10 @@ fn class_path() -> PathBuf {
 
 impl Broker {
     pub fn start() -> Self {
+        Self::start_with("-Xmx512m -XX:TieredStopAtLevel=1")
+    }
+
+    pub fn start_with(java_options: &str) -> Self {
         let (folder, jars) = (tempfile::tempdir().unwrap(), class_path());
         let listeners = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [address, secure_address, controller] =
@@ -94,13 +98,14 @@ impl Broker {
         let format = "kafka.tools.StorageTool format -t AAAAAAAAAAAAAAAAAAAAAg -c broker.properties";
         run(Command::new("java").current_dir(&folder).arg("-cp").arg(&jars).args(format.split(' ')));
 
-        let script = r#"java -Xmx512m -XX:TieredStopAtLevel=1 -cp "$0" kafka.Kafka broker.properties & read -r _; kill -9 $!; wait"#;
+        let script = r#"java $1 -cp "$0" kafka.Kafka broker.properties & read -r _; kill -9 $!; wait"#;
         let log = File::create(folder.path().join("broker.log")).unwrap();
         let mut keeper = Command::new("sh");
         keeper
             .current_dir(&folder)
             .args(["-c", script])
             .arg(jars)
+            .arg(java_options)
             .stdin(Stdio::piped())
             .stdout(log.try_clone().unwrap())
             .stderr(log);

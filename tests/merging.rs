@@ -93,6 +93,30 @@ fn a_server_merges_under_its_own_lookups_and_under_a_running_query() {
 }
 
 #[test]
+fn ingest_sums_the_panes_of_a_busy_log_unless_a_query_may_be_reading_them() {
+    let busy = |run: i64| {
+        let step = move |number: i64| {
+            let call =
+                json!({"name": format!("tool-{}", number % 20), "duration_ms": 1.02f64.powi(number as i32 / 20)});
+            fresh(format!("{run}-{number}"), json!({"timestamp": START + 100 * run + number % 7, "tool_call": call}))
+        };
+        (0..6000).map(step)
+    };
+    let (summed, read) = (Site::new(&[]), Site::new(&[]));
+    [&summed, &read].into_iter().for_each(|site| drop(site.ingest(busy(0))));
+    let mut reader = Store::of(&read);
+    let early = reader.snapshot();
+    let answers = reader.answers(early);
+    [&summed, &read].into_iter().for_each(|site| drop(site.ingest(busy(1))));
+    assert!(answers.is_ok() && reader.answers(early) == answers);
+
+    let files = |site: &Site| site.path("data/history/call_panes").read_dir().unwrap().count();
+    assert!(files(&summed) == 1 && files(&read) > 1);
+    let health = "SELECT * FROM tool_health ORDER BY tool, period";
+    assert_eq!(summed.sql(health), read.sql(health));
+}
+
+#[test]
 fn old_panes_are_summed_but_not_across_a_decision_and_replaced_files_are_deleted() {
     let (site, mut seen) = (Site::new(&[]), Vec::new());
     let mut store = Store::of(&site);

@@ -4,12 +4,17 @@
 #[expect(dead_code, reason = "the tests use more of it")]
 mod broker;
 mod ingest;
+mod latency;
 mod measure;
 mod peers;
+mod scaling;
+mod server;
 mod serving;
 mod simulation;
+mod volume;
 mod workload;
 
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
@@ -33,6 +38,12 @@ struct Arguments {
 enum Other {
     /// rrsi against DuckDB, Flink and Pathway, which it installs
     Peers(peers::Arguments),
+    /// Two cores against one, and what several processes send each other
+    Scaling(scaling::Arguments),
+    /// Ten times the steps: time, memory, restart and anchors
+    Volume(volume::Arguments),
+    /// From Kafka to the live view at half of full load, and requests meanwhile
+    Latency(latency::Arguments),
     /// What `serve` costs when idle, and how long a boundary check takes
     Serving,
     /// How often rollouts, repairs and drift alarms come out right
@@ -42,6 +53,9 @@ enum Other {
 fn main() -> Result<()> {
     match Arguments::parse() {
         Arguments { other: Some(Other::Peers(arguments)), .. } => peers::run(&arguments),
+        Arguments { other: Some(Other::Scaling(arguments)), .. } => scaling::run(&arguments),
+        Arguments { other: Some(Other::Volume(arguments)), .. } => volume::run(&arguments),
+        Arguments { other: Some(Other::Latency(arguments)), .. } => latency::run(&arguments),
         Arguments { other: Some(Other::Serving), .. } => serving::run(),
         Arguments { other: Some(Other::Simulation(arguments)), .. } => simulation::run(&arguments),
         Arguments { ingest, .. } => ingest::run(&ingest),
@@ -51,4 +65,18 @@ fn main() -> Result<()> {
 /// The binary that was built with this one.
 fn rrsi() -> Result<Command> {
     Ok(Command::new(std::env::current_exe()?.with_file_name("rrsi")))
+}
+
+/// With the data and config folders that it has by default in `site`.
+fn rrsi_in(site: &Path) -> Result<Command> {
+    let mut command = rrsi()?;
+    command.current_dir(site);
+    Ok(command)
+}
+
+/// Makes the folder that [`rrsi_in`] takes its config from.
+fn config_of(site: &Path) -> Result<PathBuf> {
+    let config = site.join("rrsi-config");
+    std::fs::create_dir_all(&config)?;
+    Ok(config)
 }

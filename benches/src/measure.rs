@@ -1,6 +1,7 @@
 //! Time, CPU and memory of a command together with its children, from `/proc`.
 
 use std::fs::read_to_string;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -51,6 +52,19 @@ pub fn measure(command: &mut Command) -> Result<Measurement> {
         peak_mib: peak_kib as f64 / 1024.0,
         report,
     })
+}
+
+/// Into the data folder of `site`. It must accept just this many steps.
+pub fn ingest(site: &Path, source: &str, options: &[&str], steps: u64) -> Result<Measurement> {
+    let run =
+        measure(crate::rrsi_in(site)?.args(["ingest", source, "--format", "json"]).args(options)).context("rrsi")?;
+    ensure!(run.accepted == steps, "rrsi accepted {} steps of {steps}", run.accepted);
+    Ok(run)
+}
+
+pub fn percentile(values: &mut [f64], share: f64) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[((values.len() as f64 * share) as usize).min(values.len() - 1)]
 }
 
 /// Zero for a process that has just ended.

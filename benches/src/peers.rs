@@ -1,23 +1,17 @@
 //! rrsi, DuckDB, Flink and Pathway in turn, on one log and on one topic of a real broker.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::Value;
 
-use crate::broker::Broker;
-use crate::measure::{Measurement, measure};
-use crate::workload;
+use crate::measure::{Measurement, ingest, measure};
+use crate::rrsi_in;
+use crate::workload::{Workload, start_broker};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
-/// Flink cannot split one JSON file among its readers, so the log is as many files as the topic has partitions.
-const PARTS: usize = 4;
 /// A run on this many steps is all start-up.
 const FEW_STEPS: u64 = 1000;
 /// The same columns as `TOTALS` in peers/job.py.
@@ -81,7 +75,8 @@ impl Peer {
 pub struct Arguments {
     /// [default: all]
     peers: Vec<Peer>,
-    #[arg(long, default_value_t = 2_000_000)]
+    /// Enough for a JVM to run for over a minute
+    #[arg(long, default_value_t = 5_000_000)]
     steps: u64,
     #[arg(long, default_value_t = 2)]
     workers: usize,
@@ -89,16 +84,16 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let scratch = tempfile::tempdir()?;
-    let [few, all] = [FEW_STEPS, arguments.steps].map(|steps| write_log(scratch.path(), steps));
-    let logs = [few?, all?];
+    let [few, all] = [FEW_STEPS, arguments.steps].map(Workload::of);
+    let logs = [few.write_folder(&scratch.path().join("few"))?, all.write_folder(&scratch.path().join("all"))?];
     println!(
         "{} steps, {} threads. A peer's start-up is taken off its time; rrsi's is not.",
         arguments.steps, arguments.workers
     );
-    let mut meets_targets = compare(arguments, logs.clone().map(|log| log.display().to_string()), false)?;
-    let broker = Broker::start();
-    meets_targets &=
-        compare(arguments, [fill_topic(&broker, "few", &logs[0])?, fill_topic(&broker, "all", &logs[1])?], true)?;
+    let mut meets_targets = compare(arguments, logs, false)?;
+    scratch.close()?;
+    let broker = start_broker();
+    meets_targets &= compare(arguments, [few.fill_topic(&broker, "few")?, all.fill_topic(&broker, "all")?], true)?;
 
     println!(
         "\nEvery peer's counts and costs agree with rrsi's. All classify by prefix, and follow no sessions, scores or drift."
@@ -163,15 +158,9 @@ fn compare(arguments: &Arguments, [few, all]: [String; 2], is_kafka: bool) -> Re
 
 fn run_rrsi(source: &str, arguments: &Arguments) -> Result<(Measurement, Vec<String>)> {
     let scratch = tempfile::tempdir()?;
-    let rrsi = |words: &[&str]| {
-        crate::rrsi().map(|mut command| {
-            command.args(words).args(["--format", "json", "--data"]).arg(scratch.path().join("data"));
-            command
-        })
-    };
-    let run = measure(&mut rrsi(&["ingest", source, "--workers", &arguments.workers.to_string()])?).context("rrsi")?;
-    ensure!(run.accepted == arguments.steps, "rrsi accepted {} steps", run.accepted);
-    let rows: Vec<serde_json::Map<_, _>> = serde_json::from_slice(&rrsi(&["sql", TOTALS])?.output()?.stdout)?;
+    let run = ingest(scratch.path(), source, &["--workers", &arguments.workers.to_string()], arguments.steps)?;
+    let totals = rrsi_in(scratch.path())?.args(["sql", TOTALS, "--format", "json"]).output()?;
+    let rows: Vec<serde_json::Map<_, _>> = serde_json::from_slice(&totals.stdout)?;
     Ok((run, sorted(&rows.into_iter().map(|row| Value::from_iter(row.into_values())).collect())))
 }
 
@@ -179,32 +168,4 @@ fn sorted(rows: &Value) -> Vec<String> {
     let mut rows = Vec::from_iter(rows.as_array().into_iter().flatten().map(Value::to_string));
     rows.sort();
     rows
-}
-
-fn parts(log: &Path) -> Vec<PathBuf> {
-    (0..PARTS).map(|part| log.join(format!("{part}.jsonl"))).collect()
-}
-
-fn write_log(scratch: &Path, steps: u64) -> Result<PathBuf> {
-    let log = tempfile::Builder::new().prefix("log").tempdir_in(scratch)?.keep();
-    workload::write(&parts(&log), steps).map(|()| log)
-}
-
-/// Uncompressed, and with the steps dealt out in turn, so that every partition spans the whole hour.
-fn fill_topic(broker: &Broker, topic: &str, log: &Path) -> Result<String> {
-    let source = broker.create_topic(topic, PARTS as i32);
-    let producer: BaseProducer = broker.client(&[("enable.idempotence", "true"), ("linger.ms", "50")]).create()?;
-    let files = parts(log).iter().map(File::open).collect::<Result<Vec<_>, _>>()?;
-    for (number, line) in files.into_iter().flat_map(|file| BufReader::new(file).lines()).enumerate() {
-        producer
-            .send(BaseRecord::<(), _>::to(topic).partition((number % PARTS) as i32).payload(&line?))
-            .map_err(|(error, _)| error)?;
-        while producer.in_flight_count() > 50_000 {
-            producer.poll(Duration::from_millis(1));
-        }
-    }
-    producer.flush(Duration::from_mins(2))?;
-    // Or the broker's write-back would compete with the first run.
-    ensure!(Command::new("sync").status()?.success(), "sync failed");
-    Ok(source)
 }

@@ -1,18 +1,17 @@
 //! `rrsi serve` on loopback: the time of `/v1/check` under 1,000 rules, and the CPU that it idles at.
 
-use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
-use ureq::Agent;
 
+use crate::config_of;
 use crate::measure::{tree_cpu_seconds, tree_kib};
+use crate::server::Server;
 
 const RULES: usize = 1000;
 const REQUESTS: usize = 20_000;
@@ -24,43 +23,8 @@ const IDLE: Duration = Duration::from_mins(2);
 const MAX_IDLE_SHARE: f64 = 0.02;
 const TASKS: &str = "agents: {support: {tools: {query: {parameters: {timeout_ms: {type: integer, default: 5000}}}}}}";
 
-struct Server {
-    process: Child,
-    url: String,
-    agent: Agent,
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        drop(self.process.kill().and_then(|()| self.process.wait()));
-    }
-}
-
-impl Server {
-    fn start(folder: &Path) -> Result<Self> {
-        let mut command = crate::rrsi()?;
-        command.current_dir(folder).args("serve app.log --config . --listen 127.0.0.1:0 --format json".split(' '));
-        let mut process = command.stdout(Stdio::piped()).spawn().context("rrsi; `cargo build --release` builds it")?;
-        let line = process
-            .stdout
-            .take()
-            .and_then(|output| BufReader::new(output).lines().next())
-            .context("serve did not start")??;
-        let url = serde_json::from_str::<Value>(&line)?["url"].as_str().context("it named no URL")?.to_owned();
-        Ok(Self { process, url, agent: Agent::config_builder().proxy(None).build().into() })
-    }
-
-    /// The answer, and the milliseconds that it took.
-    fn post(&self, path: &str, body: &str) -> Result<(Value, f64)> {
-        let (url, began) = (format!("{}{path}", self.url), Instant::now());
-        let text = self.agent.post(url).send(body)?.body_mut().read_to_string()?;
-        let milliseconds = began.elapsed().as_secs_f64() * 1000.0;
-        Ok((serde_json::from_str(&text)?, milliseconds))
-    }
-}
-
 /// Rules and answers draw on the same words, so that many phrases nearly match.
-struct Language {
+pub struct Language {
     words: Vec<String>,
     space: &'static str,
     full_stop: &'static str,
@@ -90,25 +54,30 @@ impl Language {
     }
 
     /// Every fifth sentence has a percentage, which the regular expressions look for.
-    fn answer(&self, random: &mut StdRng) -> String {
+    pub fn answer(&self, random: &mut StdRng) -> String {
         let sentences =
             (0..).map(|number| self.phrase(14, random) + if number % 5 == 0 { " 12%" } else { "" } + self.full_stop);
         sentences.flat_map(|sentence| Vec::from_iter(sentence.chars())).take(ANSWER_CHARACTERS).collect()
     }
 }
 
+pub fn write_rules(config: &Path, random: &mut StdRng) -> Result<([Language; 2], Vec<Value>)> {
+    let languages = Language::both(random);
+    let rules: Vec<_> = (0..RULES).map(|number| languages[number % 2].rule(number, random)).collect();
+    std::fs::write(config.join("regularization.yaml"), json!({"boundary": {"rules": rules}}).to_string())?;
+    Ok((languages, rules))
+}
+
 pub fn run() -> Result<()> {
     let (folder, mut random) = (tempfile::tempdir()?, StdRng::seed_from_u64(1));
-    let languages = Language::both(&mut random);
-    let rules: Vec<_> = (0..RULES).map(|number| languages[number % 2].rule(number, &mut random)).collect();
-    std::fs::write(folder.path().join("regularization.yaml"), json!({"boundary": {"rules": rules}}).to_string())?;
-    std::fs::write(folder.path().join("task_config.yaml"), TASKS)?;
+    let (languages, rules) = write_rules(&config_of(folder.path())?, &mut random)?;
+    std::fs::write(config_of(folder.path())?.join("task_config.yaml"), TASKS)?;
     let step = |number| json!({"session_id": number, "step_id": 1, "agent": "support", "tool_call": {"name": "query", "duration_ms": 9}});
     std::fs::write(
         folder.path().join("app.log"),
         String::from_iter((0..10_000).map(|number| format!("{}\n", step(number)))),
     )?;
-    let server = Server::start(folder.path())?;
+    let server = Server::start(folder.path(), "app.log")?;
 
     let suggestion = json!({
         "agent": "support", "target_module": "query", "parameters": {"timeout_ms": 8000},

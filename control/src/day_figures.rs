@@ -1,8 +1,10 @@
 //! The last 24 hours of each tool and agent, from which suggestions are filled and justified.
 
 use rrsi_model::config::AGENT_MODULE;
-use rrsi_model::query::{QueryError, Snapshot, Sql};
+use rrsi_model::query::{QueryError, Snapshot, Sql, quoted};
 use serde::{Deserialize, Serialize};
+
+const QUERY: &str = include_str!("day_figures.sql");
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Figures {
@@ -22,7 +24,13 @@ pub struct DayFigures(pub Vec<Figures>);
 
 impl DayFigures {
     pub fn read(sql: &mut impl Sql, snapshot: Snapshot) -> Result<Self, QueryError> {
-        sql.rows(include_str!("day_figures.sql"), snapshot).map(Self)
+        sql.rows(QUERY, snapshot).map(Self)
+    }
+
+    /// Quicker, where one agent's are enough.
+    pub fn read_for(agent: &str, sql: &mut impl Sql, snapshot: Snapshot) -> Result<Self, QueryError> {
+        let query = format!("WITH panes AS (SELECT * FROM call_panes WHERE agent = {})\n{QUERY}", quoted(agent));
+        sql.rows(&query, snapshot).map(Self)
     }
 
     pub fn of(&self, agent: &str, module: &str) -> Option<&Figures> {

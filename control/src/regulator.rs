@@ -98,7 +98,8 @@ impl<S: Sql> Control<S> {
 
     pub(crate) fn prepare(&mut self, proposal: Proposal) -> Result<Candidate> {
         let (snapshot, base) = (self.snapshot()?, self.current_version(&proposal.suggestion.agent)?);
-        Ok(prepare(proposal, base.as_ref(), &self.config, &DayFigures::read(&mut self.sql, snapshot)?))
+        let day = DayFigures::read_for(&proposal.suggestion.agent, &mut self.sql, snapshot)?;
+        Ok(prepare(proposal, base.as_ref(), &self.config, &day))
     }
 
     pub(crate) fn next_id(&self) -> Result<String> {

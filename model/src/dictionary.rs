@@ -1,7 +1,7 @@
 //! Numbers for labels. A label is hashed once, as its record is decoded; whatever groups
 //! records after that compares numbers.
 
-use std::hash::{BuildHasher, Hasher};
+use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
@@ -15,8 +15,37 @@ pub struct Dictionary {
     text: String,
     /// Label `n` is the text from `ends[n - 1]` to `ends[n]`.
     ends: Vec<usize>,
-    numbers: HashTable<LabelNumber>,
+    numbers: HashTable<(Outline, LabelNumber)>,
     hasher: RandomState,
+}
+
+/// A label's length, start and end. For a short label that is all of it, and is compared in registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Outline(u32, u64, u64);
+
+impl Outline {
+    const WHOLE_BYTES: usize = 16;
+
+    #[inline(always)]
+    fn of(label: &[u8]) -> Self {
+        let length = label.len() as u32;
+        if let Some((start, end)) = label.first_chunk().zip(label.last_chunk()) {
+            Self(length, u64::from_le_bytes(*start), u64::from_le_bytes(*end))
+        } else if let Some((start, end)) = label.first_chunk().zip(label.last_chunk()) {
+            Self(length, u32::from_le_bytes(*start).into(), u32::from_le_bytes(*end).into())
+        } else {
+            Self(length, label.iter().fold(0, |word, byte| word << 8 | u64::from(*byte)), 0)
+        }
+    }
+
+    #[inline(always)]
+    fn hash(self, label: &[u8], hasher: &RandomState) -> u64 {
+        if label.len() <= Self::WHOLE_BYTES {
+            hasher.hash_one((self.1, self.2 ^ u64::from(self.0)))
+        } else {
+            hasher.hash_one(label)
+        }
+    }
 }
 
 impl Default for Dictionary {
@@ -38,19 +67,24 @@ impl Dictionary {
     #[inline(always)]
     pub fn number(&mut self, label: Option<&str>) -> LabelNumber {
         let Some(label) = label else { return ABSENT };
-        let hash = hash_of(&self.hasher, label.as_bytes());
-        let known =
-            self.numbers.find(hash, |number| is_same(bytes_of(&self.text, &self.ends, *number), label.as_bytes()));
-        known.copied().unwrap_or_else(|| self.add(label, hash))
+        let (bytes, outline) = (label.as_bytes(), Outline::of(label.as_bytes()));
+        let hash = outline.hash(bytes, &self.hasher);
+        let known = match bytes.len() {
+            ..=Outline::WHOLE_BYTES => self.numbers.find(hash, |known| known.0 == outline),
+            _ => self
+                .numbers
+                .find(hash, |known| known.0 == outline && bytes_of(&self.text, &self.ends, known.1) == bytes),
+        };
+        known.map(|known| known.1).unwrap_or_else(|| self.add(label, outline, hash))
     }
 
     #[inline(never)]
-    fn add(&mut self, label: &str, hash: u64) -> LabelNumber {
+    fn add(&mut self, label: &str, outline: Outline, hash: u64) -> LabelNumber {
         let Self { text, ends, numbers, hasher } = self;
         let number = ends.len() as LabelNumber;
         text.push_str(label);
         ends.push(text.len());
-        numbers.insert_unique(hash, number, |number| hash_of(hasher, bytes_of(text, ends, *number)));
+        numbers.insert_unique(hash, (outline, number), |known| known.0.hash(bytes_of(text, ends, known.1), hasher));
         number
     }
 
@@ -73,28 +107,6 @@ impl Dictionary {
 #[inline(always)]
 fn bytes_of<'t>(text: &'t str, ends: &[usize], number: LabelNumber) -> &'t [u8] {
     &text.as_bytes()[ends[number as usize - 1]..ends[number as usize]]
-}
-
-#[inline(always)]
-fn hash_of(state: &RandomState, label: &[u8]) -> u64 {
-    let mut hasher = state.build_hasher();
-    hasher.write(label);
-    hasher.finish()
-}
-
-/// For a short label, its two ends are all of it, and cost less than a call of `memcmp`.
-#[inline(always)]
-fn is_same(a: &[u8], b: &[u8]) -> bool {
-    fn have_same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
-        a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
-    }
-    a.len() == b.len()
-        && match a.len() {
-            4..8 => have_same_ends::<4>(a, b),
-            8..16 => have_same_ends::<8>(a, b),
-            16..=32 => have_same_ends::<16>(a, b),
-            _ => a == b,
-        }
 }
 
 /// Turns the numbers of one dictionary into those of another, and looks each up only once.
@@ -130,14 +142,11 @@ mod tests {
 
     #[test]
     fn labels_that_differ_in_any_one_byte_are_not_the_same() {
-        for length in 0..40 {
-            let label = vec![b'a'; length];
-            assert!(is_same(&label, &label.clone()) && !is_same(&label, &vec![b'a'; length + 1]));
-            for place in 0..length {
-                let mut other = label.clone();
-                other[place] = b'b';
-                assert!(!is_same(&label, &other), "{length} {place}");
-            }
+        let mut dictionary = Dictionary::default();
+        for (length, place) in (0..40).flat_map(|length| (0..=length).map(move |place| (length, place))) {
+            let label = String::from_iter((0..length).map(|at| if at == place { 'b' } else { '\0' }));
+            assert_eq!(dictionary.number(Some(&label)) as usize, dictionary.labels().len());
+            assert_eq!(dictionary.labels().last(), Some(&*label));
         }
     }
 

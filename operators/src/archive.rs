@@ -10,8 +10,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rrsi_model::Label;
 use rrsi_model::history::{Commit, Draft, History, HistoryResult, Progress, Sealed};
-use rrsi_model::pane::calls::pane_start;
-use rrsi_model::pane::{Panes, regroup};
+use rrsi_model::pane::calls::{CallKey, Calls, pane_start};
+use rrsi_model::pane::ledger::{Bill, LedgerKey};
+use rrsi_model::pane::scores::{ScoreKey, Scores};
+use rrsi_model::pane::{PaneSums, Panes, regroup};
 use rrsi_model::session::Session;
 use rrsi_model::time::Time;
 use timely::dataflow::channels::pact::Exchange;
@@ -24,9 +26,6 @@ use crate::run_state::RunState;
 use crate::session_table::Summary;
 use crate::{Flow, Tick};
 
-/// The panes of this many ticks are summed at a time.
-const TICKS_PER_SUM: usize = 10;
-
 #[derive(Clone)]
 pub enum Entry {
     Records(Accepted),
@@ -38,8 +37,12 @@ pub enum Entry {
 pub struct Share<D> {
     draft: D,
     progress: Progress,
-    /// Those of steps and those of scores come apart.
-    panes: Vec<Arc<Panes>>,
+    /// The newest panes of steps are not summed yet. In a backlog they are the only ones, and with
+    /// many tenants there is nearly one for each step.
+    newest: Arc<Panes>,
+    calls: PaneSums<CallKey, Calls>,
+    ledger: PaneSums<LedgerKey, Bill>,
+    scores: PaneSums<ScoreKey, Scores>,
     sessions: HashMap<Label, Arc<Session>>,
 }
 
@@ -53,9 +56,11 @@ impl<D: Draft> Share<D> {
                 }
             }
             Entry::Panes(panes) => {
-                self.panes.push(panes);
-                if self.panes.iter().filter(|panes| !panes.ledger.is_empty()).count() > TICKS_PER_SUM {
-                    self.panes = vec![Arc::new(self.sum_panes())];
+                panes.scores.iter().for_each(|pane| self.scores.add(pane));
+                if !panes.ledger.is_empty() {
+                    let earlier = std::mem::replace(&mut self.newest, panes);
+                    earlier.calls.iter().for_each(|pane| self.calls.add(pane));
+                    earlier.ledger.iter().for_each(|pane| self.ledger.add(pane));
                 }
             }
             // A later summary includes every earlier one.
@@ -64,23 +69,16 @@ impl<D: Draft> Share<D> {
         Ok(())
     }
 
-    fn sum_panes(&mut self) -> Panes {
-        let clock = self.progress.total().newest_step().unwrap_or_default().min(Time::now());
-        let mut parts = std::mem::take(&mut self.panes);
-        let mut calls = regroup(parts.iter().flat_map(|part| &part.calls), |start| pane_start(start, clock));
-        calls.sort_unstable_by_key(|pane| pane.start);
-        let scores = regroup(parts.iter().flat_map(|part| &part.scores), |start| start);
-        parts.retain(|part| !part.ledger.is_empty());
-        // With many tenants the ledger has nearly a pane for each step, so a backlog's is not summed again.
-        let ledger = match parts.pop() {
-            Some(only) if parts.is_empty() => Arc::unwrap_or_clone(only).ledger,
-            last => regroup(parts.iter().chain(&last).flat_map(|part| &part.ledger), |start| start),
-        };
-        Panes { calls, ledger, scores }
-    }
-
     fn seal(mut self) -> HistoryResult<(D::Sealed, Progress)> {
-        let panes = self.sum_panes();
+        let clock = self.progress.total().newest_step().unwrap_or_default().min(Time::now());
+        let Panes { calls, mut ledger, .. } = Arc::unwrap_or_clone(self.newest);
+        let mut calls = regroup(self.calls.into_panes().iter().chain(&calls), |start| pane_start(start, clock));
+        calls.sort_unstable_by_key(|pane| pane.start);
+        if !self.ledger.is_empty() {
+            ledger.into_iter().for_each(|pane| self.ledger.absorb(pane));
+            ledger = self.ledger.into_panes();
+        }
+        let panes = Panes { calls, ledger, scores: self.scores.into_panes() };
         Ok((self.draft.seal(&panes, &Vec::from_iter(self.sessions))?, self.progress))
     }
 }
@@ -104,8 +102,16 @@ impl<H: History> Gatherer<Entry> for Drafter<H> {
     }
 
     fn begin(&self, due: Tick) -> Self::Partial {
-        let (progress, panes, sessions) = Default::default();
-        Share { draft: self.0.access.history.draft(self.0.commit_of(due)), progress, panes, sessions }
+        let (progress, newest, calls, ledger, scores, sessions) = Default::default();
+        Share {
+            draft: self.0.access.history.draft(self.0.commit_of(due)),
+            progress,
+            newest,
+            calls,
+            ledger,
+            scores,
+            sessions,
+        }
     }
 
     fn add(&mut self, share: &mut Self::Partial, entry: Entry) {
@@ -118,14 +124,17 @@ impl<H: History> Gatherer<Entry> for Drafter<H> {
 }
 
 pub fn commit_drafts<H: History>(shares: Flow<'_, Share<H::Draft>>, run: &Arc<RunState<H>>) {
-    let (sealer, run) = (Arc::clone(run), Arc::clone(run));
+    let (sealer, numberer, run) = (Arc::clone(run), Arc::clone(run), Arc::clone(run));
     let sealed = in_background("Seal", shares, move |share| sealer.or_fail(share.seal()));
-    by_tick("Commit", sealed, Exchange::new(|_: &(Sealed<H>, Progress)| 0), move |tick, sealed| {
-        let mut commit = Commit { id: run.commit_of(tick), drafts: vec![], progress: Progress::default() };
+    let commits = by_tick("JoinDrafts", sealed, Exchange::new(|_: &(Sealed<H>, Progress)| 0), move |tick, sealed| {
+        let mut commit = Commit { id: numberer.commit_of(tick), drafts: vec![], progress: Progress::default() };
         for (draft, progress) in sealed {
             commit.drafts.push(draft);
             commit.progress.add(&progress);
         }
+        vec![commit]
+    });
+    in_background("Commit", commits, move |mut commit| {
         let committer = run.access.committer.as_ref().expect("the first worker is in the first process");
         // A worker cuts the network before it lets a tick complete in error, so this cannot be too early.
         if !run.has_failed() && run.or_fail(committer.commit(&commit)).is_some() {
@@ -133,6 +142,6 @@ pub fn commit_drafts<H: History>(shares: Flow<'_, Share<H::Draft>>, run: &Arc<Ru
             run.live.committed.lock().add(&commit.progress);
             run.intake.acknowledge(receipts);
         }
-        Vec::<()>::new()
+        None::<()>
     });
 }

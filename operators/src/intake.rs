@@ -31,7 +31,7 @@ const BACKLOG_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub struct Pacing {
-    /// A tick ends early at this size, which bounds what is in flight.
+    /// A tick ends early at this size for each worker, which bounds what is in flight.
     pub tick_bytes: usize,
     /// Commits for senders who wait are at least this far apart.
     pub early_commit_gap: Duration,
@@ -39,7 +39,7 @@ pub struct Pacing {
 
 impl Default for Pacing {
     fn default() -> Self {
-        Self { tick_bytes: 24 << 20, early_commit_gap: Duration::from_millis(250) }
+        Self { tick_bytes: 12 << 20, early_commit_gap: Duration::from_millis(250) }
     }
 }
 
@@ -119,7 +119,7 @@ impl State {
     }
 
     fn advance(&mut self, pacing: Pacing, now: Instant) {
-        let is_over = now >= self.tick_ends() || self.bytes_in_tick >= pacing.tick_bytes;
+        let is_over = now >= self.tick_ends() || self.bytes_in_tick >= pacing.tick_bytes * self.workers.len().max(1);
         if self.is_awaited && now >= self.next_early_commit && (is_over || self.queue.is_empty()) {
             self.begin(last_of_run(self.tick, self.ticks_per_commit) + 1, pacing, now);
         } else if is_over {

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use rrsi_model::config::Config;
 use rrsi_model::decode::MAX_CLOCK_LEAD;
 use rrsi_model::pane::{Additive, Pane, PaneSums, Panes};
@@ -20,16 +20,18 @@ use timely::dataflow::channels::pact::{Exchange, Pipeline};
 use timely::dataflow::operators::vec::{Broadcast, Map};
 use timely::dataflow::operators::{Concat, OkErr};
 
-use crate::Flow;
 use crate::by_tick::{both_by_tick, by_tick};
 use crate::view_keys::{PaneOf, ViewKey};
+use crate::{Flow, SharedKey};
 
 /// A key, and the start of the era that it asks to be listed for.
 type Listing<K> = (Time, K);
 
-struct List<K> {
+pub type Capped<K> = Pane<SharedKey<K>, <K as ViewKey>::Value>;
+
+struct List<K: Eq> {
     config: Arc<Config>,
-    eras: BTreeMap<Time, HashSet<K>>,
+    eras: BTreeMap<Time, HashMap<K, SharedKey<K>>>,
     newest: Time,
 }
 
@@ -54,19 +56,19 @@ impl<K: ViewKey> List<K> {
     fn admit(&mut self, (era, key): &Listing<K>) -> bool {
         let limit = self.limit();
         let keys = self.eras.entry(*era).or_default();
-        keys.len() < limit && keys.insert(key.clone())
+        keys.len() < limit && keys.insert(key.clone(), SharedKey::new(key.clone())).is_none()
     }
 
     /// The panes under the keys that they count under, and those that must wait to know.
-    fn sort(&mut self, panes: &[PaneOf<K>], may_wait: bool) -> [Vec<PaneOf<K>>; 2] {
+    fn sort(&mut self, panes: &[PaneOf<K>], may_wait: bool) -> (Vec<Capped<K>>, Vec<PaneOf<K>>) {
         let horizon = self.move_to(panes.iter().map(|pane| pane.start).max().unwrap_or_default());
         let (mut settled, mut waiting, mut overflow) = (Vec::new(), Vec::new(), PaneSums::<K, K::Value>::default());
-        let none = HashSet::default();
+        let none = HashMap::default();
         for same_start in panes.chunk_by(|a, b| a.start == b.start).filter(|panes| panes[0].start >= horizon) {
             let keys = self.eras.get(&K::era(same_start[0].start)).unwrap_or(&none);
             for pane in same_start {
-                if keys.contains(&pane.key) {
-                    settled.push(pane.clone());
+                if let Some(key) = keys.get(&pane.key) {
+                    settled.push(Pane { key: key.clone(), start: pane.start, value: pane.value.clone() });
                 } else if may_wait && keys.len() < self.limit() {
                     waiting.push(pane.clone());
                 } else {
@@ -74,8 +76,8 @@ impl<K: ViewKey> List<K> {
                 }
             }
         }
-        settled.extend(overflow.into_panes());
-        [settled, waiting]
+        settled.extend(overflow.into_panes().into_iter().map(|pane| pane.map_key(SharedKey::new)));
+        (settled, waiting)
     }
 }
 
@@ -95,11 +97,11 @@ fn proposals<K: ViewKey>(panes: &[PaneOf<K>], limit: usize) -> Vec<(Listing<K>, 
     keys
 }
 
-pub fn cap<'scope, K: ViewKey>(panes: Flow<'scope, Arc<Panes>>, config: &Arc<Config>) -> Flow<'scope, PaneOf<K>> {
+pub fn cap<'scope, K: ViewKey>(panes: Flow<'scope, Arc<Panes>>, config: &Arc<Config>) -> Flow<'scope, Capped<K>> {
     let list = Rc::new(RefCell::new(List::<K>::new(config)));
     let (known, mut master, limit) = (Rc::clone(&list), List::<K>::new(config), list.borrow().limit());
     let sorted = panes.flat_map(move |panes| {
-        let [settled, waiting] = known.borrow_mut().sort(K::panes(&panes), true);
+        let (settled, waiting) = known.borrow_mut().sort(K::panes(&panes), true);
         let waiting = (!waiting.is_empty()).then(|| Err(Rc::new(waiting)));
         (!settled.is_empty()).then_some(Ok(settled)).into_iter().chain(waiting)
     });
@@ -115,7 +117,7 @@ pub fn cap<'scope, K: ViewKey>(panes: Flow<'scope, Arc<Panes>>, config: &Arc<Con
     let decided = both_by_tick("CapKeys", inputs.0, inputs.1, move |_, waiting, admitted| {
         let mut list = list.borrow_mut();
         admitted.iter().for_each(|listing| _ = list.admit(listing));
-        waiting.iter().flat_map(|panes| list.sort(panes, false)).collect()
+        waiting.iter().map(|panes| list.sort(panes, false).0).collect()
     });
     settled.concat(decided).flat_map(|panes| panes)
 }

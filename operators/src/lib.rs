@@ -20,6 +20,7 @@ mod run_state;
 mod seen;
 mod session_table;
 mod sessions;
+mod shared_key;
 mod view_keys;
 mod views;
 mod window;
@@ -31,3 +32,4 @@ type Flow<'scope, D> = timely::dataflow::StreamVec<'scope, Tick, D>;
 
 pub use clock::Clock;
 pub use run_state::DataflowError;
+pub use shared_key::SharedKey;

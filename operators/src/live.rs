@@ -13,13 +13,15 @@ use rrsi_model::pane::scores::ScoreKey;
 use rrsi_model::pane::window::Period;
 use rrsi_model::time::Time;
 
+use crate::SharedKey;
+
 pub type Rows<K, Row> = Mutex<HashMap<K, Row>>;
 
 #[derive(Default)]
 pub struct Live {
     pub tool_health: Rows<(CallKey, Period), Health>,
     /// By day, for the clock's month.
-    pub cost_ledger: Rows<(Time, LedgerKey), Spend>,
+    pub cost_ledger: Rows<(Time, SharedKey<LedgerKey>), Spend>,
     pub drift: Rows<ScoreKey, Drift>,
     /// Grows whenever a row has changed.
     pub revision: AtomicU64,

@@ -1,7 +1,7 @@
 //! Folds each worker's steps into panes, so that only sums are exchanged.
 //!
 //! A tick's panes go on at once. While the pipeline is catching up, as `ingest` always is, they are
-//! gathered for a few seconds first: nobody waits for those ticks, and the views then do a fraction of the work.
+//! gathered for some time first: nobody waits for those ticks, and the views then do a fraction of the work.
 
 use std::sync::Arc;
 
@@ -17,7 +17,8 @@ use crate::resends::Accepted;
 use crate::run_state::RunState;
 use crate::{Clock, Flow, Tick};
 
-const BACKLOG_TICKS: Tick = 3 * TICKS_PER_SECOND;
+const BACKLOG_TICKS: Tick = TICKS_PER_SECOND;
+const INGEST_TICKS: Tick = 3 * TICKS_PER_SECOND;
 
 pub fn fold_into_panes<'scope, H: History>(
     accepted: Flow<'scope, Accepted>,
@@ -40,7 +41,11 @@ impl Gatherer<Accepted> for Folder {
 
     /// Panes must stay in the commit of their steps.
     fn due(&self, tick: Tick, batches: &Accepted) -> Tick {
-        let run = if self.is_live && batches.iter().all(|batch| !batch.is_backlog) { 1 } else { BACKLOG_TICKS };
+        let run = match self.is_live {
+            true if batches.iter().any(|batch| batch.is_backlog) => BACKLOG_TICKS,
+            true => 1,
+            false => INGEST_TICKS,
+        };
         last_of_run(tick, run).min(last_of_run(tick, self.ticks_per_commit))
     }
 

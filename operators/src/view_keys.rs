@@ -18,7 +18,7 @@ const OTHER: &str = "other";
 
 pub type PaneOf<K> = Pane<K, <K as ViewKey>::Value>;
 
-pub trait ViewKey: ExchangeData + Hash {
+pub trait ViewKey: ExchangeData + Hash + Sync {
     type Value: Additive + ExchangeData;
 
     fn panes(all: &Panes) -> &[PaneOf<Self>];
@@ -30,6 +30,7 @@ pub trait ViewKey: ExchangeData + Hash {
     fn overflow(&self, config: &Config) -> Self;
 }
 
+#[inline]
 fn kept_if(is_kept: bool, label: &Label) -> Label {
     if is_kept { label.clone() } else { Label::const_new(OTHER) }
 }

@@ -12,9 +12,10 @@ use foldhash::HashMap;
 use rrsi_model::drift::{Stretch, assess};
 use rrsi_model::history::History;
 use rrsi_model::pane::calls::{CallKey, Health};
-use rrsi_model::pane::ledger::Spend;
+use rrsi_model::pane::ledger::{LedgerKey, Spend};
+use rrsi_model::pane::scores::ScoreKey;
 use rrsi_model::pane::window::{DRIFT_PERIODS, HEALTH_PERIODS, Period};
-use rrsi_model::pane::{Additive, CallPane, LedgerPane, Pane, PaneSums, ScorePane};
+use rrsi_model::pane::{Additive, Pane, PaneSums, ScorePane};
 use rrsi_model::time::Time;
 use serde::{Deserialize, Serialize};
 use timely::dataflow::channels::pact::{Exchange, Pipeline};
@@ -24,17 +25,18 @@ use timely::dataflow::operators::vec::{Filter, Map};
 use crate::by_tick::by_tick;
 use crate::difference::Difference;
 use crate::gather::{Gatherer, gather};
+use crate::labels::Capped;
 use crate::live::{Live, Rows};
 use crate::run_state::RunState;
 use crate::window::{CurrentMonth, windowed};
-use crate::{Flow, Tick};
+use crate::{Flow, SharedKey, Tick};
 
 /// Carries no data; its frontier says which ticks a view shows.
 type Shown<'scope> = Flow<'scope, ()>;
 
 /// Hashes as its key alone, so that all periods stay with the key's owner.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-struct InPeriod(CallKey, Period);
+struct InPeriod(SharedKey<CallKey>, Period);
 
 impl Hash for InPeriod {
     fn hash<S: Hasher>(&self, state: &mut S) {
@@ -43,18 +45,18 @@ impl Hash for InPeriod {
 }
 
 pub fn tool_health<'scope, H: History>(
-    panes: Flow<'scope, CallPane>,
+    panes: Flow<'scope, Capped<CallKey>>,
     clock: Flow<'scope, Time>,
     run: &Arc<RunState<H>>,
 ) -> Shown<'scope> {
     let of_tools = sum_at_owner(panes.filter(|pane| pane.key.tool.is_some()), run);
     let sums = windowed(of_tools, clock, &HEALTH_PERIODS).map(|(key, period)| InPeriod(key, period)).count_total();
-    let sums = sums.map(|(InPeriod(key, period), calls)| ((key, period), calls));
+    let sums = sums.map(|(InPeriod(key, period), calls)| ((CallKey::clone(&key), period), calls));
     show(sums, &run.live, |live| &live.tool_health, |_, calls| Health::of(&calls.0))
 }
 
 pub fn cost_ledger<'scope, H: History>(
-    panes: Flow<'scope, LedgerPane>,
+    panes: Flow<'scope, Capped<LedgerKey>>,
     clock: Flow<'scope, Time>,
     run: &Arc<RunState<H>>,
 ) -> Shown<'scope> {
@@ -70,11 +72,11 @@ pub fn cost_ledger<'scope, H: History>(
 }
 
 pub fn drift<'scope, H: History>(
-    panes: Flow<'scope, ScorePane>,
+    panes: Flow<'scope, Capped<ScoreKey>>,
     clock: Flow<'scope, Time>,
     run: &Arc<RunState<H>>,
 ) -> Shown<'scope> {
-    let panes = sum_at_owner(panes, run);
+    let panes = sum_at_owner(panes, run).map(|pane| pane.map_key(|key| ScoreKey::clone(&key)));
     let (resets, same_resets) = (run.resets.clone(), run.resets.clone());
     let days = by_tick("ScoreDays", panes.clone(), Pipeline, move |tick, panes| {
         let update = |pane: ScorePane| {

@@ -103,13 +103,16 @@ impl<K: Clone + Hash + Eq, V: Additive, W: Window> Contents<K, V, W> {
 
     fn add(&mut self, panes: &[Pane<K, V>], emit: &mut impl FnMut(K, V)) {
         let (since, stride) = (self.range.since, self.window.stride());
-        for Pane { key, start, value } in
-            regroup(panes.iter().filter(|pane| pane.start >= since), |start| start.floor(stride))
-        {
+        let add = |Pane { key, start, value }: Pane<K, V>| {
             self.slices.entry(start).or_default().entry(key.clone()).or_default().add(&value);
             if start < self.range.until {
-                emit(key.clone(), value);
+                emit(key, value);
             }
+        };
+        let in_range = panes.iter().filter(|pane| pane.start >= since);
+        match panes.iter().all(|pane| pane.start == pane.start.floor(stride)) {
+            true => in_range.cloned().for_each(add),
+            false => regroup(in_range, |start| start.floor(stride)).into_iter().for_each(add),
         }
     }
 }

@@ -8,6 +8,7 @@ mod config_folder;
 mod demo;
 mod log;
 mod output;
+mod priority;
 mod progress;
 mod reading;
 mod report;
@@ -41,7 +42,10 @@ fn main() -> ExitCode {
         Command::ResetBaseline(arguments) => commands::people::reset_baseline(&arguments),
         Command::Control(folders) => commands::control::run(&folders),
         Command::Init(arguments) => commands::init::run(&arguments),
-        Command::QueryRunner => rrsi_sql::serve_queries().map_err(Into::into),
+        Command::QueryRunner => {
+            priority::Priority::Background.take();
+            rrsi_sql::serve_queries().map_err(Into::into)
+        }
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -41,6 +41,7 @@ pub struct Reading {
     pub live: Arc<Live>,
     pub seconds: f64,
     pub lag_reporters: Vec<LagReporter>,
+    pub warnings: Vec<String>,
     /// These two are of the round that reached the end.
     pub processes: usize,
     pub bytes_exchanged: u64,
@@ -61,6 +62,7 @@ pub struct SourceOutcome {
 
 /// With `--cluster`, it starts once there are `processes`. If one is lost, the others go on from the last commit.
 pub fn read(site: &Site, sources: &[Source], options: ReadOptions, processes: usize) -> Result<Reading> {
+    let mut started = Instant::now();
     let writer = Arc::new(Writer::open(&site.folder, &site.config.harness)?);
     let catalog = Catalog::open(&site.folder)?;
     rrsi_control::versions::declare(&catalog, &site.config)?;
@@ -70,9 +72,10 @@ pub fn read(site: &Site, sources: &[Source], options: ReadOptions, processes: us
         tracing::info!("starting at {processes} processes; `rrsi join {}` adds one", cluster.address());
         cluster.share_versions(&versions);
         cluster.await_processes(processes);
+        started = Instant::now();
     }
 
-    let (started, numbered) = (Instant::now(), Vec::from_iter(sources.iter().cloned().enumerate()));
+    let numbered = Vec::from_iter(sources.iter().cloned().enumerate());
     let mut live = Arc::new(Live::default());
     loop {
         let mut dataflow = Dataflow {
@@ -91,6 +94,8 @@ pub fn read(site: &Site, sources: &[Source], options: ReadOptions, processes: us
         let (outcome, SourceEndings { mut errors, lag_reporters }) =
             read_to_end(dataflow, &numbered, site, &positions, &bar);
         bar.finish_and_clear();
+        // The query runners come next, and could use what the dataflow has freed.
+        mimalloc::collect(true);
 
         let committed = live.committed.lock().clone();
         let others = match (outcome, cluster.as_ref().map_or(Some(Vec::new()), First::end)) {
@@ -109,8 +114,10 @@ pub fn read(site: &Site, sources: &[Source], options: ReadOptions, processes: us
             let tally = committed.tallies.get(origin).cloned().unwrap_or_default();
             SourceOutcome { name: source.to_string(), error: errors.remove(origin).or(all_rejected(&tally)), tally }
         };
+        let warnings = writer.sum_busy_panes().err().map(|error| format!("panes were not summed: {error}"));
         let (sources, seconds) = (numbered.iter().map(outcome).collect(), started.elapsed().as_secs_f64());
-        return Ok(Reading { sources, live, seconds, lag_reporters, processes: network.processes(), bytes_exchanged });
+        let (warnings, processes) = (Vec::from_iter(warnings), network.processes());
+        return Ok(Reading { sources, live, seconds, lag_reporters, warnings, processes, bytes_exchanged });
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rrsi_model::config::Config;
 use rrsi_model::query::{Answer, Query, QueryError, Snapshot, Sql};
 use rrsi_model::rollout::{Evidence, Rollout};
-use rrsi_store::folder::Folder;
+use rrsi_store::folder::{Folder, Lock};
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
@@ -19,6 +19,7 @@ pub struct Runner {
     folder: Folder,
     config: Arc<Config>,
     process: Option<Process>,
+    _reading: Option<Lock>,
 }
 
 struct Process {
@@ -30,10 +31,10 @@ struct Process {
 }
 
 impl Runner {
-    /// `command` must run [`crate::serve_queries`].
+    /// `command` must run [`crate::serve_queries`]. Snapshots that are taken after this stay readable.
     pub fn new(mut command: Command, folder: Folder, config: Arc<Config>) -> Self {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-        Self { command, folder, config, process: None }
+        Self { _reading: folder.lock_for_reading(), command, folder, config, process: None }
     }
 
     /// Plans the anchor without running it, and returns its columns.

@@ -94,6 +94,16 @@ impl Folder {
         }
     }
 
+    /// Held by whatever runs SQL, from before it takes a snapshot. `None` while there is no folder.
+    pub fn lock_for_reading(&self) -> Option<Lock> {
+        File::open(&self.0).and_then(|folder| folder.lock_shared().map(|()| Lock { _file: folder })).ok()
+    }
+
+    /// If not, every later snapshot is of the last commit and its present files.
+    pub(crate) fn may_have_readers(&self) -> bool {
+        !File::open(&self.0).is_ok_and(|folder| folder.try_lock().is_ok())
+    }
+
     pub(crate) fn lock_for_creating(&self) -> Result<Lock> {
         self.wait_for("creator.lock")
     }

@@ -112,10 +112,6 @@ impl FileHistory {
     }
 }
 
-fn without_commits<P>(panes: Vec<(P, i64)>) -> Vec<P> {
-    panes.into_iter().map(|(pane, _)| pane).collect()
-}
-
 impl History for FileHistory {
     type Draft = FileDraft;
     type PaneFile = FileEntry;
@@ -128,9 +124,9 @@ impl History for FileHistory {
         Ok(self.objects.batches(file, None)?.map(|batch| {
             let (batch, mut panes) = (batch?, Panes::default());
             match file.kind {
-                FileKind::CallPanes => panes.calls = without_commits(panes::decode_calls(&batch)?),
-                FileKind::LedgerPanes => panes.ledger = without_commits(panes::decode_ledger(&batch)?),
-                _ => panes.scores = without_commits(panes::decode_scores(&batch)?),
+                FileKind::CallPanes => panes.calls = panes::decode_calls(&batch)?.0,
+                FileKind::LedgerPanes => panes.ledger = panes::decode_ledger(&batch)?.0,
+                _ => panes.scores = panes::decode_scores(&batch)?.0,
             }
             Ok(panes)
         }))

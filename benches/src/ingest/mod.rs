@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use crate::measure::{Measurement, measure};
+use crate::workload::Workload;
 
 const MIN_SPEED_RATIO: f64 = 0.6;
 const MAX_PEAK_MIB: f64 = 1024.0;
@@ -38,7 +39,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let log = arguments.log.clone().unwrap_or_else(|| scratch.path().join("steps.jsonl"));
     if !log.exists() {
-        crate::workload::write(std::slice::from_ref(&log), arguments.steps)?;
+        Workload::of(arguments.steps).write_file(&log)?;
     }
 
     let (mut floors, mut pipelines) = (Vec::new(), Vec::new());

@@ -100,7 +100,7 @@ impl<S: Sql> Control<S> {
         configs: [ConfigVersion; 2],
     ) -> Result<()> {
         let snapshot = self.snapshot()?;
-        let day = DayFigures::read(&mut self.sql, snapshot)?;
+        let day = DayFigures::read_for(&next.agent, &mut self.sql, snapshot)?;
         let calls = |module| day.of(&next.agent, module).map(|figures| figures.calls as f64);
         // With no traffic to go by, it may touch all of it.
         let share = calls(AGENT_MODULE).map_or(1.0, |all| calls(&next.target_module).unwrap_or(0.0) / all);

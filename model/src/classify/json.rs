@@ -4,14 +4,13 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 use regex::Regex;
 
 use super::Failure;
 use super::lines::{compile, says_timed_out};
 use super::text::opening_line;
 use super::tool::Call;
-use crate::Label;
 use crate::json::Scanner;
 
 /// Envelopes inside envelopes are opened this far.
@@ -131,16 +130,14 @@ struct Envelope<'a> {
 
 impl<'a> Envelope<'a> {
     fn open(json: &'a str) -> Option<Self> {
-        static KNOWN: LazyLock<HashSet<&str>> = LazyLock::new(|| {
-            HashSet::from_iter(
-                [FLAG_KEYS, EXIT_KEYS, ERROR_KEYS, MESSAGE_KEYS, CODE_KEYS, BODY_KEYS, IDLE_KEYS].concat(),
-            )
+        static KNOWN: LazyLock<HashMap<&[u8], &str>> = LazyLock::new(|| {
+            let keys = [FLAG_KEYS, EXIT_KEYS, ERROR_KEYS, MESSAGE_KEYS, CODE_KEYS, BODY_KEYS, IDLE_KEYS].concat();
+            keys.into_iter().map(|key| (key.as_bytes(), key)).collect()
         });
         let (mut envelope, mut scanner) = (Self { json, members: Vec::new(), is_bare: true }, Scanner::new(json));
         let scanned = scanner.members(|scanner, quoted_name| {
-            let letters = quoted_name.chars().filter(|letter| !matches!(letter, '"' | '_' | '-'));
-            let (key, value) = (Label::from_iter(letters.map(|letter| letter.to_ascii_lowercase())), scanner.value()?);
-            match KNOWN.get(key.as_str()) {
+            let (mut key, value) = ([0; _], scanner.value()?);
+            match KNOWN.get(plain_key(quoted_name, &mut key)) {
                 Some(key) => envelope.members.push((key, value)),
                 None => envelope.is_bare = false,
             }
@@ -214,6 +211,16 @@ impl<'a> Envelope<'a> {
     fn all(&self, keys: Keys) -> impl Iterator<Item = &'a str> {
         keys.iter().filter_map(|key| self.members.iter().find(|member| member.0 == *key)).map(|member| member.1)
     }
+}
+
+/// As keys are compared. One that fills `letters` is longer than any known key.
+fn plain_key<'k>(quoted_name: &str, letters: &'k mut [u8; 24]) -> &'k [u8] {
+    let kept = quoted_name.bytes().filter(|letter| !matches!(letter, b'"' | b'_' | b'-'));
+    let mut length = 0;
+    for (place, letter) in letters.iter_mut().zip(kept) {
+        (*place, length) = (letter.to_ascii_lowercase(), length + 1);
+    }
+    &letters[..length]
 }
 
 fn text(json: &str) -> Option<Cow<'_, str>> {

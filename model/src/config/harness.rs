@@ -113,10 +113,10 @@ section! {
     /// How many items all workers together keep in memory. Past that, history is consulted.
     #[derive(Copy)]
     MemorySettings {
-        fingerprints: usize = 10_000_000,
+        fingerprints: usize = 5_000_000,
         /// How far back a record with no timestamp is checked for resends.
         untimed_fingerprints: usize = 10_000_000,
-        sessions: usize = 500_000,
+        sessions: usize = 250_000,
         /// How far back a late record finds its session.
         session_index: usize = 20_000_000,
         /// The label combinations of each live view. Further ones count under `other`.

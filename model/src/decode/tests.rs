@@ -23,6 +23,8 @@ fn fingerprint(members: &str) -> crate::record::Fingerprint {
 fn every_spelling_of_a_time_is_the_same_time() {
     for spelling in [
         r#""2026-09-21T14:13:19.25Z""#,
+        r#""2026-09-21T14:13:19.250000000+00:00""#,
+        r#""2026-09-21T14:13:19.2500000001Z""#,
         r#""2026-09-21t14:13:19.250z""#,
         r#""2026-09-21 14:13:19.25""#,
         r#""2026-09-21T14:13:19.25""#,
@@ -70,6 +72,7 @@ fn a_rejection_names_the_field() {
         (r#""timestamp": "03/04/2026""#, "timestamp"),
         (r#""timestamp": "2026-09-21 14:13:20 PST""#, "timestamp"),
         (r#""timestamp": "0001-01-01T00:00:00Z""#, "timestamp"),
+        (r#""timestamp": "2026-02-30T00:00:00Z""#, "timestamp"),
         (r#""timestamp": 1e30"#, "timestamp"),
         (r#""cost_usd": "1,5""#, "cost_usd"),
         (r#""cost_usd": -0.01"#, "cost_usd"),
@@ -82,6 +85,14 @@ fn a_rejection_names_the_field() {
     ] {
         let reason = decode(&with(members)).expect_err(members).to_string();
         assert!(reason.contains(field), "{members}: {reason}");
+    }
+}
+
+#[test]
+fn a_broken_escape_or_a_raw_line_end_is_refused_wherever_it_falls() {
+    for (before, broken) in (0..140).flat_map(|before| ["\\x", "\\u12", "\nn"].map(|broken| (before, broken))) {
+        let json = with(&format!(r#""task": "\n{}{broken}{}""#, "a".repeat(before), "z".repeat(200)));
+        assert!(matches!(decode(&json), Err(DecodeError::Syntax { .. })), "{json}");
     }
 }
 
@@ -201,6 +212,12 @@ proptest! {
             decode(&json).unwrap().facts
         };
         prop_assert_eq!(read(&number), read(&format!("{number}e0")));
+    }
+
+    #[test]
+    fn escapes_are_read_wherever_they_fall(text in r#"([a-zé]{0,70}["\\\n\t\x01\x08/]{1,4}){0,12}"#, after in 0..140usize) {
+        let json = with(&format!(r#""task": {}, "x": "{}""#, json!(text), " ".repeat(after)));
+        prop_assert_eq!(decode(&json).unwrap().text.task.unwrap(), text);
     }
 
     #[test]

@@ -9,6 +9,7 @@ use wide::u8x16;
 use super::{Fault, Scanned, Scanner};
 
 const BLOCK: usize = 16;
+const STRETCH: usize = 64;
 
 /// Whether plain text ends at this byte.
 #[inline(always)]
@@ -16,13 +17,66 @@ fn is_stop(byte: u8) -> bool {
     (byte == b'"') | (byte == b'\\') | (byte < 0x20)
 }
 
+/// A bit for each stop.
+#[inline(always)]
+fn stops(block: &[u8; BLOCK]) -> u32 {
+    let bytes = u8x16::from_array(*block);
+    let is_control = bytes.min(u8x16::splat(0x1f)).simd_eq(bytes);
+    (bytes.simd_eq(u8x16::splat(b'"')) | bytes.simd_eq(u8x16::splat(b'\\')) | is_control).to_bitmask()
+}
+
 /// How many bytes come before the first stop.
 #[inline(always)]
 fn plain_length(block: &[u8; BLOCK]) -> usize {
-    let bytes = u8x16::from_array(*block);
-    let is_control = bytes.min(u8x16::splat(0x1f)).simd_eq(bytes);
-    let stops = bytes.simd_eq(u8x16::splat(b'"')) | bytes.simd_eq(u8x16::splat(b'\\')) | is_control;
-    (stops.to_bitmask() | 1 << BLOCK).trailing_zeros() as usize
+    (stops(block) | 1 << BLOCK).trailing_zeros() as usize
+}
+
+/// What a backslash and this byte stand for, or zero.
+const SHORT_ESCAPES: [u8; 256] = {
+    let (mut table, mut at, pairs) = ([0; 256], 0, b"\"\"\\\\//n\nt\tr\rb\x08f\x0c");
+    while at < pairs.len() {
+        table[pairs[at] as usize] = pairs[at + 1];
+        at += 2;
+    }
+    table
+};
+
+/// Copies text and short escapes a stretch at a time, up to any other stop or to near the end of
+/// `json`. Returns how much it has read. Output that is itself JSON has an escape every few bytes,
+/// and looking for each from the one before would make the processor wait.
+#[inline(always)]
+fn unescape_stretches(json: &[u8], unescaped: &mut Vec<u8>) -> usize {
+    let mut read = 0;
+    while let Some(window) = json[read..].first_chunk::<{ 2 * STRETCH }>() {
+        let blocks = window[..STRETCH].as_chunks().0.iter();
+        let mut ahead = blocks.rev().fold(0, |ahead, block| ahead << BLOCK | u64::from(stops(block)));
+        let (mut text, mut length, mut from) = ([0; 2 * STRETCH], 0, 0);
+        let is_stopped = loop {
+            let at = ahead.trailing_zeros() as usize;
+            // A whole stretch is copied, and the excess overwritten. The masks only spare bounds checks.
+            let (to, source) = (length & (STRETCH - 1), from & (STRETCH - 1));
+            text[to..to + STRETCH].copy_from_slice(&window[source..source + STRETCH]);
+            length += at - from;
+            from = at;
+            let character = SHORT_ESCAPES[usize::from(window[at + 1])];
+            if at == STRETCH || window[at] != b'\\' || character == 0 {
+                break at < STRETCH;
+            }
+            text[length & (2 * STRETCH - 1)] = character;
+            (length, from, ahead) = (length + 1, at + 2, ahead & !(3 << at));
+            if from >= STRETCH {
+                break false;
+            }
+        };
+        let before = unescaped.len();
+        unescaped.extend_from_slice(&text[..STRETCH]);
+        unescaped.truncate(before + length);
+        read += from;
+        if is_stopped {
+            break;
+        }
+    }
+    read
 }
 
 impl<'a> Scanner<'a> {
@@ -41,38 +95,25 @@ impl<'a> Scanner<'a> {
     }
 
     fn unescape_rest(&mut self, unescaped: &mut Vec<u8>) -> Scanned<()> {
-        let (bytes, mut at) = (self.json.as_bytes(), self.at);
+        let bytes = self.json.as_bytes();
         loop {
-            match bytes[at..] {
-                [b'\\', b'"', ..] => unescaped.push(b'"'),
-                [b'\\', b'n', ..] => unescaped.push(b'\n'),
-                [b'"', ..] => {
-                    self.at = at + 1;
-                    return Ok(());
-                }
-                _ => {
-                    self.at = at;
-                    let character = self.escape()?.unwrap_or(char::REPLACEMENT_CHARACTER);
-                    unescaped.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
-                    at = self.at - 2;
-                }
+            self.at += unescape_stretches(&bytes[self.at..], unescaped);
+            let start = self.at;
+            let stop = self.skip_plain_text();
+            unescaped.extend_from_slice(&bytes[start..self.at]);
+            if stop == b'"' {
+                self.at += 1;
+                return Ok(());
             }
-            at += 2;
-            loop {
-                let Some(block) = bytes[at..].first_chunk() else {
-                    let length = bytes[at..].iter().take_while(|byte| !is_stop(**byte)).count();
-                    unescaped.extend_from_slice(&bytes[at..at + length]);
-                    at += length;
-                    break;
-                };
-                // Copying a whole block and dropping the excess is quicker than copying a part.
-                let (length, before) = (plain_length(block), unescaped.len());
-                unescaped.extend_from_slice(block);
-                unescaped.truncate(before + length);
-                at += length;
-                if length < BLOCK {
-                    break;
-                }
+            let character = self.escape()?.unwrap_or(char::REPLACEMENT_CHARACTER);
+            match u8::try_from(character) {
+                Ok(byte @ ..0x80) => unescaped.push(byte),
+                _ => unescaped.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes()),
+            }
+            // Text in another script may be all such escapes, and a stretch would end at each.
+            while bytes[self.at..].starts_with(b"\\u") {
+                let character = self.unicode_escape()?.unwrap_or(char::REPLACEMENT_CHARACTER);
+                unescaped.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
             }
         }
     }
@@ -113,18 +154,15 @@ impl<'a> Scanner<'a> {
     }
 
     /// Reads the escape that the scanner must stand at. `None` is half a surrogate pair.
+    #[inline(always)]
     fn escape(&mut self) -> Scanned<Option<char>> {
-        let character = match self.json.as_bytes()[self.at..] {
-            [b'\\', itself @ (b'"' | b'\\' | b'/'), ..] => char::from(itself),
-            [b'\\', b'n', ..] => '\n',
-            [b'\\', b't', ..] => '\t',
-            [b'\\', b'r', ..] => '\r',
-            [b'\\', b'b', ..] => '\u{8}',
-            [b'\\', b'f', ..] => '\u{c}',
-            _ => return self.unicode_escape(),
-        };
-        self.at += 2;
-        Ok(Some(character))
+        match self.json.as_bytes()[self.at..] {
+            [b'\\', second, ..] if SHORT_ESCAPES[usize::from(second)] != 0 => {
+                self.at += 2;
+                Ok(Some(SHORT_ESCAPES[usize::from(second)].into()))
+            }
+            _ => self.unicode_escape(),
+        }
     }
 
     fn unicode_escape(&mut self) -> Scanned<Option<char>> {

@@ -46,7 +46,7 @@ impl Fold {
 
     /// The ledger has a pane for each [`Billing`] of a key.
     pub fn into_panes(self) -> Panes {
-        let labels = |pair: Pair| [pair >> 32, pair].map(|number| self.labels.label(number as _).map(Label::from));
+        let label = |number: Pair| self.labels.label(number as LabelNumber).map(Label::from);
 
         // The clock has moved on, so panes that were fine when begun may now be coarse.
         let mut cells: HashMap<_, Vec<Cell>> = HashMap::default();
@@ -54,14 +54,13 @@ impl Fold {
             cells.entry((caller, pane_start(start, self.clock))).or_default().append(&mut more);
         }
         let calls = cells.into_iter().map(|((caller, start), mut cells)| {
-            let [agent, tool] = labels(caller);
             cells.sort_unstable();
             let value = cells.chunk_by(PartialEq::eq).map(|same| (same[0], same.len() as i64)).collect();
-            Pane { key: CallKey { agent: agent.unwrap_or_default(), tool }, start, value }
+            Pane { key: CallKey { agent: label(caller >> 32).unwrap_or_default(), tool: label(caller) }, start, value }
         });
         let ledger = self.usage.into_iter().map(|((caller, payer, start, billing), usage)| {
-            let ([agent, tool], [tenant, model]) = (labels(caller), labels(payer));
-            let key = LedgerKey { agent: agent.unwrap_or_default(), tenant, model, tool };
+            let agent = label(caller >> 32).unwrap_or_default();
+            let key = LedgerKey { agent, tenant: label(payer >> 32), model: label(payer), tool: label(caller) };
             Pane { key, start, value: Bill::one(billing, usage) }
         });
         Panes { calls: calls.collect(), ledger: ledger.collect(), scores: Vec::new() }

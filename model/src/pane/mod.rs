@@ -62,6 +62,12 @@ pub struct Pane<K, V> {
     pub value: V,
 }
 
+impl<K, V> Pane<K, V> {
+    pub fn map_key<L>(self, change: impl FnOnce(K) -> L) -> Pane<L, V> {
+        Pane { key: change(self.key), start: self.start, value: self.value }
+    }
+}
+
 pub type CallPane = Pane<CallKey, Calls>;
 pub type LedgerPane = Pane<LedgerKey, Bill>;
 pub type ScorePane = Pane<ScoreKey, Scores>;
@@ -92,6 +98,10 @@ impl<K: Clone + Hash + Eq, V: Additive> PaneSums<K, V> {
 
     pub fn add(&mut self, pane: &Pane<K, V>) {
         self.at(pane.key.clone(), pane.start).add(&pane.value);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn absorb(&mut self, Pane { key, start, value }: Pane<K, V>) {

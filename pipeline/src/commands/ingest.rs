@@ -19,7 +19,7 @@ pub fn run(arguments: &Ingest) -> Result<()> {
     }
     let mut reading = read(&site, &arguments.sources, arguments.options, arguments.processes.map_or(2, Into::into))?;
     let unreported = reading.lag_reporters.drain(..).filter_map(|reporter| reporter.report().err());
-    let warnings = unreported.map(|error| format!("{error:#}")).collect();
+    let warnings = unreported.map(|error| format!("{error:#}")).chain(reading.warnings.drain(..)).collect();
 
     let total = reading.total();
     let (overview, reflection) = review(&site, &reading.live)

@@ -25,8 +25,8 @@ pub fn run(arguments: &Sql) -> Result<()> {
     if !site.folder.has_catalog()? {
         eprintln!("note: nothing has been ingested into {}, so its tables are empty", site.folder.path().display());
     }
-    let snapshot = Catalog::open_to_read(&site.folder)?.snapshot()?;
-    let answer = site.query_runner().ask(&Query { sql, snapshot, candidate: None })?;
+    let (mut runner, snapshot) = (site.query_runner(), Catalog::open_to_read(&site.folder)?.snapshot()?);
+    let answer = runner.ask(&Query { sql, snapshot, candidate: None })?;
     match arguments.format {
         RowFormat::Json => print_json(&answer.rows)?,
         RowFormat::Csv => print(&csv(&answer)?)?,

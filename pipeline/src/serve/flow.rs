@@ -14,6 +14,7 @@ use rrsi_store::Writer;
 use rrsi_store::catalog::Catalog;
 
 use super::Server;
+use crate::priority::Priority;
 use crate::source::Followers;
 
 pub fn run(
@@ -23,6 +24,7 @@ pub fn run(
     mut positions: BTreeMap<String, Mark>,
 ) -> Result<()> {
     let sources = Vec::from_iter(server.sources.iter().cloned().enumerate());
+    Priority::Dataflow.take();
     server.intake.clear_interruption();
     loop {
         let (site, live) = (server.site(), server.new_views());

@@ -5,11 +5,13 @@ use std::time::Duration;
 use rrsi_store::Writer;
 
 use super::server::{Part, Server};
+use crate::priority::Priority;
 
 const EVERY: Duration = Duration::from_secs(2);
 const RETRY_AFTER: Duration = Duration::from_secs(30);
 
 pub fn run(server: &Server, history: &Writer) {
+    Priority::Background.take();
     while !server.is_stopping() {
         // Twice the limit of one query, since a decision asks several under one snapshot.
         let longest_query = Duration::from_secs(2 * u64::from(server.site.borrow().config.harness.sql.seconds.get()));

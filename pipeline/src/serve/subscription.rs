@@ -17,6 +17,7 @@ use rrsi_model::pane::scores::ScoreKey;
 use rrsi_model::pane::window::Period;
 use rrsi_model::rollout::Rollout;
 use rrsi_model::time::Time;
+use rrsi_operators::SharedKey;
 use rrsi_operators::live::{Live, Rows};
 use rrsi_store::catalog::Catalog;
 use rrsi_store::journal::{Entry, EntryKind};
@@ -52,11 +53,12 @@ impl<K, Row> Default for Known<K, Row> {
     }
 }
 
-impl<K: Clone + Hash + Ord, Row: Copy + PartialEq> Known<K, Row> {
+impl<K: Clone + Hash + Eq, Row: Copy + PartialEq> Known<K, Row> {
     fn update(
         &mut self,
         stream: Stream,
         rows: &Rows<K, Row>,
+        order: fn(&K, &K) -> std::cmp::Ordering,
         name: fn(&K) -> Value,
         figures: fn(&Row) -> Value,
     ) -> Vec<Change> {
@@ -69,7 +71,7 @@ impl<K: Clone + Hash + Ord, Row: Copy + PartialEq> Known<K, Row> {
                 .map(|(key, row)| (key.clone(), Some(*row)));
             gone.chain(new).collect()
         };
-        changed.sort_by(|a, b| a.0.cmp(&b.0));
+        changed.sort_by(|a, b| order(&a.0, &b.0));
         let mut apply = |(key, row): (K, Option<Row>)| {
             let change = Change {
                 stream,
@@ -92,7 +94,7 @@ impl<K: Clone + Hash + Ord, Row: Copy + PartialEq> Known<K, Row> {
 pub struct ViewSubscription {
     seen: Option<(Weak<Live>, u64)>,
     health: Known<(CallKey, Period), Health>,
-    cost: Known<(Time, LedgerKey), Spend>,
+    cost: Known<(Time, SharedKey<LedgerKey>), Spend>,
     drift: Known<ScoreKey, Drift>,
 }
 
@@ -104,9 +106,17 @@ impl ViewSubscription {
             return Vec::new();
         }
         let of_stream = |stream: &Stream| match *stream {
-            Stream::ToolHealth => self.health.update(*stream, &live.tool_health, health_key, |health| json!(health)),
-            Stream::CostLedger => self.cost.update(*stream, &live.cost_ledger, ledger_key, spend_figures),
-            Stream::Drift => self.drift.update(*stream, &live.drift, |key| json!(key), |drift| json!(drift)),
+            Stream::ToolHealth => {
+                self.health.update(*stream, &live.tool_health, Ord::cmp, health_key, |health| json!(health))
+            }
+            Stream::CostLedger => self.cost.update(
+                *stream,
+                &live.cost_ledger,
+                |a, b| (a.0, &*a.1).cmp(&(b.0, &*b.1)),
+                ledger_key,
+                spend_figures,
+            ),
+            Stream::Drift => self.drift.update(*stream, &live.drift, Ord::cmp, |key| json!(key), |drift| json!(drift)),
             _ => Vec::new(),
         };
         streams.iter().flat_map(of_stream).collect()
@@ -117,8 +127,8 @@ fn health_key((key, period): &(CallKey, Period)) -> Value {
     merged(json!(key), json!({"period": period}))
 }
 
-fn ledger_key((day, key): &(Time, LedgerKey)) -> Value {
-    merged(json!({"day": day.utc().date_naive()}), json!(key))
+fn ledger_key((day, key): &(Time, SharedKey<LedgerKey>)) -> Value {
+    merged(json!({"day": day.utc().date_naive()}), json!(**key))
 }
 
 fn spend_figures(Spend { usage, cost, unpriced_steps }: &Spend) -> Value {

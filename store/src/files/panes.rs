@@ -19,8 +19,8 @@ use crate::{Result, StoreError};
 /// So many are written at a time, which bounds a row group.
 pub(crate) const AT_ONCE: usize = 1024;
 
-/// Each pane of a batch, with its commit.
-pub(crate) type Decoded<P> = Result<Vec<(P, i64)>>;
+/// The panes of a batch, and the commit of each.
+pub(crate) type Decoded<P> = Result<(Vec<P>, Vec<i64>)>;
 
 type Entry<'p, K, E, V> = (&'p Pane<K, Sparse<E, V>>, E, V);
 
@@ -93,7 +93,6 @@ pub(crate) fn decode_ledger(batch: &RecordBatch) -> Decoded<LedgerPane> {
     let starts: &TimestampMicrosecondArray = column(batch, "start")?;
     let reported: &Decimal128Array = column(batch, "reported_nanos")?;
     let pane = |row: usize| {
-        let [tenant, model, tool] = [tenant(row), model(row), tool(row)].map(|label| label.map(Label::from));
         let usage = Usage {
             steps: steps[row],
             input_tokens: inputs[row],
@@ -102,11 +101,15 @@ pub(crate) fn decode_ledger(batch: &RecordBatch) -> Decoded<LedgerPane> {
             output_tokens: outputs[row],
             reported: Nanos(reported.value(row)),
         };
-        let key = LedgerKey { agent: agent(row).unwrap_or_default().into(), tenant, model, tool };
-        let value = Bill::one(Billing(billings[row] as u8), usage);
-        (Pane { key, start: Time(starts.value(row)), value }, commits[row])
+        let key = LedgerKey {
+            agent: agent(row).unwrap_or_default().into(),
+            tenant: tenant(row).map(Label::from),
+            model: model(row).map(Label::from),
+            tool: tool(row).map(Label::from),
+        };
+        Pane { key, start: Time(starts.value(row)), value: Bill::one(Billing(billings[row] as u8), usage) }
     };
-    Ok((0..batch.num_rows()).map(pane).collect())
+    Ok(((0..batch.num_rows()).map(pane).collect(), commits.to_vec()))
 }
 
 pub(crate) fn encode_scores(rows: &mut Rows, panes: &[ScorePane], commit: i64) {

@@ -11,6 +11,7 @@ mod summing;
 use std::time::Duration;
 
 use object_store::PutPayload;
+use rrsi_model::history::History;
 use rrsi_model::time::Time;
 
 pub use self::summing::Summed;
@@ -34,6 +35,21 @@ impl Writer {
         }
         self.delete_replaced(horizon)?;
         failure.map_or(Ok(has_merged), Err)
+    }
+
+    /// For the end of a run that read a busy log: each commit has stored much the same call panes again,
+    /// and every anchor would sum them. Nothing is done while a query may stand between those commits.
+    pub fn sum_busy_panes(&self) -> Result<()> {
+        let folder = self.books.lock().catalog.folder().clone();
+        let groups = plan::busy_stretches(&self.history.files.read()[&FileKind::CallPanes]);
+        if !folder.may_have_readers() {
+            for inputs in groups {
+                let (entry, content) = self.sum(&inputs, self.history.last_commit(), Time::now())?;
+                self.history.objects.put(&entry.path, content)?;
+                self.replace(&inputs, entry)?;
+            }
+        }
+        if folder.may_have_readers() { Ok(()) } else { self.delete_replaced(Time(i64::MAX)) }
     }
 
     fn merge_kind(&self, kind: FileKind, settled: i64, horizon: Time) -> Result<bool> {

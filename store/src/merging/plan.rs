@@ -1,10 +1,17 @@
 //! Which files to merge next. Ten of one level make one of the next, so a row is rewritten only
 //! a few times, and the files of a kind stay few until they are large.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use crate::files::{FileEntry, FileKind};
 
 const FILES_PER_MERGE: usize = 10;
 const SMALL_BYTES: i64 = 4 << 20;
+const BUSY_SPAN: Duration = Duration::from_hours(1);
+const BUSY_ROWS: i64 = 10_000;
+/// Bounds the memory of one sum.
+const STRETCH: Duration = Duration::from_hours(6);
 
 fn is_small(file: &FileEntry) -> bool {
     // A late record has a whole file of summaries read while its worker waits.
@@ -32,4 +39,15 @@ pub fn next_merge(files: &[FileEntry], settled: i64) -> Option<Vec<FileEntry>> {
             .find(|file| !is_small(file) && file.last_commit <= settled && has_unsummed(file))
             .map(|file| vec![file.clone()])
     })
+}
+
+/// Groups of call pane files, never merged, that cover so little time that summing shrinks them.
+pub fn busy_stretches(files: &[FileEntry]) -> Vec<Vec<FileEntry>> {
+    let mut by_stretch: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for file in files.iter().filter(|file| file.level == 0 && file.max_ts <= file.min_ts + BUSY_SPAN) {
+        by_stretch.entry(file.min_ts.floor(STRETCH)).or_default().push(file.clone());
+    }
+    let is_worth_it =
+        |files: &Vec<FileEntry>| files.len() > 1 && files.iter().map(|file| file.rows).sum::<i64>() >= BUSY_ROWS;
+    by_stretch.into_values().filter(is_worth_it).collect()
 }

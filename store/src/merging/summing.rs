@@ -66,7 +66,8 @@ impl<'a> Summing<'a> {
         let mut by_commit: BTreeMap<i64, PaneSums<K, V>> = BTreeMap::new();
         for input in self.inputs {
             objects.read(input, None, |batch| {
-                for (pane, commit) in decode(batch)? {
+                let (panes, commits) = decode(batch)?;
+                for (pane, commit) in panes.into_iter().zip(commits) {
                     let start = self.start(pane.start, commit);
                     by_commit.entry(self.label(commit)).or_default().absorb(Pane { start, ..pane });
                 }
@@ -77,7 +78,9 @@ impl<'a> Summing<'a> {
         // Revised scores may cancel out, and an empty file still needs its columns.
         builder.write(|rows| encode(rows, &[], 0))?;
         for (commit, sums) in by_commit {
-            sums.into_panes().chunks(AT_ONCE).try_for_each(|some| builder.write(|rows| encode(rows, some, commit)))?;
+            let mut panes = sums.into_panes();
+            panes.sort_unstable_by_key(|pane| pane.start);
+            panes.chunks(AT_ONCE).try_for_each(|some| builder.write(|rows| encode(rows, some, commit)))?;
         }
         let (entry, content) = builder.finish()?;
         Ok((FileEntry { summed: Some(self.summed), ..entry }, content))

@@ -15,8 +15,9 @@ use super::partition::Partition;
 use super::{LagReporter, MAX_HELD_BYTES, Topic, assign, find_partitions, is_ours};
 use crate::source::{Feed, Follower};
 
-/// Messages are gathered for this long at most, so that a chunk is worth its fixed cost.
-const LINGER: Duration = Duration::from_millis(20);
+/// A reader that has caught up rests this long, so that its next chunk is worth its fixed cost.
+const LINGER: Duration = Duration::from_millis(10);
+const TOMBSTONE_BYTES: usize = 64;
 const IDLE_POLL: Duration = Duration::from_millis(500);
 /// How often the brokers are asked where the topic ends, and the group is told where we are.
 const SURVEY_EVERY: Duration = Duration::from_secs(5);
@@ -57,8 +58,11 @@ impl Reading<'_> {
     fn consume(&mut self) -> Result<()> {
         let mut next_survey = Instant::now() + SURVEY_EVERY;
         while !self.feed.inlet.is_closed() {
-            self.gather()?;
+            let has_caught_up = self.gather()?;
             self.pass_on()?;
+            if has_caught_up {
+                std::thread::sleep(LINGER);
+            }
             let has_read_to_ends = self.partitions.values().all(|partition| partition.is_done);
             if has_read_to_ends {
                 self.follower.note_read_up_to(self.surveyed);
@@ -74,18 +78,17 @@ impl Reading<'_> {
         Ok(())
     }
 
-    fn gather(&mut self) -> Result<()> {
-        let (mut deadline, mut held_bytes) = (None, 0);
+    /// Whether it took all that had been fetched.
+    fn gather(&mut self) -> Result<bool> {
+        let (mut wait, mut held_bytes) = (IDLE_POLL, 0);
         while held_bytes < MAX_HELD_BYTES {
-            let wait =
-                deadline.map_or(Some(IDLE_POLL), |deadline: Instant| deadline.checked_duration_since(Instant::now()));
-            let Some(event) = wait.and_then(|wait| self.client.consumer.poll(wait)) else { break };
-            deadline.get_or_insert_with(|| Instant::now() + LINGER);
+            let Some(event) = self.client.consumer.poll(std::mem::take(&mut wait)) else { return Ok(true) };
             match event {
                 Ok(message) => {
                     let Some(partition) = self.partitions.get_mut(&message.partition()) else { continue };
                     partition.add(&message).with_context(|| format!("partition {}", message.partition()))?;
-                    held_bytes += message.payload_len();
+                    // Tombstones count too, or a flood of them would never end this loop.
+                    held_bytes += message.payload_len().max(TOMBSTONE_BYTES);
                     if partition.is_full() {
                         partition.pass_on(self.feed)?;
                     }
@@ -97,7 +100,7 @@ impl Reading<'_> {
                 Err(error) => self.client.check(&error)?,
             }
         }
-        Ok(())
+        Ok(false)
     }
 
     fn pass_on(&mut self) -> Result<()> {

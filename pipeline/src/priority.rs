@@ -1,0 +1,14 @@
+//! Who goes first when the cores are busy: agents' requests, then the dataflow, then SQL and merging.
+
+#[derive(Clone, Copy)]
+pub enum Priority {
+    Dataflow = 4,
+    Background = 9,
+}
+
+impl Priority {
+    /// On Linux this holds for the calling thread and those that it starts. A refusal costs only latency.
+    pub fn take(self) {
+        _ = rustix::process::nice(self as i32);
+    }
+}
