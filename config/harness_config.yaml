@@ -10,6 +10,9 @@ commit_seconds: 3
 reflect_seconds: 30
 rejected_mib_per_day: 1024      # past this, rejected records are only counted and sampled
 
+storage:                        # for a cluster: where new history goes, in place of the data folder
+#  shared: s3://bucket/prefix   # or a folder that every host mounts
+
 # librdkafka properties for kafka:// sources, and for publishing.
 kafka:
 #  security.protocol: sasl_ssl

@@ -58,11 +58,11 @@ fn class_path() -> PathBuf {
 
 impl Broker {
     pub fn start() -> Self {
-        Self::start_with("-Xmx512m -XX:TieredStopAtLevel=1")
+        Self::start_with("-Xmx512m -XX:TieredStopAtLevel=1", &std::env::temp_dir())
     }
 
-    pub fn start_with(java_options: &str) -> Self {
-        let (folder, jars) = (tempfile::tempdir().unwrap(), class_path());
+    pub fn start_with(java_options: &str, scratch: &Path) -> Self {
+        let (folder, jars) = (tempfile::tempdir_in(scratch).unwrap(), class_path());
         let listeners = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [address, secure_address, controller] =
             listeners.map(|listener| listener.local_addr().unwrap().to_string());

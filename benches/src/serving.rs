@@ -61,16 +61,16 @@ impl Language {
     }
 }
 
-pub fn write_rules(config: &Path, random: &mut StdRng) -> Result<([Language; 2], Vec<Value>)> {
+pub fn write_rules(count: usize, config: &Path, random: &mut StdRng) -> Result<([Language; 2], Vec<Value>)> {
     let languages = Language::both(random);
-    let rules: Vec<_> = (0..RULES).map(|number| languages[number % 2].rule(number, random)).collect();
+    let rules: Vec<_> = (0..count).map(|number| languages[number % 2].rule(number, random)).collect();
     std::fs::write(config.join("regularization.yaml"), json!({"boundary": {"rules": rules}}).to_string())?;
     Ok((languages, rules))
 }
 
 pub fn run() -> Result<()> {
     let (folder, mut random) = (tempfile::tempdir()?, StdRng::seed_from_u64(1));
-    let (languages, rules) = write_rules(&config_of(folder.path())?, &mut random)?;
+    let (languages, rules) = write_rules(RULES, &config_of(folder.path())?, &mut random)?;
     std::fs::write(config_of(folder.path())?.join("task_config.yaml"), TASKS)?;
     let step = |number| json!({"session_id": number, "step_id": 1, "agent": "support", "tool_call": {"name": "query", "duration_ms": 9}});
     std::fs::write(

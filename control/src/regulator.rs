@@ -98,7 +98,11 @@ impl<S: Sql> Control<S> {
 
     pub(crate) fn prepare(&mut self, proposal: Proposal) -> Result<Candidate> {
         let (snapshot, base) = (self.snapshot()?, self.current_version(&proposal.suggestion.agent)?);
-        let day = DayFigures::read_for(&proposal.suggestion.agent, &mut self.sql, snapshot)?;
+        // A name that is not declared may be any text, of any length, so it stays out of the SQL.
+        let day = match &base {
+            Some(base) => DayFigures::read_for(&base.agent, &mut self.sql, snapshot)?,
+            None => DayFigures::read(&mut self.sql, snapshot)?,
+        };
         Ok(prepare(proposal, base.as_ref(), &self.config, &day))
     }
 

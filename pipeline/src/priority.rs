@@ -2,7 +2,7 @@
 
 #[derive(Clone, Copy)]
 pub enum Priority {
-    Dataflow = 4,
+    Dataflow = 2,
     Background = 9,
 }
 

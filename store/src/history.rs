@@ -74,7 +74,7 @@ impl FileHistory {
         self.apply_once(change, || Ok(()))
     }
 
-    /// Nothing can fail after `record`, so the list and the catalog cannot come apart.
+    /// Changes come one at a time. Nothing can fail after `record`, so the list and the catalog cannot come apart.
     pub(crate) fn apply_once(&self, change: &Change, record: impl FnOnce() -> Result<()>) -> Result<()> {
         match change {
             Change::Committed { id, files: new } => {
@@ -84,12 +84,18 @@ impl FileHistory {
                 self.last_commit.store(*id, Ordering::Release);
             }
             Change::Replaced { inputs, by } => {
+                let is_indexed = by.kind == FileKind::SessionSummaries;
+                if is_indexed {
+                    let files = self.files.read();
+                    self.session_index.lock().catch_up(&files[&by.kind], &self.objects)?;
+                }
+                // Lookups go on while the catalog syncs.
+                record()?;
                 let mut files = self.files.write();
                 let of_kind = files.entry(by.kind).or_default();
-                let mut index = (by.kind == FileKind::SessionSummaries).then(|| self.session_index.lock());
-                index.iter_mut().try_for_each(|index| index.catch_up(of_kind, &self.objects))?;
-                record()?;
-                index.iter_mut().for_each(|index| index.redirect(inputs, by));
+                if is_indexed {
+                    self.session_index.lock().redirect(inputs, by);
+                }
                 let is_input = |file: &FileEntry| inputs.iter().any(|input| input.path == file.path);
                 if let Some(last) = of_kind.iter().rposition(is_input) {
                     of_kind[last] = by.clone();

@@ -25,6 +25,8 @@ use crate::location::{LOCAL, Location, location_of};
 use crate::{Result, StoreError};
 
 const BATCH_ROWS: usize = 8192;
+#[cfg(target_os = "linux")]
+const NICENESS: i32 = 5;
 
 pub struct Objects {
     /// By the name of the location.
@@ -60,7 +62,8 @@ impl Objects {
     }
 
     fn new(stores: BTreeMap<String, Arc<dyn ObjectStore>>, for_new: &str) -> std::io::Result<Self> {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        let runtime = builder.worker_threads(1).on_thread_start(give_way).enable_all().build()?;
         Ok(Self { stores, location_of_new_files: for_new.into(), runtime })
     }
 
@@ -140,6 +143,12 @@ impl Objects {
         let mut visit = |batch| visit(&batch).map_err(|cause| StoreError::in_file(&file.path, cause));
         self.batches(file, columns)?.try_for_each(|batch| visit(batch?))
     }
+}
+
+/// Writing a commit's files takes a burst of CPU, which the live views should not wait behind.
+fn give_way() {
+    #[cfg(target_os = "linux")]
+    rustix::process::setpriority_process(None, NICENESS).unwrap_or_default();
 }
 
 struct Reader {

@@ -91,15 +91,21 @@ impl Workload {
 }
 
 /// Set for speed, where the tests set it to start quickly.
+pub const BROKER_JAVA: &str = "-Xms1g -Xmx1g -XX:+UseParallelGC";
+
 pub fn start_broker() -> Broker {
-    Broker::start_with("-Xms1g -Xmx1g -XX:+UseParallelGC")
+    Broker::start_with(BROKER_JAVA, &std::env::temp_dir())
 }
 
 /// It reports no delivery but a failed one, which the count of accepted steps then shows.
-pub fn producer(broker: &Broker, linger_ms: &str) -> Result<BaseProducer> {
+pub fn producer(broker: &Broker, batch_messages: usize) -> Result<BaseProducer> {
     let settings =
-        [("linger.ms", linger_ms), ("delivery.report.only.error", "true"), ("queue.buffering.max.messages", "500000")];
-    Ok(broker.client(&settings).set("enable.idempotence", "true").create()?)
+        [("linger.ms", "50"), ("delivery.report.only.error", "true"), ("queue.buffering.max.messages", "500000")];
+    Ok(broker
+        .client(&settings)
+        .set("enable.idempotence", "true")
+        .set("batch.num.messages", batch_messages.to_string())
+        .create()?)
 }
 
 fn fill<M: Iterator<Item = (i32, String)>>(
@@ -109,7 +115,7 @@ fn fill<M: Iterator<Item = (i32, String)>>(
 ) -> Result<String> {
     let source = broker.create_topic(topic, PARTS as i32);
     each_part(|part| {
-        let producer = producer(broker, "50")?;
+        let producer = producer(broker, 1000)?;
         for (number, (partition, line)) in messages(part).enumerate() {
             producer
                 .send(BaseRecord::<(), _>::to(topic).partition(partition).payload(&line))

@@ -3,6 +3,8 @@
 //! Panes hold no price, so a corrected price corrects the past. They are split by
 //! [`Billing`], which is all that decides whether a step can be priced.
 
+use std::hash::{Hash, Hasher};
+
 use serde::{Deserialize, Serialize};
 
 use super::{Additive, Sparse};
@@ -12,12 +14,23 @@ use crate::money::Nanos;
 use crate::record::Facts;
 use crate::time::Time;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct LedgerKey {
     pub agent: Label,
     pub tenant: Option<Label>,
     pub model: Option<Label>,
     pub tool: Option<Label>,
+}
+
+/// With many tenants this runs for nearly every step, so it leaves out the tags and separators that a derived one adds.
+impl Hash for LedgerKey {
+    #[inline]
+    fn hash<S: Hasher>(&self, state: &mut S) {
+        state.write(self.agent.as_bytes());
+        for label in [&self.tenant, &self.model, &self.tool].into_iter().flatten() {
+            state.write(label.as_bytes());
+        }
+    }
 }
 
 /// Either "the step reported its cost", or the set of token kinds that it used. Stored.

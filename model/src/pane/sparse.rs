@@ -39,6 +39,20 @@ impl<K: Copy + Ord, V: Copy + Additive> Sparse<K, V> {
             Err(at) => self.0.insert(at, (key, value)),
         }
     }
+
+    /// `new` is sorted, and has none of our keys. From the back, so that each entry moves once.
+    fn insert_all(&mut self, new: &[(K, V)]) {
+        let mut unmoved = self.0.len();
+        self.0.reserve_exact(new.len());
+        self.0.extend_from_slice(new);
+        for (earlier, entry) in new.iter().enumerate().rev() {
+            while unmoved > 0 && self.0[unmoved - 1].0 > entry.0 {
+                self.0[unmoved + earlier] = self.0[unmoved - 1];
+                unmoved -= 1;
+            }
+            self.0[unmoved + earlier] = *entry;
+        }
+    }
 }
 
 impl<K: Copy + Ord, V: Copy + Additive> FromIterator<(K, V)> for Sparse<K, V> {
@@ -63,26 +77,22 @@ impl<K: Copy + Ord, V: Copy + Additive> Additive for Sparse<K, V> {
         if let [(key, value)] = other.0[..] {
             return self.add_entry(key, value);
         }
-        let (mut ours, mut merged) = (&self.0[..], Vec::with_capacity(self.0.len() + other.0.len()));
-        for &(key, mut value) in &other.0 {
-            while let [before, rest @ ..] = ours
-                && before.0 < key
-            {
-                merged.push(*before);
-                ours = rest;
-            }
-            if let [same, rest @ ..] = ours
-                && same.0 == key
-            {
-                value.add(&same.1);
-                ours = rest;
-            }
-            if !value.is_zero() {
-                merged.push((key, value));
+        // A large sum has most keys already, so it is changed in place.
+        let (mut at, mut new, mut has_zero) = (0, Vec::new(), false);
+        for (key, value) in &other.0 {
+            at += self.0[at..].iter().take_while(|entry| entry.0 < *key).count();
+            match self.0.get_mut(at).filter(|entry| entry.0 == *key) {
+                Some((_, sum)) => {
+                    sum.add(value);
+                    has_zero |= sum.is_zero();
+                }
+                None => new.push((*key, *value)),
             }
         }
-        merged.extend_from_slice(ours);
-        self.0 = merged;
+        if has_zero {
+            self.0.retain(|entry| !entry.1.is_zero());
+        }
+        self.insert_all(&new);
     }
 
     /// One sort, where adding one by one would pass over the growing sum each time.

@@ -27,19 +27,24 @@ type Proof = [u8; 32];
 pub struct Pass {
     pub location: Location,
     key: hmac::Key,
-    /// Messages and the owner of each key differ between builds.
-    build: [u8; 8],
+    build: Build,
+}
+
+/// Messages and the owner of each key differ between builds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Build([u8; 8]);
+
+impl Build {
+    /// Taken at the start: after an upgrade in place, a running process no longer has a file.
+    pub fn current() -> Result<Self> {
+        let program_bytes = std::env::current_exe()?.metadata()?.len();
+        Ok(Self(xxh3_64_with_seed(env!("CARGO_PKG_VERSION").as_bytes(), program_bytes).to_le_bytes()))
+    }
 }
 
 impl Pass {
-    pub fn read(location: Location) -> Result<Self> {
-        let key = hmac::Key::new(hmac::HMAC_SHA256, &location.expect_key()?);
-        let program_bytes = std::env::current_exe()?.metadata()?.len();
-        Ok(Self {
-            location,
-            key,
-            build: xxh3_64_with_seed(env!("CARGO_PKG_VERSION").as_bytes(), program_bytes).to_le_bytes(),
-        })
+    pub fn read(location: Location, build: Build) -> Result<Self> {
+        Ok(Self { key: hmac::Key::new(hmac::HMAC_SHA256, &location.expect_key()?), location, build })
     }
 
     fn prove(&self, side: &[u8], nonces: &[Nonce; 2]) -> hmac::Tag {
@@ -129,7 +134,7 @@ fn prepare(socket: &TcpStream) -> std::io::Result<()> {
 fn answer(socket: &mut TcpStream, pass: &Pass) -> Result<Purpose> {
     prepare(socket)?;
     let ours: Nonce = rand::random();
-    socket.write_all(&[&MAGIC, &pass.build, pass.location.name.as_bytes(), &ours].concat())?;
+    socket.write_all(&[&MAGIC, &pass.build.0, pass.location.name.as_bytes(), &ours].concat())?;
     let nonces = [ours, receive(socket)?];
     pass.check(b"caller", &nonces, &receive(socket)?)?;
     socket.write_all(pass.prove(b"door", &nonces).as_ref())?;
@@ -148,7 +153,7 @@ impl Call {
         ensure!(receive(&mut socket)? == MAGIC, "that is not the --cluster address of an rrsi");
         let (build, name): ([u8; 8], [u8; NAME_BYTES]) = (receive(&mut socket)?, receive(&mut socket)?);
         let (nonces, pass) = ([receive(&mut socket)?, rand::random()], pass_for(&String::from_utf8_lossy(&name))?);
-        ensure!(build == pass.build, "it runs another build of rrsi; every process needs the same");
+        ensure!(Build(build) == pass.build, "it runs another build of rrsi; every process needs the same");
         socket.write_all(&[&nonces[1], pass.prove(b"caller", &nonces).as_ref()].concat())?;
         pass.check(b"door", &nonces, &receive(&mut socket).context("it did not accept the key in storage.shared")?)?;
         Ok((Self(socket), pass))

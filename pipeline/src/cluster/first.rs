@@ -15,7 +15,7 @@ use rrsi_operators::network::Network;
 use rrsi_store::Writer;
 use rrsi_store::history::FileHistory;
 
-use super::door::{Door, PATIENCE, Pass};
+use super::door::{Build, Door, PATIENCE, Pass};
 use super::link::Link;
 use super::mesh;
 use super::messages::{Ending, Order, Report, Round};
@@ -123,7 +123,7 @@ impl First {
     ) -> Result<Self> {
         let needs =
             "--cluster needs storage.shared in harness_config.yaml: a bucket or folder that every process reaches";
-        let pass = Pass::read(writer.shared().context(needs)?.clone())?;
+        let pass = Pass::read(writer.shared().context(needs)?.clone(), Build::current()?)?;
         for source in sources {
             ensure!(
                 !source.is_pipe(),

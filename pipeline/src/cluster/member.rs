@@ -18,7 +18,7 @@ use rrsi_operators::{Clock, DataflowError};
 use rrsi_store::history::{FileHistory, Listing};
 use rrsi_store::location::Location;
 
-use super::door::{Call, Door, Pass, Purpose};
+use super::door::{Build, Call, Door, Pass, Purpose};
 use super::link::Link;
 use super::mesh;
 use super::messages::{Ending, Order, Report, Round};
@@ -33,9 +33,10 @@ const STATUS_EVERY: Duration = Duration::from_millis(200);
 pub fn join(site: &Site, first: &str, port: u16) -> Result<()> {
     let needs = "rrsi join needs storage.shared in harness_config.yaml, as the first process has it";
     let place = site.config.harness.storage.shared.as_deref().context(needs)?;
-    let (mut door, mut is_waiting) = (None, false);
+    let (build, mut door, mut is_waiting) = (Build::current()?, None, false);
+    let pass_for = |name: &str| Pass::read(Location::named(name, place).context("it named no shared storage")?, build);
     loop {
-        match call(first, place, port, &mut door) {
+        match call(first, pass_for, port, &mut door) {
             Ok((socket, door)) => {
                 tracing::info!("joined {first}");
                 is_waiting = false;
@@ -59,12 +60,16 @@ fn is_passing(error: &Error) -> bool {
     error.chain().next().is_some_and(|outermost| outermost.is::<std::io::Error>())
 }
 
-fn call(first: &str, place: &str, port: u16, door: &mut Option<Arc<Door>>) -> Result<(TcpStream, Arc<Door>)> {
+fn call(
+    first: &str,
+    pass_for: impl FnOnce(&str) -> Result<Pass>,
+    port: u16,
+    door: &mut Option<Arc<Door>>,
+) -> Result<(TcpStream, Arc<Door>)> {
     let address = match first.to_socket_addrs().map(|mut found| found.next()) {
         Err(error) if error.kind() != std::io::ErrorKind::InvalidInput => return Err(error.into()),
         found => found.ok().flatten().context("expected host:port")?,
     };
-    let pass_for = |name: &str| Pass::read(Location::named(name, place).context("it named no shared storage")?);
     let (call, pass) = Call::make(address, pass_for)?;
     let door = match door {
         Some(door) => door,
@@ -78,7 +83,7 @@ fn call(first: &str, place: &str, port: u16, door: &mut Option<Arc<Door>>) -> Re
 fn obey(site: &Site, socket: TcpStream, door: &Arc<Door>) -> Result<bool> {
     let first = socket.peer_addr()?;
     let (link, orders) = Link::open(socket)?;
-    let (mut versions, mut running) = (Arc::default(), None::<(Arc<Part>, JoinHandle<Result<()>>)>);
+    let (mut versions, mut running) = (Arc::<Vec<_>>::default(), None::<(Arc<Part>, JoinHandle<Result<()>>)>);
     for order in orders {
         let part = running.as_ref().map(|(part, _)| part);
         match order {
@@ -120,13 +125,7 @@ struct Part {
 }
 
 impl Part {
-    fn new(
-        own: &Site,
-        round: Arc<Round>,
-        listing: Listing,
-        versions: &Arc<Vec<ConfigVersion>>,
-        door: &Door,
-    ) -> Result<Self> {
+    fn new(own: &Site, round: Arc<Round>, listing: Listing, versions: &[ConfigVersion], door: &Door) -> Result<Self> {
         let mut config = Arc::unwrap_or_clone(Arc::clone(&round.config));
         config.harness.kafka = own.config.harness.kafka.clone();
         Ok(Self {

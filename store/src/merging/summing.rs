@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
+use std::panic::resume_unwind;
 
 use arrow_array::RecordBatch;
 use object_store::PutPayload;
@@ -16,6 +17,11 @@ use crate::files::panes::{AT_ONCE, Decoded};
 use crate::files::table::Rows;
 use crate::files::{FileEntry, FileKind};
 use crate::objects::Objects;
+
+/// Each holds a sum of its own.
+const MAX_THREADS: usize = 4;
+
+type ByCommit<K, V> = BTreeMap<i64, PaneSums<K, V>>;
 
 /// A file's commits up to `up_to` can no longer be told apart, except at `pins`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,15 +63,15 @@ impl<'a> Summing<'a> {
         if self.inputs[0].kind == FileKind::CallPanes { pane_start(start, clock) } else { start }
     }
 
-    pub fn write<K: Clone + Hash + Eq, V: Additive>(
-        self,
+    fn read<K: Clone + Hash + Eq, V: Additive>(
+        &self,
+        files: &[FileEntry],
         objects: &Objects,
         decode: fn(&RecordBatch) -> Decoded<Pane<K, V>>,
-        encode: fn(&mut Rows, &[Pane<K, V>], i64),
-    ) -> Result<(FileEntry, PutPayload)> {
-        let mut by_commit: BTreeMap<i64, PaneSums<K, V>> = BTreeMap::new();
-        for input in self.inputs {
-            objects.read(input, None, |batch| {
+    ) -> Result<ByCommit<K, V>> {
+        let mut by_commit = ByCommit::new();
+        for file in files {
+            objects.read(file, None, |batch| {
                 let (panes, commits) = decode(batch)?;
                 for (pane, commit) in panes.into_iter().zip(commits) {
                     let start = self.start(pane.start, commit);
@@ -73,6 +79,27 @@ impl<'a> Summing<'a> {
                 }
                 Ok(())
             })?;
+        }
+        Ok(by_commit)
+    }
+
+    pub fn write<K: Clone + Hash + Eq + Send, V: Additive + Send>(
+        self,
+        objects: &Objects,
+        decode: fn(&RecordBatch) -> Decoded<Pane<K, V>>,
+        encode: fn(&mut Rows, &[Pane<K, V>], i64),
+    ) -> Result<(FileEntry, PutPayload)> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+        let parts = std::thread::scope(|scope| {
+            let (summing, shares) = (&self, self.inputs.chunks(self.inputs.len().div_ceil(cores)));
+            let threads = Vec::from_iter(shares.map(|share| scope.spawn(move || summing.read(share, objects, decode))));
+            let ended = threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)));
+            ended.collect::<Result<Vec<_>>>()
+        });
+        let mut by_commit = ByCommit::new();
+        for (commit, sums) in parts?.into_iter().flatten() {
+            let all = by_commit.entry(commit).or_default();
+            sums.into_panes().into_iter().for_each(|pane| all.absorb(pane));
         }
         let mut builder = FileBuilder::new(NewFile::merging(self.inputs, objects))?;
         // Revised scores may cancel out, and an empty file still needs its columns.

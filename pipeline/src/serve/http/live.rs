@@ -18,7 +18,7 @@ use super::{Refusal, Shared, blocking};
 use crate::serve::Server;
 use crate::serve::subscription::{Change, ViewSubscription, journal_changes};
 
-const EVENTS_EVERY: Duration = Duration::from_millis(20);
+const EVENTS_EVERY: Duration = Duration::from_millis(10);
 
 fn named(name: &str, among: impl Fn(&Stream) -> bool) -> Result<Stream, String> {
     Stream::from_name(name).filter(&among).ok_or_else(|| {

@@ -15,14 +15,13 @@ const ATTEMPT: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_secs(15);
 
 /// The user may change these.
-const DEFAULTS: [(&str, &str); 8] = [
+const DEFAULTS: [(&str, &str); 7] = [
     ("client.id", "rrsi"),
     ("group.id", "rrsi"),
     // The default of a second starves a consumer that empties its queue quickly.
     ("fetch.queue.backoff.ms", "5"),
-    // Each worker has a consumer, and by default each would hold 64 MiB and fetch 50 MiB more.
+    // Each worker has a consumer, and by default each would hold 64 MiB. This bounds a fetch too.
     ("queued.max.messages.kbytes", "8192"),
-    ("fetch.max.bytes", "8388608"),
     // The end of a partition is noticed only when a fetch comes back empty.
     ("fetch.wait.max.ms", "50"),
     // Bounds the wait for a group coordinator, which only lag monitors need.

@@ -16,7 +16,7 @@ use super::{LagReporter, MAX_HELD_BYTES, Topic, assign, find_partitions, is_ours
 use crate::source::{Feed, Follower};
 
 /// A reader that has caught up rests this long, so that its next chunk is worth its fixed cost.
-const LINGER: Duration = Duration::from_millis(10);
+const LINGER: Duration = Duration::from_millis(5);
 const TOMBSTONE_BYTES: usize = 64;
 const IDLE_POLL: Duration = Duration::from_millis(500);
 /// How often the brokers are asked where the topic ends, and the group is told where we are.
