@@ -1,4 +1,4 @@
-//! A seeded, busy fleet: steps of about 830 bytes, from sessions that overlap in time.
+//! A seeded, busy fleet: steps of about 800 bytes, from sessions that overlap in time.
 //! Outputs are a mix of JSON rows, JSON objects and lines of text, and one in twenty fails.
 
 use chrono::{DateTime, SecondsFormat};
