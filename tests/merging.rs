@@ -17,8 +17,8 @@ use crate::site::{START, Site, assert_has, counts, lines, with};
 /// Sessions and fingerprints leave memory at once, so they are looked up in files that get merged.
 const CRAMPED: (&str, &str) = ("harness_config.yaml", "memory: {fingerprints: 4, sessions: 4}");
 const QUERIES: [&str; 6] = [
-    "SELECT * FROM tool_health ORDER BY period",
-    "SELECT * FROM cost_ledger ORDER BY \"day\", tenant",
+    "SELECT * FROM tool_health ORDER BY period, tool",
+    "SELECT * FROM cost_ledger ORDER BY \"day\", tenant, tool",
     "SELECT * FROM drift",
     "SELECT * FROM steps ORDER BY arrival",
     "SELECT tool, steps, sessions FROM findings ORDER BY tool",

@@ -17,6 +17,13 @@ const CHECK_EVERY: Duration = Duration::from_millis(5);
 /// It ends with its operator, so no job outlasts the run.
 struct Helper<Item>(Option<(SyncSender<Item>, JoinHandle<()>)>);
 
+impl<Item> Helper<Item> {
+    /// A thread that has died shows in its results.
+    fn send(&self, item: Item) {
+        drop(self.0.as_ref().map(|(jobs, _)| jobs.send(item)));
+    }
+}
+
 impl<Item> Drop for Helper<Item> {
     fn drop(&mut self) {
         drop(self.0.take().map(|(_, thread)| thread).map(JoinHandle::join));
@@ -51,11 +58,4 @@ pub fn in_background<'scope, Item: Send + 'static, Output: Send + 'static>(
             }
         }
     })
-}
-
-impl<Item> Helper<Item> {
-    /// A thread that has died shows in its results.
-    fn send(&self, item: Item) {
-        drop(self.0.as_ref().map(|(jobs, _)| jobs.send(item)));
-    }
 }

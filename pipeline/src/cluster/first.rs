@@ -1,112 +1,26 @@
-//! The first process's side of a cluster: who is there, and the beginning and end of each round.
+//! The first process's side of a cluster: the beginning and end of each round.
 
 use std::collections::BTreeMap;
-use std::net::{SocketAddr, TcpStream};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use parking_lot::{Condvar, Mutex};
 use rrsi_model::config::ConfigVersion;
 use rrsi_model::intake::Mark;
 use rrsi_operators::Clock;
 use rrsi_operators::dataflow::Dataflow;
-use rrsi_operators::network::Network;
 use rrsi_store::Writer;
 use rrsi_store::history::FileHistory;
 
 use super::door::{Build, Door, PATIENCE, Pass};
-use super::link::Link;
 use super::mesh;
-use super::messages::{Ending, Order, Report, Round};
+use super::messages::{Ending, Order, Round};
+use super::roster::{Member, Roster, State};
 use crate::source::{Source, Status};
 
 /// Config for agents waits no longer for a member to learn a new version. A rollback must not hang on one.
 const VERSION_PATIENCE: Duration = Duration::from_secs(1);
-
-struct Member {
-    link: Link<Order>,
-    door: SocketAddr,
-    is_running: bool,
-    sources: Status,
-    known_versions: usize,
-}
-
-#[derive(Default)]
-struct State {
-    /// In the order of joining.
-    members: BTreeMap<u64, Member>,
-    joins: u64,
-    versions: Arc<Vec<ConfigVersion>>,
-    /// These are about the round under way.
-    network: Arc<Network>,
-    is_called_off: bool,
-    endings: Vec<Ending>,
-}
-
-impl State {
-    fn call_off(&mut self) {
-        self.is_called_off = true;
-        self.network.cut();
-        self.members.values().filter(|member| member.is_running).for_each(|member| member.link.send(Order::CallOff));
-    }
-
-    fn hear(&mut self, id: u64, report: Report) {
-        let Some(member) = self.members.get_mut(&id) else { return };
-        match report {
-            Report::Sources(status) => member.sources = status,
-            Report::Knows(count) => member.known_versions = count,
-            Report::Ended(ending) => {
-                member.is_running = false;
-                ending.fault.iter().for_each(|fault| tracing::error!("the process at {}: {fault}", member.door));
-                if !ending.is_complete {
-                    self.call_off();
-                }
-                if ending.fault.is_some() {
-                    self.lose(id);
-                }
-                self.endings.push(ending);
-            }
-        }
-    }
-
-    fn lose(&mut self, id: u64) {
-        if let Some(member) = self.members.remove(&id).filter(|member| member.is_running) {
-            tracing::warn!("the process at {} is gone; the others go on from the last commit", member.door);
-            self.call_off();
-        }
-    }
-}
-
-#[derive(Default)]
-struct Roster {
-    state: Mutex<State>,
-    has_changed: Condvar,
-}
-
-impl Roster {
-    fn enlist(self: &Arc<Self>, socket: TcpStream, door: SocketAddr) -> std::io::Result<()> {
-        let ((link, reports), mut state) = (Link::open(socket)?, self.state.lock());
-        link.send(Order::Know(Arc::clone(&state.versions)));
-        state.joins += 1;
-        let (id, roster) = (state.joins, Arc::clone(self));
-        state
-            .members
-            .insert(id, Member { link, door, is_running: false, sources: Status::default(), known_versions: 0 });
-        tracing::info!("a process at {door} has joined");
-        std::thread::spawn(move || {
-            reports.for_each(|report| roster.change(|state| state.hear(id, report)));
-            roster.change(|state| state.lose(id));
-        });
-        self.has_changed.notify_all();
-        Ok(())
-    }
-
-    fn change(&self, change: impl FnOnce(&mut State)) {
-        change(&mut self.state.lock());
-        self.has_changed.notify_all();
-    }
-}
 
 pub struct First {
     door: Door,

@@ -10,5 +10,6 @@ mod link;
 pub mod member;
 mod mesh;
 mod messages;
+mod roster;
 
 pub use self::first::First;
