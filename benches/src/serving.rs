@@ -21,7 +21,8 @@ const MAX_CHECK_MS: f64 = 1.0;
 const WIND_DOWN: Duration = Duration::from_secs(70);
 const IDLE: Duration = Duration::from_mins(2);
 const MAX_IDLE_SHARE: f64 = 0.02;
-const TASKS: &str = "agents: {support: {tools: {query: {parameters: {timeout_ms: {type: integer, default: 5000}}}}}}";
+pub const TASKS: &str =
+    "agents: {support: {tools: {query: {parameters: {timeout_ms: {type: integer, default: 5000}}}}}}";
 
 /// Rules and answers draw on the same words, so that many phrases nearly match.
 pub struct Language {

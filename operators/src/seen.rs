@@ -65,12 +65,16 @@ impl Seen {
         if any_untimed && self.untimed.is_empty() {
             self.untimed.push_front(HashSet::default());
             history.untimed_fingerprints(self.memory.untimed_fingerprints, &mut |fingerprint| {
-                if fingerprint.route() % self.peers == self.worker {
+                if self.is_ours(fingerprint) {
                     self.remember_untimed(fingerprint);
                 }
             })?;
         }
         Ok(())
+    }
+
+    fn is_ours(&self, fingerprint: Fingerprint) -> bool {
+        fingerprint.route() % self.peers == self.worker
     }
 
     fn with_those_ahead(&self, mut absent: BTreeSet<Time>) -> BTreeSet<Time> {
@@ -90,7 +94,7 @@ impl Seen {
         let mut found = 0;
         history.fingerprints(&absent, &mut |slice, fingerprint| {
             found += 1;
-            if fingerprint.route() % self.peers == self.worker {
+            if self.is_ours(fingerprint) {
                 self.weight += usize::from(self.slices.entry(slice).or_default().fingerprints.insert(fingerprint));
             }
         })?;

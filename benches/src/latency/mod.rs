@@ -21,7 +21,7 @@ use crate::broker::Broker;
 use crate::config_of;
 use crate::measure::{ingest, percentile, tree_cpu_seconds};
 use crate::server::Server;
-use crate::serving::write_rules;
+use crate::serving::{TASKS, write_rules};
 use crate::workload::{BROKER_JAVA, PARTS, Workload};
 
 /// The broker keeps its log in memory, or its writing would hold up the disk that rrsi syncs to.
@@ -34,7 +34,6 @@ const FLOOD_LEAD_STEPS: usize = 400_000;
 const RULES: usize = 20;
 const MAX_VIEW_MS: f64 = 250.0;
 const MAX_REQUEST_MS: f64 = 10.0;
-const TASKS: &str = "agents: {support: {tools: {query: {parameters: {timeout_ms: {type: integer, default: 5000}}}}}}";
 
 #[derive(Args)]
 pub struct Arguments {

@@ -43,23 +43,23 @@ impl Writer {
         let folder = self.books.lock().catalog.folder().clone();
         let groups = plan::busy_stretches(&self.history.files.read()[&FileKind::CallPanes]);
         if !folder.may_have_readers() {
-            for inputs in groups {
-                let (entry, content) = self.sum(&inputs, self.history.last_commit(), Time::now())?;
-                self.history.objects.put(&entry.path, content)?;
-                self.replace(&inputs, entry)?;
-            }
+            groups.iter().try_for_each(|inputs| self.merge(inputs, self.history.last_commit(), Time::now()))?;
         }
         if folder.may_have_readers() { Ok(()) } else { self.delete_replaced(Time(i64::MAX)) }
     }
 
     fn merge_kind(&self, kind: FileKind, settled: i64, horizon: Time) -> Result<bool> {
         let Some(inputs) = plan::next_merge(&self.history.files.read()[&kind], settled) else { return Ok(false) };
-        let (entry, content) = match kind.is_pane() {
-            true => self.sum(&inputs, settled, horizon)?,
-            false => concatenating::concatenate(&inputs, &self.history.objects)?,
+        self.merge(&inputs, settled, horizon).map(|()| true)
+    }
+
+    fn merge(&self, inputs: &[FileEntry], settled: i64, horizon: Time) -> Result<()> {
+        let (entry, content) = match inputs[0].kind.is_pane() {
+            true => self.sum(inputs, settled, horizon)?,
+            false => concatenating::concatenate(inputs, &self.history.objects)?,
         };
         self.history.objects.put(&entry.path, content)?;
-        self.replace(&inputs, entry).map(|()| true)
+        self.replace(inputs, entry)
     }
 
     fn sum(&self, inputs: &[FileEntry], settled: i64, horizon: Time) -> Result<(FileEntry, PutPayload)> {
