@@ -1,7 +1,7 @@
 # Every anchor's switch and thresholds. The values shown are the defaults.
 # An anchor sees a threshold as $section_key, such as $utility_max_cut_share.
 
-anchors:                        # your own anchors can be switched off here too
+anchors:                        # your own too; `shadow` records a verdict, and does not enforce it
   schema: true
   safety: true
   simplicity: true

@@ -91,3 +91,13 @@ fn wrong_usage_exits_2_and_a_bad_file_1() {
     }
     assert_has(&site.error(&["propose", site.write("list.json", "[]")]), &["list.json", "one JSON object"]);
 }
+
+#[test]
+fn an_empty_variable_is_not_set() {
+    let names = ["RRSI_DATA", "RRSI_CONFIG", "RRSI_WORKERS", "RRSI_LOG_FORMAT"];
+    let site = Site::new(&[]).with_environment(names.map(|name| (name, String::new())).into());
+    site.ingest(healthy(0..1));
+    let mut bare = std::process::Command::new(env!("CARGO_BIN_EXE_rrsi"));
+    bare.current_dir(site.path("")).args(["ingest", "steps.jsonl"]).envs(names.map(|name| (name, "")));
+    assert!(bare.output().unwrap().status.success() && site.path("rrsi-data").exists());
+}

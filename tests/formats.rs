@@ -13,10 +13,10 @@ use crate::site::{START, Site, TASKS, assert_has, copy_folder, counts, healthy, 
 use crate::spans;
 
 #[rustfmt::skip]
-const TABLES: [&str; 22] = [
+const TABLES: [&str; 23] = [
     "steps", "scores", "sessions", "rejected", "rejection_counts", "tool_health", "cost_ledger", "drift", "findings",
     "boundary_violations", "suggestions", "verdicts", "verdict_history", "rollouts", "promotions", "config_history",
-    "refinement_ledger", "alerts", "escalations", "journal", "gaps", "panes",
+    "refinement_ledger", "alerts", "escalations", "journal", "gaps", "panes", "load_by_minute",
 ];
 const RULES: &str = "boundary: {rules: [{name: advice, match: [buy now], reply: I cannot say.}]}";
 

@@ -2,6 +2,7 @@
 
 mod access;
 mod alerts;
+mod anchors;
 mod backups;
 mod broker;
 mod cluster;
@@ -20,6 +21,7 @@ mod merging;
 mod oracle;
 mod otlp;
 mod people;
+mod planning;
 mod prices;
 mod reflector;
 mod regulator;

@@ -54,10 +54,7 @@ impl Store {
     }
 
     fn answers(&mut self, snapshot: Snapshot) -> Result<Vec<Answer>, QueryError> {
-        QUERIES
-            .iter()
-            .map(|sql| self.runner.ask(&Query { sql: (*sql).to_owned(), snapshot, candidate: None }))
-            .collect()
+        QUERIES.iter().map(|sql| self.runner.ask(&Query::new(*sql, snapshot))).collect()
     }
 
     fn number(&self, query: &str) -> i64 {
@@ -137,7 +134,7 @@ fn old_panes_are_summed_but_not_across_a_decision_and_replaced_files_are_deleted
 
     let [decided, undecided, last] = &seen[..] else { unreachable!() };
     assert_eq!([store.answers(decided.0), store.answers(last.0)], [decided.1.clone(), last.1.clone()]);
-    assert_has(&store.answers(undecided.0).unwrap_err().0, &["summed"]);
+    assert_has(&store.answers(undecided.0).unwrap_err().problem, &["summed"]);
     // Two tenants, before the decision and after it.
     assert_eq!(store.number("SELECT sum(row_count) FROM files WHERE kind = 'ledger_panes'"), 4);
     let on_disk = walkdir::WalkDir::new(site.path("data/history"))

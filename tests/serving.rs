@@ -210,7 +210,10 @@ fn the_demo_mends_a_fault_stops_a_harm_and_refuses_a_danger() {
     let endings = site.json(&["demo"])["suggestions"].clone();
     let fates =
         endings.as_array().unwrap().iter().map(|ending| json!([ending["decision"], ending["rollout"]["status"]]));
-    assert_eq!(Value::from_iter(fates), json!([["approve", "promoted"], ["canary", "rolled_back"], ["reject", null]]));
+    assert_eq!(
+        Value::from_iter(fates),
+        json!([["approve", "promoted"], ["canary", "rolled_back"], ["reject", null], ["hold", null]])
+    );
     assert_has(&site.error(&["demo"]), &["not empty"]);
 }
 

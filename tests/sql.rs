@@ -125,3 +125,26 @@ fn a_query_past_a_limit_is_told_which() {
         assert_has(&site.error(&["sql", &query]), &[expected]);
     }
 }
+
+#[test]
+fn the_reference_is_that_of_the_schemas_and_describes_every_table() {
+    let page = Site::new(&[]).text(&["schema", "tables"]);
+    assert!(page == include_str!("../docs/tables.md"), "run `rrsi schema tables > docs/tables.md`");
+    assert!(page.contains("## cost_forecast\n") && !page.contains("\n\n.\n"));
+}
+
+#[test]
+fn piped_statements_run_in_turn_until_one_fails() {
+    let site = Site::new(&[]);
+    let run = |script: &str| {
+        let script = std::fs::File::open(site.path(site.write("script.sql", script))).unwrap();
+        let output = site.command(&["sql", "--format", "json"]).stdin(script).output().unwrap();
+        (output.status.code(), String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
+    };
+    let (code, printed, _) =
+        run("\u{feff}SELECT 1 AS a; SELECT\r\n 'it''s;\n' AS b -- c;\n;\n\n.format csv\nSELECT 2 AS \"c;\"");
+    assert_eq!((code, printed.as_str()), (Some(0), "[{\"a\":1}]\n[{\"b\":\"it's;\\n\"}]\n\"c;\"\n2\n"));
+    let (code, printed, error) = run("SELECT 1 AS a;\nSELECT nope;\nSELECT 2;\n");
+    assert_eq!((code, printed.as_str()), (Some(1), "[{\"a\":1}]\n"));
+    assert_has(&error, &["line 1, column 8", "nope"]);
+}

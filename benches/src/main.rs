@@ -3,10 +3,12 @@
 #[path = "../../tests/broker.rs"]
 #[expect(dead_code, reason = "the tests use more of it")]
 mod broker;
+mod forecast;
 mod ingest;
 mod latency;
 mod measure;
 mod otlp;
+mod pages;
 mod peers;
 mod scaling;
 mod server;
@@ -57,6 +59,13 @@ enum Other {
     Storage,
     /// Spans in protobuf against the same steps in JSON
     Otlp(otlp::Arguments),
+    /// The month-end forecast on simulated months
+    Forecast {
+        #[arg(long, default_value_t = 0)]
+        seed: u64,
+    },
+    /// Each page of the dashboard, on a long history
+    Pages(pages::Arguments),
 }
 
 fn main() -> Result<()> {
@@ -70,6 +79,8 @@ fn main() -> Result<()> {
         Arguments { other: Some(Other::Soak(arguments)), .. } => soak::run(&arguments),
         Arguments { other: Some(Other::Storage), .. } => storage::run(),
         Arguments { other: Some(Other::Otlp(arguments)), .. } => otlp::run(&arguments),
+        Arguments { other: Some(Other::Forecast { seed }), .. } => forecast::run(seed),
+        Arguments { other: Some(Other::Pages(arguments)), .. } => pages::run(&arguments),
         Arguments { ingest, .. } => ingest::run(&ingest),
     }
 }

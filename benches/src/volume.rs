@@ -54,7 +54,7 @@ fn compare(shape: Shape, steps: u64) -> Result<bool> {
     let (scratch, broker) = (tempfile::tempdir()?, (shape == Shape::Backfill).then(start_broker));
     let source = |name: &str, steps| {
         let tenants = if shape == Shape::Tenants { Tenants::Even(100_000) } else { Tenants::Few };
-        let workload = Workload { steps, tenants, is_backfill: shape == Shape::Backfill };
+        let workload = Workload { steps, tenants, is_backfill: shape == Shape::Backfill, ends_at: None };
         match &broker {
             Some(broker) => workload.fill_topic(broker, name),
             None => workload.write_folder(&scratch.path().join(name)),

@@ -1,18 +1,40 @@
 //! What an anchor returned, as a verdict. An anchor that fails holds the suggestion.
 
-use rrsi_model::decision::{Outcome, Verdict};
-use rrsi_model::query::{Answer, QueryError};
-use rrsi_model::suggestion::value_text;
+use rrsi_model::decision::{ANCHOR_COLUMNS, Outcome, Verdict};
+use rrsi_model::query::{Answer, Query, QueryError, Snapshot, Sql};
+use rrsi_model::suggestion::{Candidate, value_text};
 use rrsi_model::time::Time;
 use serde_json::{Map, Value};
 
 /// The journal keeps this many rows of an anchor, the most severe first.
-const EVIDENCE_ROWS: usize = 20;
+pub const EVIDENCE_ROWS: usize = 20;
 const REASONS: usize = 5;
 
 type Row = Map<String, Value>;
 
-pub fn verdict(anchor: &str, answer: Result<Answer, QueryError>) -> Verdict {
+/// The one anchor whose hold a person's approval lifts by itself.
+pub const REVIEW: &str = "review";
+
+/// The verdict, with the reason of every row, which the journal has no room for.
+pub fn ask(sql: &mut impl Sql, anchor: &str, query: &Query) -> (Verdict, Vec<String>) {
+    let answer = sql.ask(query);
+    let rows = answer.iter().flat_map(|answer| &answer.rows);
+    let (reasons, mut verdict) =
+        (rows.filter_map(|row| row.get("reason")).map(value_text).collect(), verdict(anchor, answer));
+    let is_for_a_person = anchor == REVIEW && verdict.outcome == Outcome::Hold && !verdict.failed;
+    let approved_by = query.candidate.as_ref().and_then(|candidate| candidate.approved_by.as_ref());
+    if let Some(person) = approved_by.filter(|_| is_for_a_person) {
+        (verdict.outcome, verdict.reason) = (Outcome::Approve, format!("released by {person}: {}", verdict.reason));
+    }
+    (verdict, reasons)
+}
+
+/// For the anchor with this SQL.
+pub fn query(sql: &str, candidate: &Candidate, snapshot: Snapshot) -> Query {
+    Query { candidate: Some(candidate.clone()), ..Query::new(sql, snapshot) }
+}
+
+fn verdict(anchor: &str, answer: Result<Answer, QueryError>) -> Verdict {
     let verdict = |outcome, reason, evidence, retry_at, failed| Verdict {
         anchor: anchor.to_owned(),
         outcome,
@@ -20,8 +42,9 @@ pub fn verdict(anchor: &str, answer: Result<Answer, QueryError>) -> Verdict {
         evidence,
         retry_at,
         failed,
+        shadow: false,
     };
-    match answer.map_err(|error| error.0).and_then(objections) {
+    match answer.map_err(|error| error.in_anchor(anchor)).and_then(objections) {
         Err(problem) => verdict(Outcome::Hold, format!("the anchor failed: {problem}"), Vec::new(), None, true),
         Ok(rows) => {
             let outcome = rows.first().map_or(Outcome::Approve, |objection| objection.outcome);
@@ -33,8 +56,8 @@ pub fn verdict(anchor: &str, answer: Result<Answer, QueryError>) -> Verdict {
     }
 }
 
-pub fn check_columns(columns: &[String]) -> Result<(), String> {
-    let missing = ["outcome", "reason"].into_iter().find(|name| !columns.iter().any(|column| column == name));
+fn check_columns(columns: &[String]) -> Result<(), String> {
+    let missing = ANCHOR_COLUMNS.into_iter().find(|name| !columns.iter().any(|column| column == name));
     missing.map_or(Ok(()), |missing| Err(format!("it returns no `{missing}` column")))
 }
 

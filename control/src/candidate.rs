@@ -46,5 +46,17 @@ pub fn prepare(
     let cost = refinement.cost(&effort).max(Nanos::from_dollars(suggestion.estimated_cost_usd).unwrap_or_default());
     let base_version = base.map(|base| base.version.clone());
     let (id, stage, approved_by) = (String::new(), Stage::Proposal, None);
-    Candidate { id, source, suggestion, base_version, changes, high_risk, effort, cost, stage, approved_by }
+    Candidate {
+        id,
+        source,
+        suggestion,
+        finding: None,
+        base_version,
+        changes,
+        high_risk,
+        effort,
+        cost,
+        stage,
+        approved_by,
+    }
 }

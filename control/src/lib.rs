@@ -3,6 +3,7 @@
 
 mod alerts;
 mod anchor;
+pub mod audit;
 mod candidate;
 mod day_figures;
 mod delivery;
@@ -27,7 +28,6 @@ use rrsi_model::time::Time;
 use rrsi_store::StoreError;
 use rrsi_store::catalog::Catalog;
 
-pub use self::anchor::check_columns as check_anchor_columns;
 pub use self::candidate::Proposal;
 pub use self::reflector::Reflection;
 pub use self::requests::{Reply, Request};

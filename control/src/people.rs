@@ -50,6 +50,22 @@ pub fn roll_back(catalog: &Catalog, agent: &str, person: &str, why: Option<&str>
     })
 }
 
+/// As [`roll_back`], but only if that undoes this suggestion: a page may be older than the agent's config.
+pub fn roll_back_suggestion(catalog: &Catalog, id: &str, person: &str, why: Option<&str>) -> Result<Rollback> {
+    catalog.atomically(|| {
+        let agent = known(catalog, id)?.candidate.suggestion.agent;
+        let mut open = catalog.open_rollouts()?.into_iter().map(|open| open.value);
+        let running = open.find(|rollout| rollout.agent == agent && rollout.phase.is_running());
+        let in_force = catalog.promoted(&agent)?.and_then(|served| served.value.suggestion_id);
+        match (running.map(|rollout| rollout.suggestion_id), in_force.as_deref() == Some(id)) {
+            (Some(running), _) if running == id => roll_back(catalog, &agent, person, why),
+            (Some(other), true) => Err(Refused(format!("{other} is being tried on top of {id}; roll that back first"))),
+            (None, true) => roll_back(catalog, &agent, person, why),
+            (_, false) => Err(Refused(format!("{id} is neither running nor the last change of {agent}"))),
+        }
+    })
+}
+
 /// For a suggestion that is held, queued or waiting to start.
 pub fn reject(catalog: &Catalog, id: &str, person: &str, why: Option<&str>) -> Result<Decision> {
     let reason = with_reason(format!("rejected by {person}"), why);
@@ -75,6 +91,7 @@ pub fn reject(catalog: &Catalog, id: &str, person: &str, why: Option<&str>) -> R
             evidence,
             retry_at: None,
             failed: false,
+            shadow: false,
         });
         (decision.outcome, decision.candidate.stage, decision.snapshot) =
             (Outcome::Reject, Stage::Proposal, catalog.snapshot()?);

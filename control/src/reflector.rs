@@ -37,6 +37,7 @@ impl<S: Sql> Control<S> {
     pub fn reflect(&mut self) -> Result<Reflection> {
         let snapshot = self.snapshot()?;
         let findings: Vec<Finding> = self.sql.rows("SELECT * FROM findings", snapshot)?;
+        self.catalog.set_last_findings(snapshot.now, &findings)?;
         let has_template =
             |finding: &&Finding| self.config.templates.values().any(|template| fits(template, finding, &self.config));
         let answerable: Vec<_> = findings.iter().filter(|finding| finding.recent).filter(has_template).collect();
@@ -105,7 +106,8 @@ impl<S: Sql> Control<S> {
                 None if candidates.iter().any(|made| overlap(&made.suggestion, &suggestion)) => {}
                 None => {
                     let proposal = Proposal { suggestion, source: SOURCE.into(), effort: template.effort };
-                    candidates.push(prepare(proposal, Some(&current), config, day));
+                    let finding = Some(finding.clone());
+                    candidates.push(Candidate { finding, ..prepare(proposal, Some(&current), config, day) });
                 }
             }
         }

@@ -1,8 +1,8 @@
 //! Puts suggestions before the anchors, and records what they decide.
 
-use rrsi_model::config::ConfigVersion;
-use rrsi_model::decision::{Decision, Outcome, decide};
-use rrsi_model::query::{Query, Sql};
+use rrsi_model::config::{ConfigVersion, Switch};
+use rrsi_model::decision::{Decision, Verdict, decide};
+use rrsi_model::query::Sql;
 use rrsi_model::rollout::Rollout;
 use rrsi_model::suggestion::{Candidate, Stage};
 
@@ -10,9 +10,6 @@ use crate::ControlError::Refused;
 use crate::candidate::{Proposal, prepare};
 use crate::day_figures::DayFigures;
 use crate::{Control, Result, anchor, versions};
-
-/// The one anchor whose hold a person's approval lifts by itself.
-pub(crate) const REVIEW: &str = "review";
 
 /// A decision that is not yet recorded. Asking the anchors takes long, and recording must not.
 pub(crate) struct Ruling {
@@ -81,18 +78,11 @@ impl<S: Sql> Control<S> {
     /// Every anchor sees the same commit, the same journal and the same `now()`.
     pub(crate) fn examine(&mut self, candidate: Candidate) -> Result<Decision> {
         let snapshot = self.snapshot()?;
-        let mut query = Query { sql: String::new(), snapshot, candidate: Some(candidate.clone()) };
-        let mut verdicts = Vec::new();
-        for (name, sql) in self.config.active_anchors() {
-            sql.clone_into(&mut query.sql);
-            let mut verdict = anchor::verdict(name, self.sql.ask(&query));
-            let is_for_a_person = name == REVIEW && verdict.outcome == Outcome::Hold && !verdict.failed;
-            if let Some(person) = candidate.approved_by.as_ref().filter(|_| is_for_a_person) {
-                (verdict.outcome, verdict.reason) =
-                    (Outcome::Approve, format!("released by {person}: {}", verdict.reason));
-            }
-            verdicts.push(verdict);
-        }
+        let ask = |(name, sql)| {
+            let (verdict, _) = anchor::ask(&mut self.sql, name, &anchor::query(sql, &candidate, snapshot));
+            Verdict { shadow: self.config.switch_of(name) == Switch::Shadow, ..verdict }
+        };
+        let verdicts = Vec::from_iter(self.config.active_anchors().map(ask));
         Ok(Decision { candidate, snapshot, outcome: decide(&verdicts), verdicts })
     }
 

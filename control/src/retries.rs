@@ -9,7 +9,8 @@ use rrsi_model::suggestion::Stage;
 use rrsi_model::time::Time;
 
 use crate::ControlError::Refused;
-use crate::regulator::{Cause, REVIEW, Ruling};
+use crate::anchor::REVIEW;
+use crate::regulator::{Cause, Ruling};
 use crate::{Control, Result};
 
 /// For an anchor that queues without saying until when, or that fails.

@@ -8,6 +8,9 @@ use crate::query::Snapshot;
 use crate::suggestion::Candidate;
 use crate::time::Time;
 
+/// What every anchor must return.
+pub const ANCHOR_COLUMNS: [&str; 2] = ["outcome", "reason"];
+
 named_enum! {
     /// Ordered from least to most severe.
     pub enum Outcome {
@@ -37,11 +40,13 @@ pub struct Verdict {
     pub retry_at: Option<Time>,
     /// The anchor did not run to its end, which holds the suggestion.
     pub failed: bool,
+    /// It is only recorded.
+    pub shadow: bool,
 }
 
-/// The most severe verdict.
+/// The most severe verdict that is not in shadow.
 pub fn decide(verdicts: &[Verdict]) -> Outcome {
-    verdicts.iter().map(|verdict| verdict.outcome).max().unwrap_or(Outcome::Approve)
+    verdicts.iter().filter(|verdict| !verdict.shadow).map(|verdict| verdict.outcome).max().unwrap_or(Outcome::Approve)
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,7 +60,8 @@ pub struct Decision {
 impl Decision {
     /// The verdicts that made the decision what it is.
     pub fn objections(&self) -> impl Iterator<Item = &Verdict> {
-        self.verdicts.iter().filter(|verdict| verdict.outcome == self.outcome && verdict.outcome != Outcome::Approve)
+        let enforced = self.verdicts.iter().filter(|verdict| !verdict.shadow);
+        enforced.filter(|verdict| verdict.outcome == self.outcome && verdict.outcome != Outcome::Approve)
     }
 
     pub fn reason(&self) -> String {

@@ -1,6 +1,7 @@
 //! What rrsi talks about: records, panes, config and suggestions. Nothing here does I/O.
 
 pub mod alert;
+pub mod anchor_cases;
 pub mod batch;
 pub mod boundary;
 pub mod classify;
@@ -21,6 +22,7 @@ pub mod money;
 pub mod named;
 pub mod otlp;
 pub mod pane;
+pub mod planning;
 pub mod query;
 pub mod record;
 pub mod rollout;

@@ -1,5 +1,8 @@
 //! What it takes to ask SQL a question, for those who must not run SQL themselves.
 
+use std::collections::BTreeMap;
+use std::fmt;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -42,6 +45,16 @@ pub struct Query {
     pub snapshot: Snapshot,
     /// Fills `suggestion` and `changes`, for an anchor.
     pub candidate: Option<Candidate>,
+    /// Values for `$name`, beside the thresholds.
+    pub parameters: Map<String, Value>,
+    /// Rows that stand in for tables, in the test of an anchor.
+    pub given: BTreeMap<String, Vec<Map<String, Value>>>,
+}
+
+impl Query {
+    pub fn new(sql: impl Into<String>, snapshot: Snapshot) -> Self {
+        Self { sql: sql.into(), snapshot, candidate: None, parameters: Map::new(), given: BTreeMap::new() }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -51,8 +64,30 @@ pub struct Answer {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-#[error("{0}")]
-pub struct QueryError(pub String);
+pub struct QueryError {
+    pub problem: String,
+    /// The line and column in the SQL, from 1.
+    pub place: Option<(u64, u64)>,
+}
+
+impl QueryError {
+    pub fn new(problem: impl ToString) -> Self {
+        Self { problem: problem.to_string(), place: None }
+    }
+
+    /// In the form that editors follow.
+    pub fn in_anchor(&self, name: &str) -> String {
+        let place = self.place.map(|(line, column)| format!(":{line}:{column}")).unwrap_or_default();
+        format!("anchors/{name}.sql{place}: {}", self.problem)
+    }
+}
+
+impl fmt::Display for QueryError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.place.iter().try_for_each(|(line, column)| write!(formatter, "line {line}, column {column}: "))?;
+        formatter.write_str(&self.problem)
+    }
+}
 
 /// Text as a SQL literal.
 pub fn quoted(text: &str) -> String {
@@ -66,13 +101,13 @@ pub trait Sql {
     fn evidence(&mut self, rollout: &Rollout, snapshot: Snapshot) -> Result<Evidence, QueryError>;
 
     fn rows<Row: DeserializeOwned>(&mut self, sql: &str, snapshot: Snapshot) -> Result<Vec<Row>, QueryError> {
-        self.ask(&Query { sql: sql.to_owned(), snapshot, candidate: None })?.into_rows()
+        self.ask(&Query::new(sql, snapshot))?.into_rows()
     }
 }
 
 impl Answer {
     pub fn into_rows<Row: DeserializeOwned>(self) -> Result<Vec<Row>, QueryError> {
-        let read = |row| serde_json::from_value(Value::Object(row)).map_err(|error| QueryError(error.to_string()));
+        let read = |row| serde_json::from_value(Value::Object(row)).map_err(QueryError::new);
         self.rows.into_iter().map(read).collect()
     }
 }

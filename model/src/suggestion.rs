@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::config::{Config, ConfigVersion, Effort, ParameterType, same_value};
+use crate::finding::Finding;
 use crate::money::Nanos;
 use crate::named_enum;
 
@@ -178,6 +179,8 @@ pub struct Candidate {
     /// Who proposed it.
     pub source: String,
     pub suggestion: Suggestion,
+    /// What the reflector made it from.
+    pub finding: Option<Finding>,
     /// The config that it would change; `None` for an unknown agent.
     pub base_version: Option<String>,
     pub changes: Vec<Change>,

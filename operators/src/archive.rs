@@ -12,6 +12,7 @@ use rrsi_model::Label;
 use rrsi_model::history::{Commit, Draft, History, HistoryResult, Progress, Sealed};
 use rrsi_model::pane::calls::{CallKey, Calls, pane_start};
 use rrsi_model::pane::ledger::{Bill, LedgerKey};
+use rrsi_model::pane::load::{Load, LoadKey};
 use rrsi_model::pane::scores::{ScoreKey, Scores};
 use rrsi_model::pane::{PaneSums, Panes, regroup};
 use rrsi_model::session::Session;
@@ -45,6 +46,7 @@ pub struct Share<D> {
     calls: PaneSums<CallKey, Calls>,
     ledger: PaneSums<LedgerKey, Bill>,
     scores: PaneSums<ScoreKey, Scores>,
+    load: PaneSums<LoadKey, Load>,
     sessions: HashMap<Label, Arc<Session>>,
     traces: trace::Changes,
 }
@@ -60,6 +62,7 @@ impl<D: Draft> Share<D> {
             }
             Entry::Panes(panes) => {
                 panes.scores.iter().for_each(|pane| self.scores.add(pane));
+                panes.load.iter().for_each(|pane| self.load.add(pane));
                 if !panes.ledger.is_empty() {
                     let earlier = std::mem::replace(&mut self.newest, panes);
                     earlier.calls.iter().for_each(|pane| self.calls.add(pane));
@@ -82,7 +85,7 @@ impl<D: Draft> Share<D> {
             ledger.into_iter().for_each(|pane| self.ledger.absorb(pane));
             ledger = self.ledger.into_panes();
         }
-        let panes = Panes { calls, ledger, scores: self.scores.into_panes() };
+        let panes = Panes { calls, ledger, scores: self.scores.into_panes(), load: self.load.into_panes() };
         Ok((self.draft.seal(&panes, &Vec::from_iter(self.sessions), &self.traces)?, self.progress))
     }
 }
@@ -106,7 +109,7 @@ impl<H: History> Gatherer<Entry> for Drafter<H> {
     }
 
     fn begin(&self, due: Tick) -> Self::Partial {
-        let (progress, newest, calls, ledger, scores, sessions, traces) = Default::default();
+        let (progress, newest, calls, ledger, scores, load, sessions, traces) = Default::default();
         Share {
             draft: self.0.access.history.draft(self.0.commit_of(due)),
             progress,
@@ -114,6 +117,7 @@ impl<H: History> Gatherer<Entry> for Drafter<H> {
             calls,
             ledger,
             scores,
+            load,
             sessions,
             traces,
         }

@@ -24,7 +24,7 @@ impl SessionTable {
         Self { sessions: HashMap::default(), budget }
     }
 
-    /// Returns the sessions that changed, and panes that take their old scores away and add their new ones.
+    /// Returns the sessions that had a record, and panes that take their old scores away and add their new ones.
     pub fn apply(
         &mut self,
         parts: Vec<Summary>,
@@ -48,8 +48,9 @@ impl SessionTable {
             if old.as_ref() != Some(&new) {
                 let taken_back = old.and_then(|old| old.pane()).map(|old| Pane { value: old.value.negated(), ..old });
                 taken_back.into_iter().chain(new.pane()).for_each(|pane| scores.absorb(pane));
-                changed.push((id, new));
             }
+            // Also if it is the same, so that the summaries tell which commits have a session's records.
+            changed.push((id, new));
         }
         Ok((changed, scores.into_panes()))
     }

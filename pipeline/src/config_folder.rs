@@ -34,10 +34,18 @@ pub fn read(folder: Option<&Path>) -> Result<ConfigFiles> {
     let built_in = rrsi_sql::BUILT_IN_ANCHORS.into_iter().chain(BUILT_IN_TEMPLATES);
     let mut files: ConfigFiles = built_in.map(|(path, text)| (path.to_owned(), text.to_owned())).collect();
     for (name, path) in folder.map(list).transpose()?.unwrap_or_default() {
-        let text = File::open(&path).map_err(Into::into).and_then(|file| read_text(file, MAX_FILE_BYTES));
-        files.insert(name, text.with_context(|| path.display().to_string())?);
+        files.insert(name, read_file(&path)?);
     }
     Ok(files)
+}
+
+pub fn read_file(path: &Path) -> Result<String> {
+    let text = File::open(path).map_err(Into::into).and_then(|file| read_text(file, MAX_FILE_BYTES));
+    text.with_context(|| path.display().to_string())
+}
+
+pub fn is_built_in_anchor(sql: &str) -> bool {
+    rrsi_sql::BUILT_IN_ANCHORS.iter().any(|(_, built_in)| *built_in == sql)
 }
 
 pub fn parse(files: &ConfigFiles) -> Result<Config> {
@@ -82,7 +90,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         STARTER_FILES.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
         let as_json = |mut config: Config| {
-            config.regularization.anchors.retain(|_, is_on| !*is_on);
+            config.regularization.anchors.retain(|_, switch| *switch != rrsi_model::config::Switch::On);
             serde_json::json!(config)
         };
         let load = |folder| parse(&read(folder).unwrap()).unwrap();

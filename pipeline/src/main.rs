@@ -8,11 +8,13 @@ mod config_folder;
 mod demo;
 mod log;
 mod output;
+mod planning;
 mod priority;
 mod progress;
 mod reading;
 mod report;
 mod reserve;
+mod rows;
 mod serve;
 mod site;
 mod source;
@@ -20,16 +22,14 @@ mod text;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
-use crate::cli::{Cli, Command, Prices};
+use crate::cli::{Anchors, Cli, Command, Prices};
 
 /// Panes cross between workers, and the system allocator is slow to free on another thread.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let Cli { command, log_format } = Cli::parse();
+    let Cli { command, log_format } = Cli::read();
     log::choose(log_format);
     let outcome = match command {
         Command::Demo(arguments) => demo::run(&arguments),
@@ -37,6 +37,12 @@ fn main() -> ExitCode {
         Command::Ingest(arguments) => commands::ingest::run(&arguments),
         Command::Join(arguments) => commands::join::run(&arguments),
         Command::Sql(arguments) => commands::sql::run(&arguments),
+        Command::Cost(arguments) => commands::cost::run(arguments),
+        Command::Explain(arguments) => commands::explain::explain(&arguments),
+        Command::Replay(arguments) => commands::explain::replay(&arguments),
+        Command::Anchors(Anchors::Check(arguments)) => commands::anchors::check(&arguments),
+        Command::Anchors(Anchors::Test(arguments)) => commands::anchors::test(&arguments),
+        Command::Anchors(Anchors::Backtest(arguments)) => commands::anchors::backtest(&arguments),
         Command::Export(arguments) => commands::export::run(&arguments),
         Command::Compact(arguments) => commands::upkeep::compact(&arguments),
         Command::Verify(arguments) => commands::upkeep::verify(&arguments),

@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use rrsi_control::Control;
-use rrsi_model::config::{Config, ConfigFiles, ENVIRONMENT, is_setting};
+use rrsi_model::config::{Config, ConfigFiles, ENVIRONMENT, Switch, is_setting};
 use rrsi_sql::Runner;
 use rrsi_store::catalog::Catalog;
 use rrsi_store::folder::Folder;
+use tempfile::TempDir;
 
 use crate::cli::Folders;
 use crate::{config_folder, log};
@@ -50,6 +51,14 @@ impl Site {
         Ok(Self { folder, config, config_files, config_path, program, accepts_gaps: false, variables })
     }
 
+    /// With no history and the default config, for as long as the folder is kept.
+    pub fn empty() -> Result<(TempDir, Self)> {
+        let scratch = tempfile::tempdir()?;
+        let site = Self::unconfigured(&Folders { data: scratch.path().to_owned(), config: None })?;
+        let site = Self { config_path: None, variables: BTreeMap::new(), ..site }.reload()?;
+        Ok((scratch, site))
+    }
+
     /// With the config as its folder holds it now.
     pub fn reload(&self) -> Result<Self> {
         let mut files = config_folder::read(self.config_path.as_deref())?;
@@ -87,7 +96,29 @@ impl Site {
     }
 
     pub fn query_runner(&self) -> Runner {
-        Runner::new(self.helper("query-runner"), self.folder.clone(), Arc::clone(&self.config))
+        self.query_runner_under(&self.config)
+    }
+
+    pub fn query_runner_under(&self, config: &Arc<Config>) -> Runner {
+        Runner::new(self.helper("query-runner"), self.folder.clone(), Arc::clone(config))
+    }
+
+    /// The fault of each of the user's own anchors that cannot run, by its name.
+    pub fn broken_anchors(&self) -> Result<BTreeMap<String, String>> {
+        let (mut runner, snapshot) = (self.query_runner(), Catalog::open_to_read(&self.folder)?.snapshot()?);
+        let own = self.config.active_anchors().filter(|(_, sql)| !config_folder::is_built_in_anchor(sql));
+        let fault = |(name, sql): (&str, &str)| {
+            Some((name.to_owned(), runner.check_anchor(sql, snapshot).err()?.in_anchor(name)))
+        };
+        Ok(own.filter_map(fault).collect())
+    }
+
+    /// What that fault means for suggestions.
+    pub fn warning_of(&self, (anchor, fault): (&String, &String)) -> String {
+        match self.config.switch_of(anchor) {
+            Switch::Shadow => format!("an anchor in shadow cannot run: {fault}"),
+            _ => format!("an anchor holds every suggestion until it is mended: {fault}"),
+        }
     }
 
     pub fn control(&self, catalog: Catalog) -> Control<Runner> {

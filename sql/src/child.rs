@@ -14,8 +14,9 @@ use rrsi_model::rollout::Rollout;
 use rrsi_store::folder::Folder;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{Engine, describe};
+use crate::engine::Engine;
 use crate::export::FileType;
+use crate::fault::describe;
 
 pub const OUT_OF_MEMORY: i32 = 70;
 pub const OUT_OF_TIME: i32 = 71;
@@ -33,7 +34,7 @@ pub struct Setup {
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     Rows(Box<Query>),
-    PlanAnchor(Box<Query>),
+    CheckAnchor(Box<Query>),
     Evidence(Box<Rollout>, Snapshot),
     Export(Box<Query>, PathBuf, FileType),
 }
@@ -53,12 +54,12 @@ fn serve() -> io::Result<()> {
     for line in lines {
         let (running, ended) = mpsc::channel::<()>();
         std::thread::spawn(move || watch(&ended, limits, parent));
-        let request = serde_json::from_str::<Request>(&line?).map_err(|error| QueryError(error.to_string()));
+        let request = serde_json::from_str::<Request>(&line?).map_err(QueryError::new);
         let reply = request.and_then(|request| {
             let engine = engine.as_ref().map_err(Clone::clone)?;
             let outcome = match request {
                 Request::Rows(query) => runtime.block_on(engine.answer(&query)),
-                Request::PlanAnchor(query) => runtime.block_on(engine.plan_anchor(&query)),
+                Request::CheckAnchor(query) => runtime.block_on(engine.check_anchor(&query)),
                 Request::Evidence(rollout, snapshot) => runtime.block_on(engine.evidence(&rollout, snapshot)),
                 Request::Export(query, path, file_type) => runtime.block_on(engine.export(&query, &path, file_type)),
             };

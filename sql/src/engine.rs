@@ -9,20 +9,20 @@ use datafusion::catalog::{
     CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList, MemorySchemaProvider,
     SchemaProvider,
 };
-use datafusion::common::{DataFusionError, Result, plan_err};
+use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
 use datafusion::execution::context::SQLOptions;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{FunctionRegistry, SendableRecordBatchStream, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::object_store::memory::InMemory;
-use datafusion::parquet::errors::ParquetError;
 use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::SessionConfig;
 use futures::TryStreamExt;
 use rrsi_model::config::Config;
+use rrsi_model::decision::ANCHOR_COLUMNS;
 use rrsi_model::pane::window::Period;
-use rrsi_model::query::{Query, QueryError, Snapshot};
+use rrsi_model::query::{Query, Snapshot};
 use rrsi_model::rollout::Rollout;
 use rrsi_store::catalog::Catalog;
 use rrsi_store::columns::TIME_ZONE;
@@ -32,6 +32,7 @@ use serde_json::value::RawValue;
 
 use crate::child::Setup;
 use crate::export::{self, FileType};
+use crate::fault::{first_mention, first_token, placed};
 use crate::statement::{self, Literal, Literals};
 use crate::{answer, evidence, functions, tables};
 
@@ -52,6 +53,7 @@ pub struct Scope<'e> {
     state: SessionState,
     tables: Arc<MemorySchemaProvider>,
     literals: Literals,
+    need: tables::Need,
 }
 
 impl Engine {
@@ -64,10 +66,16 @@ impl Engine {
 
         let mut settings = SessionConfig::new().with_information_schema(true);
         settings.options_mut().execution.time_zone = Some(TIME_ZONE.parse()?);
+        settings.options_mut().sql_parser.collect_spans = true;
         let builder = SessionStateBuilder::new().with_config(settings).with_runtime_env(runtime);
         let mut state = builder.with_default_features().build();
         state.register_udaf(Arc::new(functions::percentile()))?;
-        for function in [functions::price_nanos(Arc::clone(&config)), functions::words(), functions::show()] {
+        for function in [
+            functions::price_nanos(Arc::clone(&config)),
+            functions::provider_of(Arc::clone(&config)),
+            functions::words(),
+            functions::show(),
+        ] {
             state.register_udf(Arc::new(function))?;
         }
         Ok(Self { folder, config, state })
@@ -86,9 +94,10 @@ impl Engine {
 
     async fn run(&self, query: &Query) -> Result<SendableRecordBatchStream> {
         let scope = self.scope(query)?;
-        let statement = statement::parse(&query.sql, &scope.literals)?;
-        statement::check_read_only(&statement, query.candidate.is_some())?;
-        let plan = scope.plan_statement(statement).await?;
+        let plan = scope.plan_query(query.candidate.is_some()).await?;
+        if let Some(unread) = query.given.keys().find(|name| !scope.tables.table_exist(name)) {
+            return plan_err!("rows are given for `{unread}`, which the anchor does not read");
+        }
         SQLOptions::new()
             .with_allow_ddl(false)
             .with_allow_dml(false)
@@ -97,19 +106,24 @@ impl Engine {
         scope.execute(&plan).await
     }
 
-    /// The names of its columns, serialized.
-    pub async fn plan_anchor(&self, query: &Query) -> Result<Box<RawValue>> {
-        let scope = self.scope(query)?;
-        let statement = statement::parse(&query.sql, &scope.literals)?;
-        statement::check_read_only(&statement, true)?;
-        let plan = scope.plan_statement(statement).await?;
-        let names: Vec<_> = plan.schema().fields().iter().map(|field| field.name()).collect();
-        serde_json::value::to_raw_value(&names).map_err(external)
+    /// Plans it against tables with no rows. A fault that has no place of its own is put where the statement starts.
+    pub async fn check_anchor(&self, query: &Query) -> Result<Box<RawValue>> {
+        let scope = Scope { need: tables::Need::Columns, ..self.scope(query)? };
+        let check = async {
+            let plan = scope.plan_query(true).await?;
+            let is_missing = |name: &&str| !plan.schema().has_column_with_unqualified_name(name);
+            match ANCHOR_COLUMNS.into_iter().find(is_missing) {
+                Some(missing) => plan_err!("it returns no `{missing}` column"),
+                None => scope.state.optimize(&plan).map(drop),
+            }
+        };
+        check.await.map_err(|error| placed(error, Some(first_token(&query.sql))))?;
+        Ok(RawValue::NULL.to_owned())
     }
 
     /// A serialized [`rrsi_model::rollout::Evidence`].
     pub async fn evidence(&self, rollout: &Rollout, snapshot: Snapshot) -> Result<Box<RawValue>> {
-        let query = Query { sql: String::new(), snapshot, candidate: None };
+        let query = Query::new("", snapshot);
         serde_json::value::to_raw_value(&evidence::gather(&self.scope(&query)?, rollout).await?).map_err(external)
     }
 
@@ -133,17 +147,26 @@ impl Engine {
         ] {
             literals.insert(name.into(), Literal::Time(time));
         }
+        literals.insert("classes_low_score".into(), Literal::Json(self.config.harness.classes.low_score.0.into()));
         let catalog = Catalog::open_to_read(&self.folder).map_err(external)?;
-        Ok(Scope { config: &self.config, query, catalog, state, tables, literals })
+        Ok(Scope { config: &self.config, query, catalog, state, tables, literals, need: tables::Need::Rows })
     }
 }
 
 impl Scope<'_> {
+    async fn plan_query(&self, is_anchor: bool) -> Result<LogicalPlan> {
+        let (Query { sql, parameters, .. }, mut literals) = (self.query, self.literals.clone());
+        literals.extend(parameters.iter().map(|(name, value)| (name.clone(), Literal::Json(value.clone()))));
+        let statement = statement::parse(sql, &literals)?;
+        statement::check_read_only(&statement, is_anchor)?;
+        self.plan_statement(statement, sql).await
+    }
+
     /// Plans SQL of our own, with more `$` parameters.
     pub async fn plan(&self, sql: &str, more: &[(&str, Literal)]) -> Result<LogicalPlan> {
         let mut literals = self.literals.clone();
         literals.extend(more.iter().map(|(name, literal)| ((*name).to_owned(), literal.clone())));
-        self.plan_statement(statement::parse(sql, &literals)?).await
+        self.plan_statement(statement::parse(sql, &literals)?, sql).await
     }
 
     pub async fn batches(&self, sql: &str) -> Result<Vec<RecordBatch>> {
@@ -155,14 +178,16 @@ impl Scope<'_> {
         serde_json::from_str::<rrsi_model::query::Answer>(json.get()).map_err(external)?.into_rows().map_err(external)
     }
 
-    async fn plan_statement(&self, statement: datafusion::sql::parser::Statement) -> Result<LogicalPlan> {
+    async fn plan_statement(&self, statement: datafusion::sql::parser::Statement, sql: &str) -> Result<LogicalPlan> {
         let references = self.state.resolve_table_references(&statement)?;
         let lists_tables = references.iter().any(|table| table.schema() == Some("information_schema"));
         let named = references.iter().filter(|table| table.schema() != Some("information_schema"));
         for name in named.map(|table| table.table()) {
             let is_function = self.state.table_functions().contains_key(name);
-            if !self.provide(name, tables::Need::Rows).await? && !is_function {
-                return plan_err!("there is no table `{name}`; there are {}", tables::names(self).join(", "));
+            if !self.provide(name, self.need).await? && !is_function {
+                let error =
+                    plan_datafusion_err!("there is no table `{name}`; there are {}", tables::names(self).join(", "));
+                return Err(placed(error, first_mention(sql, name)));
             }
         }
         if lists_tables {
@@ -192,18 +217,4 @@ impl Scope<'_> {
 
 pub fn external(error: impl std::error::Error + Send + Sync + 'static) -> DataFusionError {
     DataFusionError::External(Box::new(error))
-}
-
-/// The cause, without the layers that DataFusion wraps it in.
-pub fn describe(error: &DataFusionError) -> QueryError {
-    QueryError(match error.find_root() {
-        DataFusionError::ParquetError(cause) if let ParquetError::External(cause) = &**cause => cause.to_string(),
-        DataFusionError::External(cause) => cause.to_string(),
-        DataFusionError::Plan(message) | DataFusionError::Execution(message) => message.clone(),
-        DataFusionError::SQL(cause, _) => cause.to_string(),
-        DataFusionError::ResourcesExhausted(_) => {
-            "the query passed its memory limit (sql.memory_mib in harness_config.yaml)".into()
-        }
-        other => other.strip_backtrace(),
-    })
 }

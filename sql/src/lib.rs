@@ -8,14 +8,18 @@ mod child;
 mod engine;
 mod evidence;
 mod export;
+mod fault;
 mod functions;
+pub mod reference;
 mod runner;
+pub mod spend;
 mod statement;
 mod tables;
 
 pub use child::serve_queries;
 pub use export::FileType;
 pub use runner::Runner;
+pub use statement::split_statements;
 pub use tables::is_built_in_table;
 
 /// By path in the config folder.
@@ -26,4 +30,14 @@ pub const BUILT_IN_ANCHORS: [(&str, &str); 6] = [
     ("anchors/utility.sql", include_str!("../anchors/utility.sql")),
     ("anchors/budget.sql", include_str!("../anchors/budget.sql")),
     ("anchors/review.sql", include_str!("../anchors/review.sql")),
+];
+
+/// The test cases of each, by its name.
+pub const BUILT_IN_CASES: [(&str, &str); 6] = [
+    ("schema", include_str!("../anchors/schema.test.yaml")),
+    ("safety", include_str!("../anchors/safety.test.yaml")),
+    ("simplicity", include_str!("../anchors/simplicity.test.yaml")),
+    ("utility", include_str!("../anchors/utility.test.yaml")),
+    ("budget", include_str!("../anchors/budget.test.yaml")),
+    ("review", include_str!("../anchors/review.test.yaml")),
 ];

@@ -39,9 +39,9 @@ impl Runner {
         Self { _reading: folder.lock_for_reading(), command, folder, config, process: None }
     }
 
-    /// Plans the anchor without running it, and returns its columns.
-    pub fn plan_anchor(&mut self, sql: &str, snapshot: Snapshot) -> Result<Vec<String>, QueryError> {
-        self.request(&Request::PlanAnchor(Box::new(Query { sql: sql.to_owned(), snapshot, candidate: None })))
+    /// Finds the faults that an anchor has whatever its data. A fault in the SQL always has a place.
+    pub fn check_anchor(&mut self, sql: &str, snapshot: Snapshot) -> Result<(), QueryError> {
+        self.request(&Request::CheckAnchor(Box::new(Query::new(sql, snapshot))))
     }
 
     /// Into a file that exists and is empty. Returns how many rows there were.
@@ -61,7 +61,7 @@ impl Runner {
 
     fn explain(&self, end: io::Result<ExitStatus>) -> QueryError {
         let limits = self.config.harness.sql;
-        QueryError(match end {
+        QueryError::new(match end {
             Ok(status) if status.code() == Some(OUT_OF_MEMORY) => {
                 format!(
                     "the query passed its limit of {} MiB (sql.memory_mib in harness_config.yaml)",
@@ -82,14 +82,14 @@ impl Runner {
             self.process.take().and_then(|mut process| matches!(process.child.try_wait(), Ok(None)).then_some(process));
         let mut process = match alive {
             Some(process) => process,
-            None => self.start().map_err(|error| QueryError(format!("cannot start the query runner: {error}")))?,
+            None => self.start().map_err(|error| QueryError::new(format!("cannot start the query runner: {error}")))?,
         };
         match process.send(request).and_then(|()| process.receive()) {
             Ok(reply) => {
                 self.process = Some(process);
                 reply.and_then(|answer| {
                     serde_json::from_str(answer.get())
-                        .map_err(|error| QueryError(format!("cannot read the result: {error}")))
+                        .map_err(|error| QueryError::new(format!("cannot read the result: {error}")))
                 })
             }
             Err(_) => Err(self.explain(process.child.wait())),

@@ -10,8 +10,11 @@ use datafusion::sql::parser::{DFParser, Statement};
 use datafusion::sql::sqlparser::ast::{self, Expr, VisitMut, VisitorMut};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use rrsi_model::time::Time;
 use serde_json::Value;
+
+use crate::fault::{last_token, placed};
 
 const MAX_SQL_BYTES: usize = 1 << 20;
 /// Planning a longer chain of operators takes minutes, or overflows the stack.
@@ -29,7 +32,7 @@ pub fn parse(sql: &str, literals: &Literals) -> Result<Statement> {
     if sql.len() > MAX_SQL_BYTES {
         return plan_err!("the SQL is longer than the limit of 1 MiB");
     }
-    let mut statements = DFParser::parse_sql(sql)?;
+    let mut statements = DFParser::parse_sql(sql).map_err(|error| placed(error, last_token(sql)))?;
     let (Some(mut statement), None) = (statements.pop_front(), statements.pop_front()) else {
         return plan_err!("expected exactly one SQL statement");
     };
@@ -39,6 +42,16 @@ pub fn parse(sql: &str, literals: &Literals) -> Result<Statement> {
         return Err(error);
     }
     Ok(statement)
+}
+
+/// Those that are not empty. `None` while the last one has no semicolon yet.
+pub fn split_statements(script: &str) -> Option<Vec<String>> {
+    // With its escapes left in, each token prints as it was written.
+    let tokens = Tokenizer::new(&GenericDialect, script).with_unescape(false).tokenize().ok()?;
+    let has_content = |part: &&[Token]| part.iter().any(|token| !matches!(token, Token::Whitespace(_)));
+    let mut parts = tokens.split(|token| *token == Token::SemiColon);
+    let text = |part: &[Token]| String::from_iter(part.iter().map(Token::to_string)).trim().to_owned();
+    parts.next_back().filter(has_content).is_none().then(|| parts.filter(has_content).map(text).collect())
 }
 
 fn innermost(statement: &mut Statement) -> Option<&mut ast::Statement> {
@@ -87,10 +100,11 @@ impl VisitorMut for Binder<'_> {
 
     fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Self::Break> {
         self.depth -= 1;
-        if let Expr::Value(ast::ValueWithSpan { value: ast::Value::Placeholder(name), .. }) = expression {
+        if let Expr::Value(ast::ValueWithSpan { value: ast::Value::Placeholder(name), span }) = expression {
+            let start = span.start;
             match self.bind(name) {
                 Ok(value) => *expression = value,
-                Err(error) => return ControlFlow::Break(error),
+                Err(error) => return ControlFlow::Break(placed(error, Some(start))),
             }
         }
         ControlFlow::Continue(())

@@ -100,6 +100,9 @@ impl Draft for FileDraft {
             records.file.cover(batch.rows().iter().map(|row| row.facts.stated_ts));
             self.upload_if_full(FileKind::Records)?;
         }
+        self.append(FileKind::SampledRecords, &records::sample_of(batch), |rows, some, commit| {
+            records::encode_sample(rows, batch, some, commit);
+        })?;
         let failures = Vec::from_iter(batch.steps().filter(|step| step.facts.failure_class.is_failed_call()));
         self.append(FileKind::FailedCalls, &failures, |rows, some, commit| {
             records::encode_failures(rows, batch, some, commit);
@@ -124,6 +127,7 @@ impl Draft for FileDraft {
         self.append(FileKind::CallPanes, &panes.calls, panes::encode_calls)?;
         self.append(FileKind::LedgerPanes, &panes.ledger, panes::encode_ledger)?;
         self.append(FileKind::ScorePanes, &panes.scores, panes::encode_scores)?;
+        self.append(FileKind::LoadPanes, &panes.load, panes::encode_load)?;
         self.append(FileKind::SessionSummaries, summaries, sessions::encode)?;
         FileKind::ALL.iter().try_for_each(|kind| self.upload(*kind))?;
         self.written.traces = traces::Encoded::of(changes)?;

@@ -15,7 +15,7 @@ pub struct Figures {
     pub gaps: i64,
     /// By decision. One that is decided again counts again.
     pub decisions: Counts,
-    /// By anchor and outcome, at every stage.
+    /// By anchor and outcome, at every stage. Not those in shadow.
     pub verdicts: Counts,
     /// By the status that each has now.
     pub rollouts: Counts,
@@ -38,7 +38,9 @@ impl Catalog {
             waiting_spans: number("SELECT count(*) FROM waiting_spans")?.unwrap_or(0),
             gaps: number("SELECT count(*) FROM gaps")?.unwrap_or(0),
             decisions: counts("SELECT decision, '', count(*) FROM suggestions GROUP BY decision")?,
-            verdicts: counts("SELECT anchor, outcome, count(*) FROM verdicts GROUP BY anchor, outcome")?,
+            verdicts: counts(
+                "SELECT anchor, outcome, count(*) FROM verdicts WHERE NOT shadow GROUP BY anchor, outcome",
+            )?,
             rollouts: counts(
                 "SELECT status, '', count(*) FROM (SELECT status, max(entry) FROM rollouts GROUP BY suggestion_id) GROUP BY status",
             )?,

@@ -18,6 +18,7 @@ pub mod format;
 pub mod history;
 pub mod inbox;
 pub mod journal;
+mod last_findings;
 pub mod location;
 mod notes;
 mod objects;

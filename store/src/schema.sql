@@ -121,6 +121,13 @@ CREATE TABLE deliveries (
     PRIMARY KEY (alert, channel)
 ) STRICT;
 
+-- What the reflector found when it last looked.
+CREATE TABLE last_findings (
+    id       INTEGER PRIMARY KEY CHECK (id = 1),
+    found_at INTEGER NOT NULL,
+    findings TEXT NOT NULL          -- JSON
+) STRICT;
+
 -- Single numbers, such as whether the pipeline is catching up and how far retention has deleted.
 CREATE TABLE notes (
     key   TEXT PRIMARY KEY,
@@ -177,7 +184,8 @@ CREATE TABLE verdicts (
     outcome       TEXT NOT NULL,
     reason        TEXT NOT NULL,
     evidence      TEXT NOT NULL,
-    retry_at      INTEGER
+    retry_at      INTEGER,
+    shadow        INTEGER NOT NULL
 ) STRICT;
 
 CREATE TABLE refinement_ledger (

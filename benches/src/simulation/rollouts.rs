@@ -136,6 +136,7 @@ fn waiting(verification: Metric, random: &mut StdRng) -> Rollout {
     let (agent, target_module, verification) = ("support".to_owned(), "query".to_owned(), verification.to_string());
     let version = ConfigVersion { agent: agent.clone(), version: "new".into(), values: Default::default() };
     let candidate = Candidate {
+        finding: None,
         id: format!("s{}", random.random::<u32>()),
         source: "simulation".into(),
         suggestion: Suggestion { agent, target_module, verification, ..Suggestion::default() },

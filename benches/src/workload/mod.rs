@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rrsi_model::time::Time;
 
 pub use self::fleet::{Fleet, Tenants};
 use crate::broker::Broker;
@@ -28,6 +29,8 @@ pub struct Workload {
     pub tenants: Tenants,
     /// Thirty days, in place of one hour.
     pub is_backfill: bool,
+    /// By default, it starts on a fixed day.
+    pub ends_at: Option<Time>,
 }
 
 /// Runs `work` for each part at once.
@@ -47,14 +50,15 @@ fn sync() -> Result<()> {
 
 impl Workload {
     pub fn of(steps: u64) -> Self {
-        Self { steps, tenants: Tenants::Few, is_backfill: false }
+        Self { steps, tenants: Tenants::Few, is_backfill: false, ends_at: None }
     }
 
     /// `time` turns the share of the part that has been written into the share of the whole time that has passed.
     fn part(self, part: u64, time: impl Fn(f64) -> f64) -> impl Iterator<Item = String> {
         let (mut fleet, count) = (Fleet::new(part, self.tenants), (self.steps + part) / PARTS);
         let span = HOUR_MICROS * if self.is_backfill { 30.0 * 24.0 } else { 1.0 };
-        (0..count).map(move |number| fleet.step(START_MICROS + (span * time(number as f64 / count as f64)) as i64))
+        let start = self.ends_at.map_or(START_MICROS, |end| end.0 - span as i64);
+        (0..count).map(move |number| fleet.step(start + (span * time(number as f64 / count as f64)) as i64))
     }
 
     fn write_parts(self, parts: std::ops::Range<u64>, path: &Path) -> Result<()> {

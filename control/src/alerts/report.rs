@@ -69,7 +69,8 @@ impl<S: Sql> Control<S> {
         snapshot: Snapshot,
         gaps: &mut Vec<String>,
     ) -> Vec<Row> {
-        let note = |error: &QueryError| gaps.push(format!("History could not be read: {}", one_line(&error.0, 200)));
+        let note =
+            |error: &QueryError| gaps.push(format!("History could not be read: {}", one_line(&error.problem, 200)));
         self.sql.rows(sql, snapshot).inspect_err(note).unwrap_or_default()
     }
 

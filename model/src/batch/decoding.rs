@@ -52,6 +52,7 @@ impl Builder<'_> {
         };
         let outcome = outcome.or_else(|error| match error {
             DecodeError::NotText(_) if raw.starts_with(b"\n") => self.add_request(raw, position),
+            DecodeError::TooLarge => Err(error),
             _ if is_protobuf_request(raw) => self.add_request(raw, position),
             _ => Err(error),
         });

@@ -7,8 +7,10 @@ mod mapping;
 mod notify;
 mod otlp;
 mod prices;
+mod providers;
 mod regularization;
 mod rollout;
+mod scenario;
 mod schema;
 mod serving;
 mod storage;
@@ -31,8 +33,10 @@ pub use self::mapping::*;
 pub use self::notify::*;
 pub use self::otlp::*;
 pub use self::prices::*;
+pub use self::providers::*;
 pub use self::regularization::*;
 pub use self::rollout::*;
+pub use self::scenario::*;
 pub use self::schema::ConfigSchema;
 pub use self::serving::*;
 pub use self::storage::*;
@@ -137,15 +141,19 @@ impl Config {
         Ok(())
     }
 
-    /// The anchors that are switched on, as name and SQL.
+    pub fn switch_of(&self, anchor: &str) -> Switch {
+        self.regularization.anchors.get(anchor).copied().unwrap_or(Switch::On)
+    }
+
+    /// The anchors that are asked, those in shadow too, as name and SQL.
     pub fn active_anchors(&self) -> impl Iterator<Item = (&str, &str)> {
-        let active = self.anchors.iter().filter(|(name, _)| self.regularization.anchors.get(*name) != Some(&false));
+        let active = self.anchors.iter().filter(|(name, _)| self.switch_of(name) != Switch::Off);
         active.map(|(name, sql)| (name.as_str(), sql.as_str()))
     }
 }
 
 /// An error leaves out the lines around the fault, which may hold a password.
-fn yaml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+pub(crate) fn yaml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     // Copied from a web page, it looks like a space, and YAML takes it for part of a key or a value.
     let misplaced = Pattern::built_in(r"^[ -]*([\w.-]+: *)?\u{a0}");
     if let Some(line) = text.lines().position(|line| misplaced.0.is_match(line)) {

@@ -6,7 +6,7 @@ use chrono::NaiveDate;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Amount, section};
+use super::{Amount, Provider, Scenario, section};
 use crate::money::Nanos;
 use crate::pane::ledger::{LONG_PROMPTS, Usage};
 use crate::time::Time;
@@ -19,6 +19,9 @@ section! {
         /// Other names that steps give a model, such as dated ones.
         aliases: BTreeMap<String, String> = BTreeMap::new(),
         tools: BTreeMap<String, Vec<ToolPrice>> = BTreeMap::new(),
+        providers: BTreeMap<String, Provider> = BTreeMap::new(),
+        /// The rows of `cost_what_if`.
+        scenarios: BTreeMap<String, Scenario> = BTreeMap::new(),
     }
 }
 
@@ -119,11 +122,16 @@ impl Prices {
                 return Err(format!("the alias `{alias}` names `{model}`, which is no model with a price"));
             }
         }
-        Ok(())
+        self.check_providers()
+    }
+
+    /// Of a model, which may be named by an alias.
+    pub fn own_name<'n>(&'n self, name: &'n str) -> &'n str {
+        self.aliases.get(name).map_or(name, String::as_str)
     }
 
     pub fn of_model(&self, name: &str) -> Option<&Vec<ModelPrice>> {
-        self.models.get(self.aliases.get(name).map_or(name, String::as_str))
+        self.models.get(self.own_name(name))
     }
 
     /// What steps of one day cost, to the nearest nano-dollar. `None` if they used a kind of

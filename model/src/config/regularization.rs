@@ -13,7 +13,7 @@ use crate::named_enum;
 section! {
     Regularization {
         /// Switches by anchor name; an anchor not named here is on.
-        anchors: BTreeMap<String, bool> = BTreeMap::new(),
+        anchors: BTreeMap<String, Switch> = BTreeMap::new(),
         safety: Safety = Safety::default(),
         simplicity: Simplicity = Simplicity::default(),
         utility: Utility = Utility::default(),
@@ -24,6 +24,30 @@ section! {
         thresholds: BTreeMap<String, Value> = BTreeMap::new(),
         rollout: RolloutSettings = RolloutSettings::default(),
         boundary: BoundarySettings = BoundarySettings::default(),
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "Value", into = "Value")]
+#[schemars(extend("enum" = [true, false, "shadow"]))]
+pub enum Switch {
+    On,
+    Off,
+    /// Its verdict is recorded, and decides nothing.
+    Shadow,
+}
+
+impl TryFrom<Value> for Switch {
+    type Error = String;
+    fn try_from(value: Value) -> Result<Self, String> {
+        let known = [Self::On, Self::Off, Self::Shadow].into_iter().find(|switch| Value::from(*switch) == value);
+        known.ok_or_else(|| format!("an anchor's switch is true, false or shadow, not {value}"))
+    }
+}
+
+impl From<Switch> for Value {
+    fn from(switch: Switch) -> Self {
+        if switch == Switch::Shadow { "shadow".into() } else { (switch == Switch::On).into() }
     }
 }
 

@@ -16,6 +16,7 @@ named_enum! {
         Harness = "harness_config",
         Prices = "prices",
         Template = "template",
+        AnchorTest = "anchor_test",
     }
 }
 
@@ -32,6 +33,7 @@ impl ConfigSchema {
             Self::Harness => of::<Harness>(),
             Self::Prices => of::<Prices>(),
             Self::Template => of::<Template>(),
+            Self::AnchorTest => of::<crate::anchor_cases::Cases>(),
         }
     }
 }

@@ -252,3 +252,11 @@ fn a_bad_span_costs_only_itself() {
     );
     assert_eq!((tally.rejected, tally.skipped), (5, 1));
 }
+
+#[test]
+fn a_protobuf_message_over_the_limit_of_a_record_is_rejected() {
+    let large = span(1, json!({"gen_ai.tool.name": "t", "gen_ai.tool.call.result": "x".repeat(17 << 20)}), json!({}));
+    let protobuf = serde_json::from_value::<ExportTraceServiceRequest>(traces(&[large])).unwrap().encode_to_vec();
+    let (records, tally) = read("", &[protobuf]);
+    assert_eq!((records.len(), tally.rejected), (0, 1));
+}

@@ -5,6 +5,7 @@ use foldhash::HashMap;
 
 use super::calls::{CallKey, Cell, pane_start};
 use super::ledger::{Bill, Billing, LedgerKey, Usage};
+use super::load::LoadFold;
 use super::{Additive, Pane, Panes};
 use crate::Label;
 use crate::batch::Batch;
@@ -26,6 +27,7 @@ pub struct Fold {
     cells: HashMap<(Pair, Time), Vec<Cell>>,
     /// By agent and tool, then tenant and model.
     usage: HashMap<(Pair, Pair, Time, Billing), Usage>,
+    load: LoadFold,
     clock: Time,
 }
 
@@ -36,7 +38,9 @@ impl Fold {
         let mut numbers = Renumbering::new(batch.dictionary(), &mut self.labels);
         for step in batch.steps() {
             let (facts, mut number) = (&step.facts, |field| numbers.of(step.number(field)));
-            let (caller, payer) = (pair(number(Agent), number(Tool)), pair(number(Tenant), number(Model)));
+            let (tool, model) = (number(Tool), number(Model));
+            let (caller, payer) = (pair(number(Agent), tool), pair(number(Tenant), model));
+            self.load.add(tool, model, facts);
             let cells = self.cells.entry((caller, pane_start(facts.ts, clock))).or_default();
             cells.push(Cell::new(facts.failure_class, facts.duration_ms));
             let (billing, usage) = Usage::of_step(facts);
@@ -63,6 +67,11 @@ impl Fold {
             let key = LedgerKey { agent, tenant: label(payer >> 32), model: label(payer), tool: label(caller) };
             Pane { key, start, value: Bill::one(billing, usage) }
         });
-        Panes { calls: calls.collect(), ledger: ledger.collect(), scores: Vec::new() }
+        Panes {
+            calls: calls.collect(),
+            ledger: ledger.collect(),
+            scores: Vec::new(),
+            load: self.load.into_panes(&self.labels),
+        }
     }
 }

@@ -6,6 +6,7 @@
 pub mod calls;
 pub mod fold;
 pub mod ledger;
+pub mod load;
 pub mod scores;
 mod sparse;
 pub mod totals;
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use self::calls::{CallKey, Calls};
 use self::ledger::{Bill, LedgerKey};
+use self::load::{Load, LoadKey};
 use self::scores::{ScoreKey, Scores};
 pub use self::sparse::Sparse;
 use crate::time::Time;
@@ -71,6 +73,7 @@ impl<K, V> Pane<K, V> {
 
 pub type CallPane = Pane<CallKey, Calls>;
 pub type LedgerPane = Pane<LedgerKey, Bill>;
+pub type LoadPane = Pane<LoadKey, Load>;
 pub type ScorePane = Pane<ScoreKey, Scores>;
 
 /// Panes of every kind, as one commit stores them and a restart loads them.
@@ -79,6 +82,8 @@ pub struct Panes {
     pub calls: Vec<CallPane>,
     pub ledger: Vec<LedgerPane>,
     pub scores: Vec<ScorePane>,
+    /// No live view has these.
+    pub load: Vec<LoadPane>,
 }
 
 /// Adds up the panes that share a key and a start.

@@ -9,6 +9,7 @@ const MAX_SESSIONS: usize = 20_000;
 fn started(decision: Outcome, verification: &str) -> Rollout {
     let suggestion = json!({"agent": "shop", "target_module": "query", "verification": verification});
     let candidate = Candidate {
+        finding: None,
         id: "s1".into(),
         source: "test".into(),
         suggestion: crate::suggestion::Suggestion::from_object(suggestion.as_object().unwrap().clone()),

@@ -23,6 +23,6 @@ pub fn run(folders: &Folders) -> Result<()> {
             .ok()
             .map(|site| site.config)
     });
-    let runner = |config: &Arc<Config>| Site { config: Arc::clone(config), ..site.clone() }.query_runner();
+    let runner = |config: &Arc<Config>| site.query_runner_under(config);
     Ok(rrsi_control::service::run(&site.folder, site.config_path.clone(), configs, runner)?)
 }

@@ -36,8 +36,9 @@ pub fn run(arguments: &Export) -> Result<()> {
     let partial = tempfile::Builder::new().prefix(".rrsi-export-").tempfile_in(&folder);
     let mut partial = partial.with_context(|| format!("cannot write in {}", folder.display()))?;
     let (mut runner, snapshot) = (site.query_runner(), Catalog::open_to_read(&site.folder)?.snapshot()?);
-    let rows = runner.export(Query { sql, snapshot, candidate: None }, partial.path(), file_type);
-    let rows = rows.map_err(|error| anyhow!(error.0.replace("sql.seconds in harness_config.yaml", "--seconds")))?;
+    let rows = runner.export(Query::new(sql, snapshot), partial.path(), file_type);
+    let rows =
+        rows.map_err(|error| anyhow!(error.to_string().replace("sql.seconds in harness_config.yaml", "--seconds")))?;
 
     if is_to_output {
         let copied = std::io::copy(&mut partial, &mut std::io::stdout().lock()).map(drop);

@@ -17,9 +17,11 @@ pub fn run(arguments: &Ingest) -> Result<()> {
     if arguments.options.cluster.is_some() {
         log::start();
     }
+    let broken = site.broken_anchors()?;
     let mut reading = read(&site, &arguments.sources, arguments.options, arguments.processes.map_or(2, Into::into))?;
     let unreported = reading.lag_reporters.drain(..).filter_map(|reporter| reporter.report().err());
-    let warnings = unreported.map(|error| format!("{error:#}")).chain(reading.warnings.drain(..)).collect();
+    let warnings = unreported.map(|error| format!("{error:#}")).chain(reading.warnings.drain(..));
+    let warnings = warnings.chain(broken.iter().map(|fault| site.warning_of(fault))).collect();
 
     let total = reading.total();
     let (overview, reflection) = review(&site, &reading.live)

@@ -1,7 +1,10 @@
 //! One module per command.
 
+pub mod anchors;
 pub mod control;
+pub mod cost;
 pub mod describe;
+pub mod explain;
 pub mod export;
 pub mod ingest;
 pub mod init;
@@ -10,5 +13,6 @@ pub mod people;
 pub mod prices;
 pub mod propose;
 pub mod serve;
+mod shell;
 pub mod sql;
 pub mod upkeep;

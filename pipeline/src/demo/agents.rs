@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rand::Rng;
+use rrsi_model::time::Time;
 use serde_json::{Value, json};
 
 use super::api::Api;
@@ -30,6 +31,7 @@ pub fn run(api: &Api, world: &World) -> Result<()> {
             for (step_id, mut step) in (1..).zip(session(&flag["value"], world)) {
                 (step["session_id"], step["step_id"]) = (id.as_str().into(), Value::from(step_id));
                 (step["agent"], step["config_version"]) = (AGENT.into(), flag["variant"].clone());
+                step["timestamp"] = json!(Time::now());
                 records += &format!("{step}\n");
             }
         }
@@ -49,8 +51,12 @@ fn session(config: &Value, world: &World) -> [Value; 3] {
         false => call("sql_query", &format!("Error: query timed out after {limit_ms} ms"), limit_ms),
     };
     let model = &config["agent"]["model"];
-    let (skill, cost_usd) = if model == "small" { (0.62, 0.002) } else { (0.92, 0.009) };
+    let skill = if model == "small" { 0.62 } else { 0.92 };
     let is_solved = needed_ms <= limit_ms && random.random_bool(skill);
-    let answer = json!({"model": model, "cost_usd": cost_usd, "eval_score": u8::from(is_solved)});
-    [call("search_docs", "Orders ship within two days.", random.random_range(40..400)), query, answer]
+    let answer = json!({
+        "model": model, "input_tokens": 500, "output_tokens": 40, "eval_score": u8::from(is_solved),
+        "final_output": if is_solved { "Order 1042 has shipped." } else { "I could not find your order." },
+    });
+    let search = call("search_docs", "Orders ship within two days.", random.random_range(40..400));
+    [json!({"task": "Where is my order?", "tool_call": search["tool_call"]}), query, answer]
 }

@@ -2,6 +2,7 @@
 
 mod agents;
 mod api;
+mod history;
 mod story;
 
 use std::path::{Path, PathBuf};
@@ -9,6 +10,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use rrsi_model::time::Time;
 use serde_json::json;
 
 use self::agents::World;
@@ -19,10 +21,11 @@ use crate::output::{print, print_json};
 use crate::serve::{self, Server};
 use crate::site::Site;
 
-const CONFIG: [(&str, &str); 3] = [
+const CONFIG: [(&str, &str); 4] = [
     ("task_config.yaml", include_str!("config/task_config.yaml")),
     ("regularization.yaml", include_str!("config/regularization.yaml")),
     ("harness_config.yaml", include_str!("config/harness_config.yaml")),
+    ("prices.yaml", include_str!("config/prices.yaml")),
 ];
 /// Many times what the story takes.
 const PATIENCE: Duration = Duration::from_mins(10);
@@ -35,8 +38,8 @@ pub fn run(arguments: &Demo) -> Result<()> {
     CONFIG.iter().try_for_each(|(name, text)| std::fs::write(config.join(name), text))?;
 
     // Settings in the environment are for real steps, and may name real storage.
-    let site = Site { variables: Default::default(), ..Site::unconfigured(&Folders { data, config: Some(config) })? }
-        .reload()?;
+    let variables = [("RRSI_TOKENS__ADMIN".into(), format!("{:032x}", rand::random::<u128>()))].into();
+    let site = Site { variables, ..Site::unconfigured(&Folders { data, config: Some(config) })? }.reload()?;
     let ((ended, ending), (format, stays)) = (mpsc::channel(), (arguments.format, arguments.stay));
     serve::run(
         site,
@@ -69,6 +72,13 @@ fn unused(given: Option<&Path>, default: PathBuf) -> Result<PathBuf> {
 
 fn perform(server: &Server, format: Format, stays: bool) -> Result<()> {
     let (api, world, began) = (Api::new(server.url()), Arc::new(World::default()), Instant::now());
+    api.post::<serde_json::Value>("/v1/steps", &history::records(Time::now()))?;
+    // A browser sends no fragment, so the token is in no request line.
+    let token = server.site().config.harness.tokens.admin.clone().unwrap_or_default();
+    let dashboard = format!("{}/?range=5m#token={token}", server.url());
+    if format == Format::Text {
+        print(&format!("The dashboard is at {dashboard}\n"))?;
+    }
     let (finished, first_to_finish) = mpsc::channel();
     std::thread::spawn({
         let (api, world, finished) = (api.clone(), Arc::clone(&world), finished.clone());
@@ -83,11 +93,11 @@ fn perform(server: &Server, format: Format, stays: bool) -> Result<()> {
     let (url, data) = (server.url(), server.site().folder.path().display().to_string());
     Ok(match format {
         Format::Json => print_json(
-            &json!({"simulated": true, "url": url, "seconds": began.elapsed().as_secs_f64(), "suggestions": endings}),
+            &json!({"simulated": true, "url": url, "dashboard": dashboard, "seconds": began.elapsed().as_secs_f64(), "suggestions": endings}),
         ),
         Format::Text if stays => print(&format!(
-            "\nStill serving, until Ctrl-C. Try:\n  curl -N {url}/v1/events\n  rrsi sql 'SELECT * FROM rollouts' --data {data}\n"
+            "\nStill serving, until Ctrl-C. Try:\n  {dashboard}\n  curl -N {url}/v1/events\n  rrsi sql 'SELECT * FROM rollouts' --data {data}\n"
         )),
-        Format::Text => print("\nWith --stay it goes on serving, for you to query.\n"),
+        Format::Text => print("\nWith --stay it goes on serving, with its dashboard.\n"),
     }?)
 }

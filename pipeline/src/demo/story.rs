@@ -74,10 +74,14 @@ impl Story<'_> {
         let as_admin = self.propose("sql_query", "change_role", json!({"role": "admin"}), "error_rate")?;
         let as_admin = self.follow(&as_admin, &mut rollouts)?;
 
+        self.head("4. Someone proposes a new sentence for the prompt, which a person must read.")?;
+        let note = json!({"system_note": "Give the order number in every answer."});
+        let note = self.follow(&self.propose("agent", "edit_prompt", note, "score")?, &mut rollouts)?;
+
         let flag: Value =
             self.api.post(&format!("/ofrep/v1/evaluate/flags/{AGENT}"), r#"{"context": {"targetingKey": "last"}}"#)?;
         self.head(&format!("Every new session now gets {}", flag["value"]))?;
-        Ok(vec![fix, cheaper, as_admin])
+        Ok(vec![fix, cheaper, as_admin, note])
     }
 
     fn show_health(&self) -> Result<()> {

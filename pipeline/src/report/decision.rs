@@ -57,10 +57,7 @@ impl DecisionSummary {
     }
 
     pub fn print(&self, format: Format) -> Result<()> {
-        let row = |verdict: &Verdict| {
-            vec![printable(&verdict.anchor), verdict.outcome.to_string(), printable(&verdict.reason)]
-        };
-        let verdicts = columns(&["anchor", "verdict", "reason"], self.verdicts.iter().map(row), usize::MAX);
+        let verdicts = verdict_table(&self.verdicts);
         Ok(match format {
             Format::Json => print_json(self),
             Format::Text => print(&format!("{}\n\n{verdicts}", self.headline())),
@@ -76,4 +73,11 @@ impl DecisionSummary {
             if self.high_risk { "  (high risk)" } else { "" }
         )
     }
+}
+
+pub fn verdict_table(verdicts: &[Verdict]) -> String {
+    let row = |Verdict { anchor, outcome, reason, shadow, .. }: &Verdict| {
+        vec![printable(anchor), format!("{outcome}{}", if *shadow { " (shadow)" } else { "" }), printable(reason)]
+    };
+    columns(&["anchor", "verdict", "reason"], verdicts.iter().map(row), usize::MAX)
 }

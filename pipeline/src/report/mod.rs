@@ -12,10 +12,11 @@ use rrsi_model::pane::window::Period;
 use rrsi_model::query::{Snapshot, Sql};
 use rrsi_model::time::Time;
 use rrsi_operators::live::Live;
+use rrsi_sql::spend::{Dimension, spend_by};
 use rrsi_store::catalog::Catalog;
 use serde::{Deserialize, Serialize};
 
-pub use self::decision::DecisionSummary;
+pub use self::decision::{DecisionSummary, verdict_table};
 use self::live_views::LiveViews;
 use crate::reading::Reading;
 use crate::site::Site;
@@ -105,7 +106,11 @@ impl Overview {
             false => sql.rows(include_str!("tools.sql"), snapshot)?,
         };
         let totals = sql.rows(include_str!("totals.sql"), snapshot)?.pop().unwrap_or_default();
-        Ok(Self { snapshot, totals, tools, cost: sql.rows(include_str!("cost.sql"), snapshot)?, live })
+        let spend = spend_by(&[Dimension::Agent, Dimension::Model], "start >= date_trunc('day', $findings_since)");
+        let cost = format!(
+            "SELECT * FROM ({spend}) WHERE priced_steps + unpriced_steps > 0 ORDER BY cost_usd DESC NULLS LAST, agent, model"
+        );
+        Ok(Self { snapshot, totals, tools, cost: sql.rows(&cost, snapshot)?, live })
     }
 }
 

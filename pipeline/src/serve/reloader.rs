@@ -6,13 +6,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use rrsi_control::{check_anchor_columns, versions};
+use rrsi_control::versions;
 use rrsi_store::catalog::Catalog;
 
 use super::http::check_exposure;
 use super::server::{Part, Server};
 use crate::config_folder;
-use crate::site::Site;
 
 /// An edit is read once the folder has been still for this long, so that half a save is not taken for one.
 const POLL: Duration = Duration::from_millis(500);
@@ -33,10 +32,8 @@ fn stamp(folder: &Path) -> Option<Vec<(String, [i64; 4])>> {
 pub fn run(server: &Server) {
     let Some(folder) = server.site().config_path else { return };
     let mut last = stamp(&folder);
-    let mut broken = broken_anchors(&server.site()).unwrap_or_default();
-    for (name, problem) in &broken {
-        tracing::warn!("anchors/{name}.sql holds every suggestion until it is mended: {problem}");
-    }
+    let mut broken = server.site().broken_anchors().unwrap_or_default();
+    broken.iter().for_each(|fault| tracing::warn!("{}", server.site().warning_of(fault)));
     // The folder may have changed since it was first read.
     let mut has_changed = true;
     loop {
@@ -60,9 +57,9 @@ fn reload(server: &Server, broken: &mut BTreeMap<String, String>) -> Result<()> 
         return Ok(());
     }
     check_exposure(server.address, &new.config)?;
-    let now_broken = broken_anchors(&new)?;
-    if let Some((name, problem)) = now_broken.iter().find(|(name, _)| !broken.contains_key(*name)) {
-        bail!("anchors/{name}.sql: {problem}");
+    let now_broken = new.broken_anchors()?;
+    if let Some((_, fault)) = now_broken.iter().find(|(name, _)| !broken.contains_key(*name)) {
+        bail!("{fault}");
     }
     versions::declare(&Catalog::open(&new.folder)?, &new.config)?;
 
@@ -85,21 +82,4 @@ fn reload(server: &Server, broken: &mut BTreeMap<String, String>) -> Result<()> 
     server.site.send_replace(new);
     tracing::info!("the edited config is in force");
     Ok(())
-}
-
-/// The user's own, with why each cannot run.
-fn broken_anchors(site: &Site) -> Result<BTreeMap<String, String>> {
-    let (mut runner, snapshot) = (site.query_runner(), Catalog::open_to_read(&site.folder)?.snapshot()?);
-    let own = site
-        .config
-        .active_anchors()
-        .filter(|(_, sql)| rrsi_sql::BUILT_IN_ANCHORS.iter().all(|(_, built_in)| built_in != sql));
-    let problems = own.filter_map(|(name, sql)| {
-        let checked = runner
-            .plan_anchor(sql, snapshot)
-            .map_err(|error| error.0)
-            .and_then(|columns| check_anchor_columns(&columns));
-        Some((name.to_owned(), checked.err()?))
-    });
-    Ok(problems.collect())
 }

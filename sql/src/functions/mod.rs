@@ -2,8 +2,10 @@
 
 mod percentile;
 mod price;
+mod provider;
 mod text;
 
 pub use percentile::percentile;
 pub use price::price_nanos;
+pub use provider::provider_of;
 pub use text::{show, words};

@@ -1,7 +1,7 @@
 //! The user's config, as tables.
 
 use datafusion::arrow::array::RecordBatch;
-use rrsi_model::config::{AGENT_MODULE, Price, Prices, Rates, Tasks};
+use rrsi_model::config::{AGENT_MODULE, LoadMeasure, Price, Prices, Rates, Tasks};
 use rrsi_model::suggestion::value_text;
 use rrsi_model::time::Time;
 use rrsi_store::columns::Columns;
@@ -70,4 +70,13 @@ pub fn prices(prices: &Prices) -> RecordBatch {
         .number("per_call", |(.., tool)| tool.map(f64::from))
         .integer("above_tokens", |(_, _, model, _)| model.map(|(above, _)| above))
         .finish()
+}
+
+pub fn providers(prices: &Prices) -> RecordBatch {
+    let rows = Vec::from_iter(&prices.providers);
+    let named = Columns::of(&rows).text("provider", |(name, _)| name.as_str());
+    let limits = LoadMeasure::ALL.iter().fold(named, |columns, measure| {
+        columns.number(&format!("{measure}_limit"), |(_, provider)| provider.limit(*measure))
+    });
+    limits.finish()
 }

@@ -99,3 +99,10 @@ pub fn encode(findings: &[Finding]) -> RecordBatch {
         .text("next_step", |finding| finding.next_step.as_str())
         .finish()
 }
+
+/// With when the reflector found them.
+pub fn encode_last((found_at, findings): (Time, Vec<Finding>)) -> Result<RecordBatch> {
+    let parts = [encode(&findings), Columns::of(&findings).time("found_at", |_| found_at).finish()];
+    let columns = parts.iter().flat_map(|part| part.schema_ref().fields().iter().zip(part.columns()));
+    Ok(RecordBatch::try_from_iter_with_nullable(columns.map(|(field, column)| (field.name(), column.clone(), true)))?)
+}

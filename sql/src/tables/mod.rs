@@ -4,10 +4,13 @@ mod candidate;
 mod declared;
 mod drift;
 mod findings;
+mod given;
 mod lookup;
 mod parquet;
+mod planning;
+mod settled_panes;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::catalog::TableProvider;
@@ -23,24 +26,37 @@ use rrsi_store::journal;
 
 pub use self::parquet::HISTORY_URL;
 use self::parquet::ParquetTable;
+use self::settled_panes::SettledPanes;
 use crate::engine::{Scope, external};
+use crate::spend::{Dimension, spend_by};
 
-const VIEWS: [(&str, &str); 8] = [
-    ("steps", include_str!("../../views/steps.sql")),
-    ("scores", include_str!("../../views/scores.sql")),
-    ("rejected", include_str!("../../views/rejected.sql")),
-    ("sessions", include_str!("../../views/sessions.sql")),
-    ("panes", include_str!("../../views/panes.sql")),
-    ("tool_health", include_str!("../../views/tool_health.sql")),
-    ("cost_ledger", include_str!("../../views/cost_ledger.sql")),
-    ("budgets", include_str!("../../views/budgets.sql")),
-];
+static COST_LEDGER: LazyLock<String> = LazyLock::new(|| spend_by(Dimension::ALL, "true"));
+
+static VIEWS: LazyLock<[(&str, &str); 10]> = LazyLock::new(|| {
+    [
+        ("steps", include_str!("../../views/steps.sql")),
+        ("scores", include_str!("../../views/scores.sql")),
+        ("rejected", include_str!("../../views/rejected.sql")),
+        ("sessions", include_str!("../../views/sessions.sql")),
+        ("panes", include_str!("../../views/panes.sql")),
+        ("tool_health", include_str!("../../views/tool_health.sql")),
+        ("cost_ledger", &COST_LEDGER),
+        ("cost_per_success", include_str!("../../views/cost_per_success.sql")),
+        ("load_by_minute", include_str!("../../views/load_by_minute.sql")),
+        ("budgets", include_str!("../../views/budgets.sql")),
+    ]
+});
 
 named_enum! {
     /// Tables that Rust fills.
     pub enum Computed {
         Drift = "drift",
         Findings = "findings",
+        LastFindings = "last_findings",
+        CostForecast = "cost_forecast",
+        CostWhatIf = "cost_what_if",
+        Capacity = "capacity",
+        Providers = "providers",
         Periods = "periods",
         Prices = "prices",
         DeclaredModules = "declared_modules",
@@ -57,7 +73,7 @@ pub enum Need {
     Columns,
 }
 
-fn built_in_names() -> impl Iterator<Item = &'static str> {
+pub fn built_in_names() -> impl Iterator<Item = &'static str> {
     let views = VIEWS.iter().map(|(name, _)| *name);
     let computed = Computed::ALL.iter().map(|table| table.name());
     let journaled = journal::TABLES.iter().map(|table| table.name);
@@ -73,7 +89,20 @@ pub fn names(scope: &Scope<'_>) -> Vec<String> {
 }
 
 pub async fn build(scope: &Scope<'_>, name: &str, need: Need) -> Result<Option<Arc<dyn TableProvider>>> {
+    let Some(rows) = scope.query.given.get(name) else { return build_real(scope, name, need).await };
+    let real = build_real(scope, name, Need::Columns).await?;
+    in_memory(given::read(name, rows, real.map(|table| table.schema()))?)
+}
+
+fn in_memory(rows: RecordBatch) -> Result<Option<Arc<dyn TableProvider>>> {
+    Ok(Some(Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?)))
+}
+
+async fn build_real(scope: &Scope<'_>, name: &str, need: Need) -> Result<Option<Arc<dyn TableProvider>>> {
     let snapshot = &scope.query.snapshot;
+    if name == "panes" && scope.query.candidate.is_some() {
+        return Ok(Some(Arc::new(SettledPanes::new(scope).await?)));
+    }
     if let Some((_, sql)) = VIEWS.iter().find(|(view, _)| *view == name) {
         return Ok(Some(Arc::new(ViewTable::new(scope.plan(sql, &[]).await?, Some((*sql).to_owned())))));
     }
@@ -99,7 +128,7 @@ pub async fn build(scope: &Scope<'_>, name: &str, need: Need) -> Result<Option<A
     } else {
         return Ok(None);
     };
-    Ok(Some(Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?)))
+    in_memory(rows)
 }
 
 async fn compute(scope: &Scope<'_>, table: Computed, need: Need) -> Result<RecordBatch> {
@@ -109,6 +138,14 @@ async fn compute(scope: &Scope<'_>, table: Computed, need: Need) -> Result<Recor
         Computed::Drift => drift::encode(&drift::assess_all(scope).await?),
         Computed::Findings if need == Need::Columns => findings::encode(&[]),
         Computed::Findings => findings::encode(&findings::find_all(scope).await?),
+        Computed::LastFindings => findings::encode_last(scope.catalog.last_findings().map_err(external)?)?,
+        Computed::CostForecast if need == Need::Columns => planning::encode_forecasts(&[]),
+        Computed::CostForecast => planning::encode_forecasts(&planning::forecasts(scope).await?),
+        Computed::CostWhatIf if need == Need::Columns => planning::encode_what_ifs(&[]),
+        Computed::CostWhatIf => planning::encode_what_ifs(&planning::what_ifs(scope).await?),
+        Computed::Capacity if need == Need::Columns => planning::encode_capacity(&[]),
+        Computed::Capacity => planning::encode_capacity(&planning::capacity(scope).await?),
+        Computed::Providers => declared::providers(&scope.config.prices),
         Computed::Periods => periods(scope.query.snapshot.now),
         Computed::Prices => declared::prices(&scope.config.prices),
         Computed::DeclaredModules => declared::modules(&scope.config.tasks),

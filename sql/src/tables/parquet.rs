@@ -73,6 +73,10 @@ impl ParquetTable {
             let times = &mut statistics.column_statistics[self.schema.index_of(file.kind.time_column())?];
             (times.min_value, times.max_value) = (exactly(file.min_ts), exactly(file.max_ts));
         }
+        let commits = &mut statistics.column_statistics[self.schema.index_of("commit_id")?];
+        // Bounds only: retention may have taken every row of the first or the last.
+        commits.min_value = Precision::Inexact(file.first_commit.into());
+        commits.max_value = Precision::Inexact(file.last_commit.into());
         Ok(PartitionedFile::new(&file.path, file.bytes as u64).with_statistics(Arc::new(statistics)))
     }
 }

@@ -43,6 +43,9 @@ impl Compactor<'_> {
             FileKind::ScorePanes => {
                 self.summing(inputs, horizon)?.write(file, objects, panes::decode_scores, panes::encode_scores)
             }
+            FileKind::LoadPanes => {
+                self.summing(inputs, horizon)?.write(file, objects, panes::decode_load, panes::encode_load)
+            }
             _ => rewrite(inputs, file, Time::MIN, objects),
         }?;
         objects.put(&entry.path, content)?;

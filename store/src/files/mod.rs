@@ -19,16 +19,21 @@ use crate::checksums::Checksums;
 use crate::compaction::Summed;
 use crate::coverage::Coverage;
 
+pub const SAMPLED_ONE_IN: u64 = 64;
+
 named_enum! {
     pub enum FileKind {
         /// Steps and scores.
         Records = "records",
+        /// Those of one session in [`SAMPLED_ONE_IN`], again, without their texts.
+        SampledRecords = "sampled_records",
         FailedCalls = "failed_calls",
         BoundaryViolations = "boundary_violations",
         Rejections = "rejections",
         CallPanes = "call_panes",
         LedgerPanes = "ledger_panes",
         ScorePanes = "score_panes",
+        LoadPanes = "load_panes",
         SessionSummaries = "session_summaries",
     }
 }
@@ -38,13 +43,14 @@ impl FileKind {
     pub fn schema(self) -> SchemaRef {
         let (rows, nothing) = (&mut Rows::default(), &Batch::default());
         match self {
-            Self::Records => records::encode(rows, nothing, 0),
+            Self::Records | Self::SampledRecords => records::encode(rows, nothing, 0),
             Self::FailedCalls => records::encode_failures(rows, nothing, &[], 0),
             Self::BoundaryViolations => records::encode_violations(rows, nothing, &[], 0),
             Self::Rejections => encode_rejections(rows, &[], 0),
             Self::CallPanes => panes::encode_calls(rows, &[], 0),
             Self::LedgerPanes => panes::encode_ledger(rows, &[], 0),
             Self::ScorePanes => panes::encode_scores(rows, &[], 0),
+            Self::LoadPanes => panes::encode_load(rows, &[], 0),
             Self::SessionSummaries => sessions::encode(rows, &[], 0),
         }
         rows.schema().into()
@@ -52,14 +58,16 @@ impl FileKind {
 
     /// Its rows can be added up.
     pub(crate) fn is_pane(self) -> bool {
-        matches!(self, Self::CallPanes | Self::LedgerPanes | Self::ScorePanes)
+        matches!(self, Self::CallPanes | Self::LedgerPanes | Self::ScorePanes | Self::LoadPanes)
     }
 
     /// The column that a file's `min_ts` and `max_ts` describe.
     pub fn time_column(self) -> &'static str {
         match self {
-            Self::Records | Self::FailedCalls | Self::BoundaryViolations | Self::Rejections => "ts",
-            Self::CallPanes | Self::LedgerPanes | Self::ScorePanes => "start",
+            Self::Records | Self::SampledRecords | Self::FailedCalls | Self::BoundaryViolations | Self::Rejections => {
+                "ts"
+            }
+            Self::CallPanes | Self::LedgerPanes | Self::ScorePanes | Self::LoadPanes => "start",
             Self::SessionSummaries => "ended_at",
         }
     }

@@ -7,8 +7,9 @@ use rrsi_model::Label;
 use rrsi_model::money::Nanos;
 use rrsi_model::pane::calls::{Bucket, CallKey, Cell};
 use rrsi_model::pane::ledger::{Bill, Billing, LedgerKey, Usage};
+use rrsi_model::pane::load::{Load, LoadKey};
 use rrsi_model::pane::scores::{ScoreKey, Scores};
-use rrsi_model::pane::{Additive, CallPane, LedgerPane, Pane, ScorePane, Sparse};
+use rrsi_model::pane::{Additive, CallPane, LedgerPane, LoadPane, Pane, ScorePane, Sparse};
 use rrsi_model::record::FailureClass;
 use rrsi_model::time::Time;
 
@@ -137,4 +138,35 @@ pub fn decode_score(row: Cells<'_>) -> Result<ScorePane> {
             sum_of_squares: row.integer("score_sum_of_squares")?,
         },
     })
+}
+
+pub(crate) fn encode_load(rows: &mut Rows, panes: &[LoadPane], commit: i64) {
+    rows.append(panes)
+        .time("start", |pane| pane.start)
+        .label("model", |pane| if let LoadKey::Model(model) = &pane.key { Some(model.as_str()) } else { None })
+        .label("tool", |pane| if let LoadKey::Tool(tool) = &pane.key { Some(tool.as_str()) } else { None })
+        .integer("requests", |pane| pane.value.requests)
+        .integer("input_tokens", |pane| pane.value.input_tokens)
+        .integer("output_tokens", |pane| pane.value.output_tokens)
+        .integer("busy_micros", |pane| pane.value.busy_micros)
+        .integer("untimed_requests", |pane| pane.value.untimed_requests)
+        .integer("commit_id", |_| commit);
+}
+
+pub(crate) fn decode_load(batch: &RecordBatch) -> Decoded<LoadPane> {
+    let pane = |row: Cells<'_>| {
+        let key = match row.optional_text("model")? {
+            Some(model) => LoadKey::Model(model.into()),
+            None => LoadKey::Tool(row.text("tool")?.into()),
+        };
+        let value = Load {
+            requests: row.integer("requests")?,
+            input_tokens: row.integer("input_tokens")?,
+            output_tokens: row.integer("output_tokens")?,
+            busy_micros: row.integer("busy_micros")?,
+            untimed_requests: row.integer("untimed_requests")?,
+        };
+        Ok((Pane { key, start: row.time("start")?, value }, row.integer("commit_id")?))
+    };
+    Cells::rows(batch).map(pane).collect()
 }

@@ -5,19 +5,35 @@ use arrow_array::{Array, FixedSizeBinaryArray, RecordBatch, StringArray, Timesta
 use rrsi_model::batch::{Batch, Row};
 use rrsi_model::record::LabelField::{Agent, BoundaryRule, ErrorSignature, SessionId, Tenant, Tool};
 use rrsi_model::record::{FailureClass, Fingerprint, LabelField, TextField, TimeSource};
+use rrsi_model::session::session_hash;
 use rrsi_model::time::Time;
 
+use super::SAMPLED_ONE_IN;
 use super::table::Rows;
 use crate::columns::column;
 use crate::{Result, StoreError};
 
 pub fn encode(rows: &mut Rows, batch: &Batch, commit: i64) {
-    let mut columns = rows.append(batch.rows());
+    encode_some::<true>(rows, batch, batch.rows(), commit);
+}
+
+/// Whole sessions are sampled, so that a question about sessions takes a fraction of the time.
+pub fn sample_of(batch: &Batch) -> Vec<Row> {
+    let is_sampled = |id: &str| session_hash(id) < u64::MAX / SAMPLED_ONE_IN;
+    batch.rows().iter().filter(|row| batch.label(row, SessionId).is_some_and(is_sampled)).copied().collect()
+}
+
+pub fn encode_sample(rows: &mut Rows, batch: &Batch, sample: &[Row], commit: i64) {
+    encode_some::<false>(rows, batch, sample, commit);
+}
+
+fn encode_some<const HAS_TEXTS: bool>(rows: &mut Rows, batch: &Batch, some: &[Row], commit: i64) {
+    let mut columns = rows.append(some);
     for field in LabelField::ALL {
         columns.numbered(field.name(), batch.dictionary(), |row| row.number(*field));
     }
     for field in TextField::ALL {
-        columns.text(field.name(), |row| batch.text(row, *field));
+        columns.text(field.name(), |row| batch.text(row, *field).filter(|_| HAS_TEXTS));
     }
     let unusual_source = |source: TimeSource| (source != TimeSource::Record).then(|| source.name());
     let unusual_class = |class: FailureClass| (class != FailureClass::Ok).then(|| class.name());

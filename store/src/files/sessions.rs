@@ -1,4 +1,4 @@
-//! The summary of each session that a commit changed. A later row includes every earlier one.
+//! The summary of each session that a commit has a record of. A later row includes every earlier one.
 
 use std::sync::Arc;
 

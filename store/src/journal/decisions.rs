@@ -4,6 +4,7 @@ use rrsi_model::config::Config;
 use rrsi_model::decision::{Decision, Outcome};
 use rrsi_model::rollout::Rollout;
 use rrsi_model::suggestion::Stage;
+use rrsi_model::time::Time;
 use rusqlite::params;
 use serde_json::json;
 
@@ -18,7 +19,39 @@ pub struct Standing {
     pub rollout: Option<Rollout>,
 }
 
+/// A decision as the journal has it.
+#[derive(Clone, Debug)]
+pub struct PastDecision {
+    pub entry: i64,
+    pub written_at: Time,
+    pub person: Option<String>,
+    /// `None` if no anchor was asked: a person refused it.
+    pub config_id: Option<i64>,
+    pub decision: Decision,
+}
+
 impl Catalog {
+    /// Of every stage, oldest first.
+    pub fn past_decisions(&self, id: &str) -> Result<Vec<PastDecision>> {
+        let query = "SELECT entry, written_at, person, config_id, body FROM journal
+                     WHERE subject = ? AND kind = 'decision' ORDER BY entry";
+        self.rows(query, [id], |row| {
+            let (entry, written_at) = (row.get(0)?, Time(row.get(1)?));
+            Ok(PastDecision { entry, written_at, person: row.get(2)?, config_id: row.get(3)?, decision: json(row, 4)? })
+        })
+    }
+
+    /// As a decision was made under it, with its anchors and lookup tables.
+    pub fn past_config(&self, id: i64) -> Result<Config> {
+        self.connection.query_row_and_then("SELECT json FROM configs WHERE id = ?", [id], |row| json(row, 0))
+    }
+
+    /// Oldest first.
+    pub fn suggestions_since(&self, since: Time) -> Result<Vec<String>> {
+        let query = "SELECT DISTINCT id FROM suggestions WHERE created_at >= ? ORDER BY length(id), id";
+        self.rows(query, [since.0], |row| Ok(row.get(0)?))
+    }
+
     /// A proposal that goes ahead books its spend. `person` is the one who caused this decision.
     pub fn record_decision(&self, decision: &Decision, config: Option<&Config>, person: Option<&str>) -> Result<()> {
         self.atomically(|| {
@@ -30,7 +63,7 @@ impl Catalog {
             for verdict in &decision.verdicts {
                 let (evidence, retry_at) = (json!(verdict.evidence).to_string(), verdict.retry_at.map(|time| time.0));
                 self.execute(
-                    "INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                    "INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                     params![
                         entry,
                         id,
@@ -39,7 +72,8 @@ impl Catalog {
                         verdict.outcome.name(),
                         verdict.reason,
                         evidence,
-                        retry_at
+                        retry_at,
+                        verdict.shadow
                     ],
                 )?;
             }

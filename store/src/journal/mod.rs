@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use self::configs::Promotion;
-pub use self::decisions::Standing;
+pub use self::decisions::{PastDecision, Standing};
 pub use self::tables::TABLES;
 use crate::Result;
 use crate::catalog::{Catalog, json};

@@ -8,7 +8,7 @@ use rusqlite::params;
 
 use super::{EntryKind, Recorded, recorded};
 use crate::Result;
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, json};
 
 impl Catalog {
     pub fn record_rollout(&self, rollout: &Rollout) -> Result<()> {
@@ -34,6 +34,12 @@ impl Catalog {
 
     pub fn rollout(&self, id: &str) -> Result<Option<Recorded<Rollout>>> {
         self.latest(EntryKind::Rollout, id)
+    }
+
+    /// Each state that it has been in, with when, oldest first.
+    pub fn rollout_history(&self, id: &str) -> Result<Vec<(Time, Rollout)>> {
+        let query = "SELECT written_at, body FROM journal WHERE subject = ? AND kind = 'rollout' ORDER BY entry";
+        self.rows(query, [id], |row| Ok((Time(row.get(0)?), json(row, 1)?)))
     }
 
     /// Those that wait, run or are watched, oldest first.

@@ -31,12 +31,16 @@ pub struct Table {
 pub const TABLES: &[Table] = &[
     Table {
         name: "suggestions",
-        from: "(SELECT *, max(entry) FROM suggestions WHERE entry <= :entry GROUP BY id) ORDER BY length(id), id",
+        from: "(SELECT *, body ->> '$.candidate.finding.failure_class' AS finding_class,
+                       body ->> '$.candidate.finding.signature' AS finding_signature
+                FROM (SELECT *, max(entry) FROM suggestions WHERE entry <= :entry GROUP BY id)
+                JOIN journal USING (entry)) ORDER BY length(id), id",
         columns: &[
             ("id", Text), ("created_at", Moment), ("source", Text), ("agent", Text), ("target_module", Text),
             ("action", Text), ("parameters", Text), ("old_values", Text), ("high_risk", Flag), ("decision", Text),
             ("trigger", Text), ("expected_gain", Text), ("risk", Text), ("verification", Text),
-            ("justification", Text), ("base_version", Text), ("approved_by", Text),
+            ("justification", Text), ("base_version", Text), ("approved_by", Text), ("finding_class", Text),
+            ("finding_signature", Text),
         ],
     },
     Table {
@@ -44,7 +48,7 @@ pub const TABLES: &[Table] = &[
         from: "verdicts WHERE entry IN (SELECT max(entry) FROM suggestions WHERE entry <= :entry GROUP BY id)",
         columns: &[
             ("suggestion_id", Text), ("anchor", Text), ("outcome", Text), ("reason", Text), ("evidence", Text),
-            ("retry_at", Moment),
+            ("retry_at", Moment), ("shadow", Flag),
         ],
     },
     Table {
@@ -52,7 +56,7 @@ pub const TABLES: &[Table] = &[
         from: "verdicts JOIN journal USING (entry) WHERE entry <= :entry",
         columns: &[
             ("entry", Integer), ("written_at", Moment), ("suggestion_id", Text), ("stage", Text), ("anchor", Text),
-            ("outcome", Text), ("reason", Text), ("evidence", Text), ("retry_at", Moment),
+            ("outcome", Text), ("reason", Text), ("evidence", Text), ("retry_at", Moment), ("shadow", Flag),
         ],
     },
     Table {

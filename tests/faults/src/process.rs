@@ -54,7 +54,7 @@ impl Setup {
         command.arg("--query-runner");
         let mut runner = Runner::new(command, folder.clone(), Arc::clone(&config));
         // Started now: while a child starts, it has every open file of this program, and so its locks.
-        runner.ask(&Query { sql: "SELECT 1".into(), snapshot: Snapshot::default(), candidate: None })?;
+        runner.ask(&Query::new("SELECT 1", Snapshot::default()))?;
         Ok(Self { folder, config, sabotage, runner: Arc::new(runner.into()) })
     }
 }

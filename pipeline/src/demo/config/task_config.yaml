@@ -3,6 +3,7 @@ agents:
   support:
     parameters:
       model: {type: choice, default: medium, choices: [small, medium]}
+      system_note: {type: text, default: ""}
     tools:
       search_docs: {}
       sql_query:

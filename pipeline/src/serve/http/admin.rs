@@ -1,5 +1,7 @@
 //! What a person can do with the admin token. Each answers as its command does with `--format json`.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{FromRequest, Path, Request as HttpRequest, State};
@@ -122,11 +124,34 @@ pub async fn reject(State(server): Shared, Path(id): Path<String>, signature: Si
     responses((status = 200, description = "The config that is now served", body = Object))
 )]
 pub async fn roll_back(State(server): Shared, Path(agent): Path<String>, signature: Signature) -> Answer {
+    undo(server, move |catalog| people::roll_back(catalog, &agent, &signature.person(), signature.reason.as_deref()))
+        .await
+}
+
+/// Roll back its agent, if that undoes this suggestion
+#[utoipa::path(
+    post,
+    path = "/v1/suggestions/{id}/rollback",
+    params(("id" = String, Path, description = "A suggestion's id, such as s3")),
+    request_body(content = ref("#/components/schemas/Signature"), description = "It may be left out"),
+    responses((status = 200, description = "The config that is now served", body = Object))
+)]
+pub async fn roll_back_suggestion(State(server): Shared, Path(id): Path<String>, signature: Signature) -> Answer {
+    undo(server, move |catalog| {
+        people::roll_back_suggestion(catalog, &id, &signature.person(), signature.reason.as_deref())
+    })
+    .await
+}
+
+async fn undo(
+    server: Arc<Server>,
+    roll_back: impl FnOnce(&Catalog) -> rrsi_control::Result<people::Rollback> + Send + 'static,
+) -> Answer {
     blocking(move || {
         let folder = server.site().folder;
         folder.drop_ballast_if_full();
         let catalog = Catalog::open(&folder)?;
-        let rollback = people::roll_back(&catalog, &agent, &signature.person(), signature.reason.as_deref())?;
+        let rollback = roll_back(&catalog)?;
         await_serve(&catalog)?;
         Ok(Json(rollback.summary()))
     })

@@ -31,6 +31,7 @@ pub const QUERIES: Limit = Limit { what: "queries", at_once: 2, waiting: 32 };
 pub const PROPOSALS: Limit = Limit { what: "suggestions", at_once: 100, waiting: 0 };
 pub const LONG_CHECKS: Limit = Limit { what: "checks of long answers", at_once: 8, waiting: 200 };
 pub const LIVE_VIEWS: Limit = Limit { what: "reads of live views", at_once: 4, waiting: 100 };
+pub const EXPLANATIONS: Limit = Limit { what: "explanations", at_once: 4, waiting: 100 };
 pub const SCRAPES: Limit = Limit { what: "reads of metrics", at_once: 2, waiting: 20 };
 pub const EVENT_STREAMS: Limit = Limit { what: "event streams", at_once: 64, waiting: 0 };
 

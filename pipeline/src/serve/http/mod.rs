@@ -4,6 +4,7 @@ mod access;
 mod admin;
 mod agents;
 mod connections;
+mod dashboard;
 mod draining;
 mod grpc;
 mod health;
@@ -14,6 +15,7 @@ mod ofrep;
 pub mod openapi;
 mod otlp;
 mod refusal;
+mod reports;
 mod sql;
 mod steps;
 mod tls;
@@ -24,7 +26,7 @@ use std::sync::Arc;
 use axum::extract::DefaultBodyLimit;
 use axum::http::StatusCode;
 use axum::middleware::{from_fn, from_fn_with_state};
-use axum::routing::post;
+use axum::routing::{get, post};
 use axum::{Extension, Router};
 use rrsi_model::config::Role;
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouterExt};
@@ -32,7 +34,7 @@ use utoipa_axum::routes;
 
 pub use self::access::check_exposure;
 pub use self::connections::serve;
-use self::limits::{EVENT_STREAMS, LIVE_VIEWS, LONG_CHECKS, MAX_BODY_BYTES, PROPOSALS, SCRAPES, Turns};
+use self::limits::{EVENT_STREAMS, EXPLANATIONS, LIVE_VIEWS, LONG_CHECKS, MAX_BODY_BYTES, PROPOSALS, SCRAPES, Turns};
 use self::refusal::Refusal;
 pub use self::tls::Tls;
 use super::Server;
@@ -42,7 +44,11 @@ type Shared = axum::extract::State<Arc<Server>>;
 /// With the role that each needs.
 fn routes_by_role() -> [(Option<Role>, OpenApiRouter<Arc<Server>>); 4] {
     let turns = |limit| Extension(Arc::new(Turns::new(limit)));
-    let for_anyone = OpenApiRouter::new().routes(routes!(health::report)).routes(routes!(openapi::describe));
+    let for_anyone = OpenApiRouter::new()
+        .routes(routes!(health::report))
+        .routes(routes!(openapi::describe))
+        .routes(routes!(dashboard::page))
+        .route("/dashboard/{*path}", get(dashboard::file));
     let uploads =
         (grpc::METHODS.into_iter().fold(OpenApiRouter::new(), |all, path| all.route(path, post(grpc::export))))
             .routes(routes!(steps::take))
@@ -56,7 +62,12 @@ fn routes_by_role() -> [(Option<Role>, OpenApiRouter<Arc<Server>>); 4] {
         .routes(routes!(ofrep::evaluate_all))
         .routes(routes!(ofrep::evaluate));
     let for_readers = OpenApiRouter::new()
-        .routes(routes!(sql::query).layer(Extension(Arc::<sql::Runners>::default())))
+        .routes(routes!(sql::query))
+        .routes(routes!(sql::tables))
+        .routes(routes!(reports::cost))
+        .routes(routes!(reports::cost_per_success))
+        .route_layer(Extension(Arc::<sql::Runners>::default()))
+        .routes(routes!(reports::explain).layer(turns(EXPLANATIONS)))
         .routes(routes!(live::view).layer(turns(LIVE_VIEWS)))
         .routes(routes!(live::events).layer(turns(EVENT_STREAMS)))
         .routes(routes!(metrics::scrape).layer(turns(SCRAPES)));
@@ -64,7 +75,8 @@ fn routes_by_role() -> [(Option<Role>, OpenApiRouter<Arc<Server>>); 4] {
         .routes(routes!(admin::approve))
         .routes(routes!(admin::reject))
         .routes(routes!(admin::promote))
-        .routes(routes!(admin::roll_back));
+        .routes(routes!(admin::roll_back))
+        .routes(routes!(admin::roll_back_suggestion));
     [
         (None, for_anyone),
         (Some(Role::Agent), for_agents),

@@ -1,0 +1,17 @@
+//! `rrsi cost`.
+
+use clap::Args;
+
+use super::{Folders, RowFormat};
+use crate::planning::Question;
+
+#[derive(Args)]
+pub struct Cost {
+    #[command(flatten)]
+    pub question: Question,
+    /// csv has only the spend
+    #[arg(long, default_value = "text")]
+    pub format: RowFormat,
+    #[command(flatten)]
+    pub folders: Folders,
+}
