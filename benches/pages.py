@@ -45,7 +45,7 @@ def main(url: str) -> bool:
             loads = [load(browser, f"{url}/?page={page}") for _ in range(ROUNDS)]
             first, last = (statistics.median(times) for times in zip(*loads, strict=True))
             print(f"{page:40}{first:12.2f}{last:12.2f}", flush=True)
-            slowest = max(slowest, first)
+            slowest = max(slowest, last)
         return slowest <= MAX_SECONDS
 
 

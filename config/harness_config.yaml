@@ -4,7 +4,7 @@ sources: []                     # what `rrsi serve` follows if its command line 
 listen: 127.0.0.1:8790
 tokens:                         # needed for any other address
 #  agent: ...                   # steps, config, checks, suggestions
-#  reader: ...                  # SQL, live views, events
+#  reader: ...                  # the dashboard, SQL, live views, events
 #  admin: ...                   # all that; approve, reject, promote, roll back
 # tls: {certificate: fullchain.pem, key: key.pem}
 

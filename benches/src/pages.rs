@@ -6,6 +6,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use rrsi_model::time::Time;
+use serde_json::json;
 
 use crate::config_of;
 use crate::measure::ingest;
@@ -56,6 +57,11 @@ pub fn run(Arguments { shape, steps, keep }: &Arguments) -> Result<()> {
         ensure!(crate::rrsi_in(site)?.args(["compact", "--all"]).status()?.success(), "compaction failed");
     }
     let server = Server::start(site, &tempfile::tempdir_in(scratch.path())?.keep().display().to_string())?;
+    let suggestion = json!({
+        "agent": "agent-0", "target_module": "shell", "parameters": {"timeout_ms": 0},
+        "trigger": "t", "expected_gain": "g", "risk": "r", "verification": "latency",
+    });
+    server.post("/v1/suggestions", &suggestion.to_string())?;
     let root = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
     let environment = String::from_utf8(Command::new(format!("{root}/tests/python-env")).output()?.stdout)?;
     let mut python = Command::new(format!("{}/bin/python", environment.trim()));

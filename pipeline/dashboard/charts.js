@@ -1,7 +1,7 @@
 // Charts, drawn by uPlot. One that is drawn again keeps its place, its cursor and its hidden series.
 
 import { h } from "./dom.js";
-import { count, moment } from "./format.js";
+import { count, moment, shortDay } from "./format.js";
 
 /** @typedef {Map<string, { update: (chart: Chart) => HTMLElement, destroy: () => void }>} Charts */
 /** @typedef {(value: number | null) => string} Show */
@@ -20,7 +20,7 @@ import { count, moment } from "./format.js";
  * @property {string} [xLabel]
  * @property {[number, number]} [range]
  * @property {boolean} [isDaily]
- * @property {boolean} [isFromZero]
+ * @property {number} [leastSpan] Of the y axis, which without it starts at zero.
  * @property {(x: number) => void} [onPick]
  */
 
@@ -83,7 +83,7 @@ function stacked({ xs, series }, drawn) {
 }
 
 /** @type {(chart: Chart, latest: () => Chart) => uPlot.Options} */
-function options({ series, show, showTick = show, xLabel, isDaily, isFromZero = true }, latest) {
+function options({ series, show, showTick = show, xLabel, isDaily, leastSpan }, latest) {
   const axis = { stroke: color("muted"), font: `11px ${color("font")}`, ticks: { show: false } };
   const edges = series.flatMap(({ shape }, at) => (shape === "edge" ? [at + 1] : []));
   /** @type {(time: number) => string} */
@@ -91,17 +91,25 @@ function options({ series, show, showTick = show, xLabel, isDaily, isFromZero = 
   /** @type {(time: number, step: number) => string} */
   const timeTick = (time, step) => {
     if (step < DAY_SECONDS && time % DAY_SECONDS !== 0) return showTime(time).slice(11, step < 60 ? 19 : 16);
-    return new Date(1000 * time).toLocaleDateString("en-US", { month: "short", day: "numeric", timeZone: "UTC" });
+    return shortDay(1000 * time);
   };
   return {
     width: 300,
     height: HEIGHT,
     padding: [10, 22, 0, 0],
     tzDate: (time) => uPlot.tzDate(new Date(1000 * time), "Etc/UTC"),
+    legend: {
+      markers: {
+        width: 0,
+        fill: (_, at) => (at ? color(series[at - 1].color) + (edges.includes(at) ? "50" : "") : "none"),
+      },
+    },
     cursor: { y: false, drag: { x: false }, points: { show: false } },
     scales: {
       x: { time: !xLabel, range: (_, low, high) => latest().range ?? (low < high ? [low, high] : [low - 1, high + 1]) },
-      y: { range: (_, low, high) => (isFromZero ? [0, 1.08 * (high || 1)] : uPlot.rangeNum(low, high, 0.15, true)) },
+      y: {
+        range: (_, low, high) => (leastSpan === undefined ? [0, 1.08 * (high || 1)] : around(low, high, leastSpan)),
+      },
     },
     axes: [
       {
@@ -109,14 +117,15 @@ function options({ series, show, showTick = show, xLabel, isDaily, isFromZero = 
         grid: { show: false },
         size: 28,
         space: 70,
-        values: (_, ticks, _axis, _space, step) => ticks.map((tick) => (xLabel ? count(tick) : timeTick(tick, step))),
+        values: (_, ticks, _axis, _space, step) =>
+          ticks.map((tick) => (xLabel ? (Number.isInteger(tick) ? count(tick) : "") : timeTick(tick, step))),
       },
       { ...axis, grid: { stroke: color("line"), width: 1 }, size: 58, values: (_, ticks) => ticks.map(showTick) },
     ],
     bands: edges.length === 2 ? [{ series: [edges[0], edges[1]], fill: `${color(series[edges[0] - 1].color)}30` }] : [],
     hooks: { setSeries: [(plot) => plot.setData(stacked(latest(), plot.series))] },
     series: [
-      { label: xLabel ?? "UTC", value: (_, x) => (x === null ? "" : (xLabel ? count : showTime)(x)) },
+      { label: " ", value: (_, x) => (x === null ? "" : xLabel ? `${count(x)} ${xLabel}` : `${showTime(x)} UTC`) },
       ...series.map((one, at) => ({
         ...look(one),
         /** @type {uPlot.Series.Value} */
@@ -124,6 +133,12 @@ function options({ series, show, showTick = show, xLabel, isDaily, isFromZero = 
       })),
     ],
   };
+}
+
+/** @type {(low: number, high: number, leastSpan: number) => [number, number]} */
+function around(low, high, leastSpan) {
+  const half = 0.6 * (Math.max(high - low, leastSpan) || 1);
+  return [(low + high) / 2 - half, (low + high) / 2 + half];
 }
 
 /** @type {(series: Series) => uPlot.Series} */

@@ -21,7 +21,7 @@ export const percent = orAbsent((share) => {
 });
 
 export const dollars = orAbsent((usd) => {
-  const digits = usd !== 0 && Math.abs(usd) < 0.1 ? 4 : 2;
+  const digits = usd === 0 ? 2 : Math.min(9, Math.max(2, 1 - Math.floor(Math.log10(Math.abs(usd)))));
   return local(usd, {
     style: "currency",
     currency: "USD",
@@ -49,3 +49,7 @@ export const iso = (seconds) => new Date(1000 * seconds).toISOString();
 
 /** @type {(value: unknown) => string} */
 export const valueText = (value) => (typeof value === "string" && value !== "" ? value : JSON.stringify(value));
+
+/** @type {(time: string | number) => string} */
+export const shortDay = (time) =>
+  new Date(time).toLocaleDateString("en-US", { month: "short", day: "numeric", timeZone: "UTC" });

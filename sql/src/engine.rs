@@ -70,6 +70,7 @@ impl Engine {
         let builder = SessionStateBuilder::new().with_config(settings).with_runtime_env(runtime);
         let mut state = builder.with_default_features().build();
         state.register_udaf(Arc::new(functions::percentile()))?;
+        state.register_udaf(Arc::new(functions::usual_percentiles()))?;
         for function in [
             functions::price_nanos(Arc::clone(&config)),
             functions::provider_of(Arc::clone(&config)),

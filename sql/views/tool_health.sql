@@ -5,9 +5,9 @@ SELECT agent, tool, period, since, until,
        coalesce(sum(steps) FILTER (WHERE failure_class = 'EMPTY_OUTPUT'), 0) AS empty_outputs,
        coalesce(sum(steps) FILTER (WHERE failure_class = 'SCORE_LOW'), 0) AS low_scores,
        coalesce(sum(steps) FILTER (WHERE failure_class = 'SLOW'), 0) AS slow,
-       percentile(duration_ms, 0.5, steps) AS p50_ms,
-       percentile(duration_ms, 0.95, steps) AS p95_ms,
-       percentile(duration_ms, 0.99, steps) AS p99_ms
+       usual_percentiles(duration_ms, steps)[1] AS p50_ms,
+       usual_percentiles(duration_ms, steps)[2] AS p95_ms,
+       usual_percentiles(duration_ms, steps)[3] AS p99_ms
 FROM periods JOIN panes ON since <= start AND start < until
 WHERE tool IS NOT NULL AND start >= $day_since
 GROUP BY agent, tool, period, since, until

@@ -69,11 +69,11 @@ function headroom(rows) {
       ? h("span", "muted", "no limit")
       : meter(1 - headroom, headroom < 0.1 ? "bad" : headroom < 0.3 ? "warn" : "");
   /** @param {Row} row */
-  const runsOut = ({ headroom, runs_out_on }) => {
+  const runsOut = ({ headroom, runs_out_on, growth_per_day }) => {
     if (headroom === null) return "–";
     return runs_out_on
       ? h("span", "warning", headroom <= 0 ? "reached" : runs_out_on)
-      : h("span", "muted", "not in sight");
+      : h("span", "muted", growth_per_day === null ? "no trend yet" : "not in sight");
   };
   const columns = [
     column("Provider", ({ provider, measure }) => filterLink({ provider, measure }, provider)),

@@ -1,9 +1,9 @@
 // Spend, where it is heading, and what it would be with other prices or models.
 
-import { get } from "../api.js";
+import { get, now } from "../api.js";
 import { chart } from "../charts.js";
 import { code, column, empty, field, figure, h, meter, note, stat, stats, table } from "../dom.js";
-import { compact, count, counted, dollars, percent, seconds } from "../format.js";
+import { compact, count, counted, dollars, iso, percent, seconds, shortDay } from "../format.js";
 import { panel, shared } from "../panel.js";
 import { change, chips, filterLink, heading, toggles } from "../route.js";
 import { axisOf } from "../span.js";
@@ -28,6 +28,7 @@ export function cost(route) {
   const { since, until, agent, tenant, model, tool } = route;
   const by = (route.by ?? "agent").split(",");
   const question = { by: route.by, since, until, agent, tenant, model, tool, top: SHOWN };
+  const lastDay = until ?? iso(now()).slice(0, 10);
   const spend = shared(() => get("v1/cost", question));
   /** @param {string} label */
   const toggled = (label) => (by.includes(label) ? by.filter((other) => other !== label) : [...by, label]).join(",");
@@ -36,7 +37,13 @@ export function cost(route) {
     [...LABELS, "day"].map((label) => [label, { by: toggled(label) }, by.includes(label)]),
   );
   return [
-    heading("Cost", chips(...LABELS), day("From", "since", route), day("To", "until", route), labels),
+    heading(
+      "Cost",
+      chips(...LABELS),
+      day("From", "since", since ?? `${lastDay.slice(0, 8)}01`),
+      day("To", "until", lastDay),
+      labels,
+    ),
     panel({ size: "bare" }, spend, totals),
     panel({ title: "This month, and where it is heading", size: "half" }, spend, (all, charts) =>
       forecast(all.forecast, charts),
@@ -48,11 +55,11 @@ export function cost(route) {
   ];
 }
 
-/** @type {(label: string, name: string, route: Route) => HTMLElement} */
-function day(label, name, route) {
+/** @type {(label: string, name: string, value: string) => HTMLElement} */
+function day(label, name, value) {
   // A year that is still being typed is a date too.
   const onchange = () => input.value[0] !== "0" && change({ [name]: input.value });
-  const input = h("input", { type: "date", value: route[name] ?? "", onchange });
+  const input = h("input", { type: "date", value, onchange });
   return field(label, input);
 }
 
@@ -60,7 +67,7 @@ function day(label, name, route) {
 function totals({ since, until, total, forecast }) {
   const { month_end: end, growth_per_day: growth } = forecast;
   return stats(
-    stat("Spend", dollars(total.cost_usd), `${since} to ${until}`),
+    stat("Spend", dollars(total.cost_usd), `${shortDay(since)} to ${shortDay(until)}`),
     stat("Unpriced", percent(total.unpriced_share), `${counted(total.unpriced_steps, "step")}, in no sum here`),
     stat("By the end of this month", roughly(end?.middle ?? null), end ? range(end) : "needs three whole days"),
     stat(
@@ -214,7 +221,7 @@ function whatIf(route, question) {
 function outcome({ what_if: { since, actual_usd, what_if_usd, month_end, steps_left_as_is: left }, forecast }) {
   return [
     stats(
-      stat(`Since ${since}`, roughly(what_if_usd), `in place of ${roughly(actual_usd)}`),
+      stat(`Since ${shortDay(since)}`, roughly(what_if_usd), `in place of ${roughly(actual_usd)}`),
       month_end &&
         stat("This month, from now on", roughly(month_end.middle), `in place of ${roughly(forecast.month_end.middle)}`),
     ),

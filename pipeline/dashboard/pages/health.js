@@ -3,7 +3,7 @@
 import { andEqual, sql } from "../api.js";
 import { chart } from "../charts.js";
 import { badge, code, column, empty, figure, h, note, stat, stats, table } from "../dom.js";
-import { compact, count, duration, iso, moment, percent, score } from "../format.js";
+import { compact, count, duration, iso, moment, percent, score, shortDay } from "../format.js";
 import { panel, shared } from "../panel.js";
 import { address, chips, filterLink, heading, link, picker, sessionLink, tabs, visit } from "../route.js";
 import { axisOf, bySlice, rangeOf, spanOf } from "../span.js";
@@ -24,14 +24,14 @@ export const RANGES = {
 const CLASSES = [
   ["timeouts", "TIMEOUT", "Timeout", "red"],
   ["tool_errors", "TOOL_ERROR", "Tool error", "orange"],
-  ["empty_outputs", "EMPTY_OUTPUT", "Empty", "violet"],
-  ["low_scores", "SCORE_LOW", "Low score", "teal"],
+  ["empty_outputs", "EMPTY_OUTPUT", "Empty", "teal"],
+  ["low_scores", "SCORE_LOW", "Low score", "violet"],
   ["slow", "SLOW", "Slow", "grey"],
 ];
 const COUNTS = CLASSES.map(
   ([name, kind]) => `coalesce(sum(steps) FILTER (WHERE failure_class = '${kind}'), 0) AS ${name}`,
 );
-const PERCENTILES = [50, 95, 99].map((rank) => `percentile(duration_ms, ${rank / 100}, steps) AS p${rank}`);
+const PERCENTILES = [50, 95, 99].map((rank, at) => `usual_percentiles(duration_ms, steps)[${at + 1}] AS p${rank}`);
 const MOST_TOOLS = 100;
 
 /** @type {(route: Route, span: Span, keys: string, rest: string) => Promise<Row[]>} */
@@ -110,7 +110,11 @@ function totals(slices) {
     stat("Steps", count(steps)),
     stat("Failed calls", percent(sum(failed) / steps), `${count(sum(failed))} of those steps`),
     stat("Timeouts", count(sum((row) => row.timeouts)), `and ${count(sum((row) => row.slow))} slow calls`),
-    stat("Highest P95", duration(worst.p95), worst.p95 !== null && `at ${moment(worst.slice).slice(5)}`),
+    stat(
+      "Highest P95",
+      duration(worst.p95),
+      worst.p95 !== null && `at ${moment(worst.slice).slice(11, 16)} on ${shortDay(worst.slice)}`,
+    ),
   );
 }
 
@@ -290,7 +294,7 @@ function drift({ rows, chosen, starts, days }, charts) {
     ],
     show: score,
     isDaily: true,
-    isFromZero: false,
+    leastSpan: 0.1,
     onPick: (day) =>
       visit(
         address({ page: "sessions", list: "low_scores", agent, capability, since: iso(day), until: iso(day + 86400) }),

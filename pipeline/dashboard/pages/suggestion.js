@@ -138,7 +138,15 @@ function decision(past, at, all) {
     h("span", "muted", ` ${when}`),
   );
   const open = at === all.findLastIndex((other) => other.stage === "proposal");
-  return h("details", { open }, summary, table(columns, past.verdicts));
+  /** @type {Row[]} */
+  const spoken = past.verdicts.filter(
+    (/** @type {Row} */ verdict) => verdict.outcome !== "approve" || verdict.evidence.length,
+  );
+  const silent = past.verdicts.flatMap((/** @type {Row} */ verdict) =>
+    spoken.includes(verdict) ? [] : verdict.anchor,
+  );
+  const others = silent.length > 0 && h("p", "muted", `No objection from ${silent.join(", ")}.`);
+  return h("details", { className: "decision", open }, summary, spoken.length > 0 && table(columns, spoken), others);
 }
 
 /** @type {(all: Row, measure: string, charts: Charts) => Content} */
@@ -195,7 +203,8 @@ function measures(metrics, chosen, verification) {
   /** @param {Row} metric */
   const name = ({ measure }) => [
     filterLink({ measure }, h("span", measure === chosen ? "strong" : "", measure.replaceAll("_", " "))),
-    h("div", "muted", measure === verification ? "must improve" : "guardrail"),
+    " ",
+    measure === verification && badge("must improve"),
   ];
   const columns = [
     column("Measure", name),
@@ -212,12 +221,14 @@ function interval(checks, measure, charts) {
   const all = checks.flatMap((check) => check.metrics).filter((metric) => metric.measure === measure);
   const bySessions = new Map(all.map((metric) => [metric.control_sessions + metric.trial_sessions, metric]));
   const points = [...bySessions].sort(([a], [b]) => a - b);
+  // One check would be a band with no width.
+  if (points.length === 1) points.push([points[0][0] + 1, points[0][1]]);
   /** @param {number} widths */
   const line = (widths) =>
     points.map(([, metric]) => metric.trial_mean - metric.control_mean + widths * metric.half_width);
   const plot = chart(charts, {
     name: `Confidence interval of ${measure}`,
-    xLabel: "Sessions",
+    xLabel: "sessions",
     xs: points.map(([sessions]) => sessions),
     series: [
       { label: "At most", color: "accent", shape: "edge", values: line(1) },
@@ -226,7 +237,7 @@ function interval(checks, measure, charts) {
       { label: "No change", color: "grey", shape: "dashed", values: points.map(() => 0) },
     ],
     show: UNITS[measure] ?? share,
-    isFromZero: false,
+    leastSpan: 0,
   });
   const side = BETTER_HIGH.includes(measure) ? "above" : "below";
   return h(

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::api::Api;
 
 pub const AGENT: &str = "support";
-const SESSIONS_AT_ONCE: usize = 100;
+const SESSIONS_AT_ONCE: usize = 50;
 const ROUND: Duration = Duration::from_millis(300);
 
 #[derive(Default)]

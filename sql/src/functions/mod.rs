@@ -5,7 +5,7 @@ mod price;
 mod provider;
 mod text;
 
-pub use percentile::percentile;
+pub use percentile::{percentile, usual_percentiles};
 pub use price::price_nanos;
 pub use provider::provider_of;
 pub use text::{show, words};

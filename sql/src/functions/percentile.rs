@@ -1,5 +1,7 @@
 //! `percentile(value, fraction [, weight])`: nearest rank over the buckets of the live views,
 //! so it gives the same figure from `steps`, from `panes` and in `tool_health`.
+//!
+//! `usual_percentiles(value, weight)` is the list of P50, P95 and P99, for the time of one of them.
 
 use std::sync::Arc;
 
@@ -11,33 +13,46 @@ use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Sign
 use foldhash::HashMap;
 use rrsi_model::pane::calls::{Bucket, MAX_DURATION_MS, nearest_rank};
 
+const USUAL_FRACTIONS: [f64; 3] = [0.5, 0.95, 0.99];
+
 pub fn percentile() -> AggregateUDF {
     use DataType::{Float64, Int64};
     let forms = [vec![Float64, Float64], vec![Float64, Float64, Int64]].map(TypeSignature::Exact);
-    AggregateUDF::from(Percentile(Signature::one_of(forms.into(), Volatility::Immutable)))
+    AggregateUDF::from(Percentile {
+        signature: Signature::one_of(forms.into(), Volatility::Immutable),
+        is_usual: false,
+    })
+}
+
+pub fn usual_percentiles() -> AggregateUDF {
+    let signature = Signature::exact(vec![DataType::Float64, DataType::Int64], Volatility::Immutable);
+    AggregateUDF::from(Percentile { signature, is_usual: true })
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Percentile(Signature);
+struct Percentile {
+    signature: Signature,
+    is_usual: bool,
+}
 
 impl AggregateUDFImpl for Percentile {
     fn name(&self) -> &str {
-        "percentile"
+        if self.is_usual { "usual_percentiles" } else { "percentile" }
     }
 
     fn signature(&self) -> &Signature {
-        &self.0
+        &self.signature
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(DataType::Float64)
+        Ok(if self.is_usual { DataType::new_list(DataType::Float64, true) } else { DataType::Float64 })
     }
 
     fn accumulator(&self, arguments: AccumulatorArgs<'_>) -> Result<Box<dyn Accumulator>> {
         if arguments.is_distinct {
             return exec_err!("percentile does not take DISTINCT");
         }
-        Ok(Box::<Counts>::default())
+        Ok(Box::new(Counts { is_usual: self.is_usual, ..Counts::default() }))
     }
 
     fn state_fields(&self, arguments: StateFieldsArgs<'_>) -> Result<Vec<FieldRef>> {
@@ -48,6 +63,7 @@ impl AggregateUDFImpl for Percentile {
 
 #[derive(Debug, Default)]
 struct Counts {
+    is_usual: bool,
     fraction: Option<f64>,
     by_bucket: HashMap<Bucket, i64>,
 }
@@ -74,8 +90,9 @@ impl Counts {
 
 impl Accumulator for Counts {
     fn update_batch(&mut self, arguments: &[ArrayRef]) -> Result<()> {
-        arguments[1].as_primitive::<Float64Type>().iter().try_for_each(|fraction| self.set_fraction(fraction))?;
-        let weights = arguments.get(2).map(|weights| weights.as_primitive::<Int64Type>());
+        let mut fractions = arguments[1].as_primitive_opt::<Float64Type>().into_iter().flatten();
+        fractions.try_for_each(|fraction| self.set_fraction(fraction))?;
+        let weights = arguments[arguments.len() - 1].as_primitive_opt::<Int64Type>();
         for (row, value) in arguments[0].as_primitive::<Float64Type>().iter().enumerate() {
             let weight = weights.map_or(Some(1), |weights| weights.is_valid(row).then(|| weights.value(row)));
             if let Some((value, weight)) = value.zip(weight) {
@@ -104,11 +121,14 @@ impl Accumulator for Counts {
     fn evaluate(&mut self) -> Result<ScalarValue> {
         let mut counts: Vec<_> = self.by_bucket.iter().map(|(bucket, count)| (*bucket, *count)).collect();
         counts.sort_unstable();
-        Ok(self
-            .fraction
-            .and_then(|fraction| nearest_rank(counts.iter().copied(), fraction))
-            .map(Bucket::middle_ms)
-            .into())
+        let at = |fraction| nearest_rank(counts.iter().copied(), fraction).map(Bucket::middle_ms);
+        Ok(match self.is_usual {
+            true => ScalarValue::List(ScalarValue::new_list_nullable(
+                &USUAL_FRACTIONS.map(|fraction| at(fraction).into()),
+                &DataType::Float64,
+            )),
+            false => self.fraction.and_then(at).into(),
+        })
     }
 
     fn size(&self) -> usize {

@@ -64,7 +64,7 @@ impl ParquetTable {
         Ok(Self { schema: kind.schema(), files: Arc::new(Files { oldest_first, places, locations }) })
     }
 
-    /// With the catalog's range of times, so that a file outside a query's range is never opened.
+    /// With the catalog's ranges of times and commits, so that a file outside a query's range is never opened.
     fn describe(&self, file: &FileEntry) -> Result<PartitionedFile> {
         let mut statistics = Statistics::new_unknown(&self.schema).with_num_rows(Precision::Exact(file.rows as usize));
         if file.min_ts <= file.max_ts {
@@ -74,9 +74,9 @@ impl ParquetTable {
             (times.min_value, times.max_value) = (exactly(file.min_ts), exactly(file.max_ts));
         }
         let commits = &mut statistics.column_statistics[self.schema.index_of("commit_id")?];
-        // Bounds only: retention may have taken every row of the first or the last.
-        commits.min_value = Precision::Inexact(file.first_commit.into());
-        commits.max_value = Precision::Inexact(file.last_commit.into());
+        // They are only bounds, but DataFusion skips no file by any other kind. It answers no query from a file's own.
+        commits.min_value = Precision::Exact(file.first_commit.into());
+        commits.max_value = Precision::Exact(file.last_commit.into());
         Ok(PartitionedFile::new(&file.path, file.bytes as u64).with_statistics(Arc::new(statistics)))
     }
 }
