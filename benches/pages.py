@@ -38,7 +38,15 @@ def main(url: str) -> bool:
         query = {"query": "SELECT example_session AS id FROM last_findings LIMIT 1"}
         session = urllib.parse.quote(browser.new_context().request.post(f"{url}/v1/sql", data=query).json()[0]["id"])
         pages = ["health", "health&range=7d", "sessions", "sessions&list=slowest", "sessions&list=low_scores"]
-        pages += [f"session&id={session}", "changes", "suggestion&id=s1", "cost", "cost&by=tenant,model", "capacity", "sql"]
+        pages += [
+            f"session&id={session}",
+            "changes",
+            "suggestion&id=s1",
+            "cost",
+            "cost&by=tenant,model",
+            "capacity",
+            "sql",
+        ]
         print(f"The median of {ROUNDS} loads, in seconds\n{'':40}{'first panel':>12}{'all panels':>12}")
         slowest = 0.0
         for page in pages:

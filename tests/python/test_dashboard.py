@@ -154,7 +154,7 @@ def test_a_query_runs_points_at_its_fault_and_downloads(demo, page):
     expect(page.locator(".failure")).to_contain_text("line 2, column 3")
     assert editor.evaluate("text => text.value.slice(text.selectionStart, text.selectionEnd)") == "nope"
 
-    editor.fill("SELECT '=1+1' AS \"2\", 9007199254740993 AS \"1\", NULL AS é")
+    editor.fill('SELECT \'=1+1\' AS "2", 9007199254740993 AS "1", NULL AS é')
     page.get_by_role("button", name="Run").click()
     expect(page.locator(".results td")).to_have_text(["=1+1", "9007199254740993", "NULL"])
     page.reload()

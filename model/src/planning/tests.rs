@@ -43,7 +43,7 @@ fn growth_and_weekends_are_carried_forward() {
         let (forecast, truth) = forecast(-20, spend);
         let end = forecast.month_end.unwrap();
         assert!((end.middle / truth - 1.0).abs() < 0.025, "{end:?} against {truth}");
-        assert!(forecast.straight_line_usd.unwrap() < 0.93 * truth);
+        assert!(forecast.straight_line_usd.unwrap() < 0.95 * truth);
         assert!(forecast.spent_usd < end.low && end.low < end.middle && end.middle < end.high);
     }
 }

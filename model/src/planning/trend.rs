@@ -73,16 +73,16 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
-/// The rows of a lower triangle that, times its transpose, is the covariance of the known days.
-struct Cholesky(Vec<Vec<f64>>);
+/// The rows of a lower triangle that, times its transpose, is the covariance of the known days. Each has its day.
+struct Cholesky(Vec<(usize, Vec<f64>)>);
 
 impl Cholesky {
-    fn of(kernel: &Kernel, days: usize) -> Self {
-        let mut triangle = Self(Vec::with_capacity(days));
-        for day in 0..days {
+    fn of(kernel: &Kernel, days: &[usize]) -> Self {
+        let mut triangle = Self(Vec::with_capacity(days.len()));
+        for day in days.iter().copied() {
             let mut row = triangle.whiten(|earlier| kernel.covariance(earlier, day));
             row.push((kernel.covariance(day, day) - dot(&row, &row)).sqrt());
-            triangle.0.push(row);
+            triangle.0.push((day, row));
         }
         triangle
     }
@@ -90,8 +90,8 @@ impl Cholesky {
     /// Solves for the vector that the triangle turns into these values.
     fn whiten(&self, value: impl Fn(usize) -> f64) -> Vec<f64> {
         let mut solved = Vec::with_capacity(self.0.len() + 1);
-        for (day, row) in self.0.iter().enumerate() {
-            solved.push((value(day) - dot(row, &solved)) / row[day]);
+        for (day, row) in &self.0 {
+            solved.push((value(*day) - dot(row, &solved)) / row[solved.len()]);
         }
         solved
     }
@@ -106,10 +106,10 @@ struct Fit {
 }
 
 impl Fit {
-    fn new(kernel: Kernel, logarithms: &[f64]) -> Self {
-        let triangle = Cholesky::of(&kernel, logarithms.len());
+    fn new(kernel: Kernel, days: &[usize], logarithms: &[f64]) -> Self {
+        let triangle = Cholesky::of(&kernel, days);
         let whitened = triangle.whiten(|day| logarithms[day]);
-        let spread: f64 = triangle.0.iter().enumerate().map(|(day, row)| row[day].ln()).sum();
+        let spread: f64 = triangle.0.iter().map(|(_, row)| row[row.len() - 1].ln()).sum();
         let prior = if kernel.walk == 0.0 { STEADY_ODDS.ln() } else { 0.0 };
         Self { kernel, weight: prior - 0.5 * dot(&whitened, &whitened) - spread, triangle, whitened }
     }
@@ -142,6 +142,8 @@ pub struct Trend {
     /// A day's amount is `scale` times the exponential, less `lift`.
     scale: f64,
     lift: f64,
+    /// By a day's number, modulo seven.
+    is_closed: [bool; 7],
     fits: Vec<Fit>,
 }
 
@@ -155,20 +157,24 @@ impl Trend {
         if days < MIN_DAYS || scale <= 0.0 {
             return None;
         }
-        let lift = amounts.iter().map(|amount| FLOOR_SHARE * scale - amount).fold(0.0, f64::max);
+        // A weekday that never has any would otherwise read as one that does not grow.
+        let is_closed =
+            std::array::from_fn(|day| day + 7 < days && amounts[day..].iter().step_by(7).all(|amount| *amount == 0.0));
+        let open = Vec::from_iter((0..days).filter(|day| !is_closed[day % 7]));
+        let lift = open.iter().map(|day| FLOOR_SHARE * scale - amounts[*day]).fold(0.0, f64::max);
         let logarithms = Vec::from_iter(amounts.iter().map(|amount| ((amount + lift) / scale).ln()));
 
         let (first_weekday, middle_day) = (first.utc().weekday().num_days_from_monday() as usize, days as f64 / 2.0);
         let sizes = RHYTHMS.into_iter().flat_map(|rhythm| WALKS.map(|walk| NOISES.map(|noise| (rhythm, walk, noise))));
         let kernels =
             sizes.flatten().map(|(rhythm, walk, noise)| Kernel { first_weekday, middle_day, rhythm, walk, noise });
-        let mut fits = Vec::from_iter(kernels.map(|kernel| Fit::new(kernel, &logarithms)));
+        let mut fits = Vec::from_iter(kernels.map(|kernel| Fit::new(kernel, &open, &logarithms)));
         let best = fits.iter().map(|fit| fit.weight).fold(f64::MIN, f64::max);
         fits.iter_mut().for_each(|fit| fit.weight = (fit.weight - best).exp());
         fits.retain(|fit| fit.weight >= MIN_WEIGHT);
         let all: f64 = fits.iter().map(|fit| fit.weight).sum();
         fits.iter_mut().for_each(|fit| fit.weight /= all);
-        Some(Self { first, days, scale, lift, fits })
+        Some(Self { first, days, scale, lift, is_closed, fits })
     }
 
     fn number_of(&self, day: Time) -> usize {
@@ -177,7 +183,11 @@ impl Trend {
 
     /// Of these shares of these days, which are today or later.
     pub fn sum_of(&self, parts: &[(Time, f64)]) -> Estimate {
-        let parts = Vec::from_iter(parts.iter().map(|(day, share)| (self.number_of(*day), *share)));
+        let mut parts = Vec::from_iter(parts.iter().map(|(day, share)| (self.number_of(*day), *share)));
+        parts.retain(|(day, _)| !self.is_closed[day % 7]);
+        if parts.is_empty() {
+            return Estimate { low: 0.0, middle: 0.0, high: 0.0 };
+        }
         let lifted = self.lift * parts.iter().map(|(_, share)| share).sum::<f64>();
         self.mixture(|fit| fit.sum_of(&parts)).map(|logarithm| (self.scale * logarithm.exp() - lifted).max(0.0))
     }
