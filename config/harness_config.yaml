@@ -3,7 +3,7 @@
 sources: []                     # what `rrsi serve` follows if its command line names nothing
 listen: 127.0.0.1:8790
 tokens:                         # needed for any other address
-#  agent: ...                   # steps, config, checks, suggestions
+#  agent: ...                   # steps, config, checks, suggestions, lessons, recall
 #  reader: ...                  # the dashboard, SQL, live views, events
 #  admin: ...                   # all that; approve, reject, promote, roll back
 # tls: {certificate: fullchain.pem, key: key.pem}
@@ -49,6 +49,7 @@ alerts:
 #    - {agent: support, usd: 100, per: day}
 #    - {tenant: "*", usd: 500, per: month}   # each tenant apart
   invented_tools: true
+  digest: true                  # each Monday, of what changed in the week before
   escalate_refusals: 3
   escalate_hours: 5
   escalate_share: 0.05
@@ -98,7 +99,27 @@ reflector:
   batch_share: 0.01             # in this share of the tool's calls;
   streak_steps: 3               # or this many in a row in one session
   wait_after_failure_hours: 6
+  timeout_multiplier: 1.5
+  backoff_multiplier: 4
+  self_tuning: true             # of those two, and of recall's min_similarity and half_life_days
+  draft_lessons: true
+  lesson_sessions: 3            # so many must have got past an error in the same way
 #  transient_pattern: (?i)rate limit|unavailable
+
+models:                         # owner/name on Hugging Face, or a folder that starts with / or .
+  embeddings: Xenova/all-MiniLM-L6-v2
+#  classifier: ./my-judge       # scores the sessions that have no score
+#  good_label: positive         # by default its last
+  cores: 0.1                    # for scoring and remembering sessions
+
+recall:
+#  remember: true               # by default, sessions are remembered from the first recall on
+  max_days: 30
+  min_similarity: 0.55
+  half_life_days: 7
+  results: 5
+  tokens: 1500
+  memories: 100000
 
 memory:                         # items held in memory, over all workers
   fingerprints: 5000000

@@ -63,6 +63,15 @@ rollout:
   worthwhile_share: 0.15        # less than this share of the failures that it is about
   watch_hours: 24
 
+lessons:                        # confidence is the chance that a lesson helps
+  first_confidence: 0.3
+  floor: 0.05                   # under this, it is withdrawn
+  proven: 0.98                  # from this on, every session gets it
+  min_sessions: 30              # in each arm, before confidence moves
+
+evaluator:
+  min_auc: 0.7                  # under this, model-labelled scores count in no decision
+
 boundary:                       # what an agent must never tell a user
   rules:
 #    - name: investment_advice

@@ -8,15 +8,17 @@ use serde_json::{Map, Value, json};
 
 use crate::broker::Broker;
 use crate::kafka::{plain_producer, send};
+use crate::lessons::lesson;
 use crate::server::{QUICK_ROLLOUTS, call, fresh, suggestion};
 use crate::site::{START, Site, TASKS, assert_has, copy_folder, counts, healthy, lines, step, with};
 use crate::spans;
 
 #[rustfmt::skip]
-const TABLES: [&str; 23] = [
+const TABLES: [&str; 28] = [
     "steps", "scores", "sessions", "rejected", "rejection_counts", "tool_health", "cost_ledger", "drift", "findings",
     "boundary_violations", "suggestions", "verdicts", "verdict_history", "rollouts", "promotions", "config_history",
-    "refinement_ledger", "alerts", "escalations", "journal", "gaps", "panes", "load_by_minute",
+    "refinement_ledger", "alerts", "escalations", "journal", "gaps", "panes", "load_by_minute", "lessons", "memories",
+    "episodes", "evaluators", "model_scores",
 ];
 const RULES: &str = "boundary: {rules: [{name: advice, match: [buy now], reply: I cannot say.}]}";
 
@@ -84,10 +86,18 @@ fn write_sample(to: &Path) {
     server.await_rows("SELECT count(*) FROM escalations", json!([[1]]));
     drop(server);
     site.json(&["reset-baseline", "shop", "reasoning", "--by", "operator"]);
+    let scored = |number: i64| fresh(number, json!({"agent": "other", "eval_score": number % 2}));
+    site.ingest((100..140).map(scored).chain([fresh("unscored", json!({"agent": "other"}))]));
+    site.json(&["lessons", "propose", site.write("lesson.json", lesson("It rains", "Stay in").to_string())]);
+    for command in ["approve l1 --by operator", "evaluator fit --agent other --by operator", "evaluator score"] {
+        site.json(&Vec::from_iter(command.split(' ')));
+    }
+    site.ingest([with(fresh("recalled", call("ok", 1)), json!({"task": "Go"}))]);
+    site.json(&["remember"]);
     site.json(&["compact"]);
 
     let tables = Map::from_iter(TABLES.map(|table| (table.to_owned(), sorted_rows(&site, table, None))));
-    assert!(tables.values().all(|rows| rows.get(0).is_some()));
+    tables.iter().for_each(|(name, rows)| assert!(rows.get(0).is_some(), "{name} is empty"));
     site.catalog().execute_batch("VACUUM").unwrap();
     let is_transient =
         |path: &PathBuf| path.ends_with("ballast") || path.extension().is_some_and(|extension| extension == "lock");
@@ -129,7 +139,7 @@ fn a_folder_of_every_format_opens_whole_and_takes_more() {
         let server = site.serve(&[]);
         assert_eq!(server.flag("a")["value"]["query"]["timeout_ms"], 8000);
         assert_eq!(counts(&server.send([json!({"session_id": "s1", "eval_score": 0})])), [1, 0, 0]);
-        assert_eq!(server.rows("SELECT sum(sessions) FROM score_panes"), json!([[2]]));
+        assert_eq!(server.rows("SELECT sum(sessions) FROM score_panes WHERE agent = 'shop'"), json!([[2]]));
         let entries =
             server.rows("SELECT count(*) FROM journal WHERE kind IN ('decision', 'rollout', 'promotion', 'alert')");
         let entries = entries[0][0].as_u64().unwrap() as usize;

@@ -117,6 +117,7 @@ fn python_tests(broker: &Broker) {
     pytest.current_dir(root).args(["-m", "pytest", "-q", "tests/python"]);
     let output = pytest
         .env("RRSI", env!("CARGO_BIN_EXE_rrsi"))
+        .env("XDG_CACHE_HOME", crate::site::MODEL_CACHE)
         .env("KAFKA_TOPIC", broker.create_topic("from-python", 2))
         .env("MONITORED_TOPIC", broker.create_topic("monitored", 2))
         .output()

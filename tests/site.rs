@@ -11,6 +11,9 @@ use walkdir::WalkDir;
 /// 2026-09-21T14:13:20Z.
 pub const START: i64 = 1_790_000_000;
 
+/// So that the real model is fetched once.
+pub const MODEL_CACHE: &str = env!("CARGO_TARGET_TMPDIR");
+
 pub const TASKS: &str = r#"
 agents:
   shop:
@@ -57,6 +60,17 @@ impl Site {
         Self { environment, ..self }
     }
 
+    /// With no model, and nothing that answers where one would be fetched.
+    pub fn offline(self) -> Self {
+        let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let cache = self.path("cache").display().to_string();
+        self.with_environment(vec![
+            ("HF_ENDPOINT", format!("http://{closed}")),
+            ("NO_PROXY", "127.0.0.1".into()),
+            ("XDG_CACHE_HOME", cache),
+        ])
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -71,7 +85,7 @@ impl Site {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_rrsi"));
         command.current_dir(self.folder.path()).args(arguments).args(["--data", "data", "--config", "config"]);
-        command.envs(self.environment.iter().cloned());
+        command.env("XDG_CACHE_HOME", MODEL_CACHE).envs(self.environment.iter().cloned());
         command
     }
 

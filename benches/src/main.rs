@@ -7,6 +7,7 @@ mod forecast;
 mod ingest;
 mod latency;
 mod measure;
+mod memory;
 mod otlp;
 mod pages;
 mod peers;
@@ -66,6 +67,9 @@ enum Other {
     },
     /// Each page of the dashboard, on a long history
     Pages(pages::Arguments),
+    /// What the models cost, and how quick and how precise recall is
+    #[command(subcommand)]
+    Memory(memory::Part),
 }
 
 fn main() -> Result<()> {
@@ -81,6 +85,7 @@ fn main() -> Result<()> {
         Arguments { other: Some(Other::Otlp(arguments)), .. } => otlp::run(&arguments),
         Arguments { other: Some(Other::Forecast { seed }), .. } => forecast::run(seed),
         Arguments { other: Some(Other::Pages(arguments)), .. } => pages::run(&arguments),
+        Arguments { other: Some(Other::Memory(part)), .. } => memory::run(&part),
         Arguments { ingest, .. } => ingest::run(&ingest),
     }
 }
@@ -88,6 +93,13 @@ fn main() -> Result<()> {
 /// The binary that was built with this one.
 fn rrsi() -> Result<Command> {
     Ok(Command::new(std::env::current_exe()?.with_file_name("rrsi")))
+}
+
+/// The default ones.
+fn models() -> Result<rrsi_inference::Runner> {
+    let mut command = rrsi()?;
+    command.arg("model-runner");
+    Ok(rrsi_inference::Runner::new(command, Default::default(), PathBuf::new()))
 }
 
 /// With the data and config folders that it has by default in `site`.

@@ -6,7 +6,7 @@ when: >-
   and ["429", "rate limit", "too many", "throttl", "overloaded"] | select("in", finding.example | lower) | list
 parameters:
   max_retries: old.max_retries + 1
-  retry_delay_ms: 4 * [old.retry_delay_ms, failed.retry_delay_ms | default(0), 25] | max
+  retry_delay_ms: tuned.backoff_multiplier * [old.retry_delay_ms, failed.retry_delay_ms | default(0), 25] | max
 trigger: "{{ (day.tool_errors / day.calls) | percent }} of {{ finding.tool }} calls fail, many for coming too fast"
 expected_gain: a retry after {{ new.retry_delay_ms }} ms finds the service ready
 risk: a refused call takes longer

@@ -1,5 +1,6 @@
 //! The reflector turns findings into suggestions, the regulator decides on each, and rollouts
 //! prove those that pass. Follow a suggestion through [`regulator`], then [`rollouts`].
+//! Advice that no parameter can hold takes the same way into [`lessons`], and [`memory`] serves it.
 
 mod alerts;
 mod anchor;
@@ -7,7 +8,10 @@ pub mod audit;
 mod candidate;
 mod day_figures;
 mod delivery;
+pub mod digest;
 mod endpoint;
+mod lessons;
+mod memory;
 pub mod people;
 mod reflector;
 mod regulator;
@@ -17,18 +21,21 @@ mod rollouts;
 pub mod service;
 mod suite;
 mod templates;
+mod tuning;
 pub mod versions;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use rrsi_model::config::{Config, HARNESS_FILE};
+use rrsi_model::models::ModelError;
 use rrsi_model::query::{QueryError, Snapshot, Sql};
 use rrsi_model::time::Time;
 use rrsi_store::StoreError;
 use rrsi_store::catalog::Catalog;
 
 pub use self::candidate::Proposal;
+pub use self::memory::{Shelf, Study, Work, working_memory};
 pub use self::reflector::Reflection;
 pub use self::requests::{Reply, Request};
 pub use self::templates::TemplateError;
@@ -41,6 +48,8 @@ pub enum ControlError {
     Query(#[from] QueryError),
     #[error(transparent)]
     Template(#[from] TemplateError),
+    #[error(transparent)]
+    Model(#[from] ModelError),
     #[error("{HARNESS_FILE}: {0}")]
     Setting(String),
     /// What was asked cannot be done as things stand.
@@ -67,30 +76,31 @@ pub struct Control<S> {
     pub simulated_now: Option<Time>,
     /// What was put off before this time is due, since the config that put it off has changed.
     configured_at: Time,
-    memory: Memory,
+    scratch: Scratch,
 }
 
 /// What saves work from one round to the next. Losing it changes no decision.
 #[derive(Default)]
-struct Memory {
+struct Scratch {
     retries: retries::Retries,
     suites: suite::Runs,
     evidence: rollouts::EvidenceCache,
+    drafting: lessons::Attempts,
     /// Refusals up to this journal entry have been looked at.
     escalated_to: i64,
 }
 
 impl<S: Sql> Control<S> {
     pub fn new(config: Arc<Config>, catalog: Catalog, sql: S) -> Self {
-        let (config_folder, simulated_now, memory) = Default::default();
-        Self { config, catalog, sql, config_folder, simulated_now, configured_at: Time::now(), memory }
+        let (config_folder, simulated_now, scratch) = Default::default();
+        Self { config, catalog, sql, config_folder, simulated_now, configured_at: Time::now(), scratch }
     }
 
     /// `sql` must have the same config.
     pub fn reconfigure(&mut self, config: Arc<Config>, sql: S) {
-        let suites = std::mem::take(&mut self.memory).suites;
+        let suites = std::mem::take(&mut self.scratch).suites;
         if config.harness.suite == self.config.harness.suite {
-            self.memory.suites = suites;
+            self.scratch.suites = suites;
         }
         (self.config, self.sql, self.configured_at) = (config, sql, Time::now());
     }

@@ -1,21 +1,20 @@
 //! What a person can do that needs no anchor. None of it waits for control or reads the config,
 //! so it works when either is broken.
 
-use rrsi_model::config::ConfigVersion;
+use rrsi_model::config::{ConfigVersion, LessonSettings};
 use rrsi_model::decision::{Decision, Outcome, Verdict};
+use rrsi_model::lesson::{LessonState, LessonStatus};
 use rrsi_model::pane::scores::ScoreKey;
 use rrsi_model::rollout::{Phase, Rollout};
 use rrsi_model::suggestion::Stage;
 use rrsi_model::time::Time;
+use rrsi_model::tuning::OWN_AGENT;
 use rrsi_store::catalog::Catalog;
 use rrsi_store::journal::Promotion;
 use serde_json::{Value, json};
 
 use crate::ControlError::Refused;
 use crate::{Result, versions};
-
-/// What a person's verdict is listed under.
-const PERSON: &str = "person";
 
 pub struct Rollback {
     /// The rollout that was stopped, if one ran.
@@ -66,7 +65,7 @@ pub fn roll_back_suggestion(catalog: &Catalog, id: &str, person: &str, why: Opti
     })
 }
 
-/// For a suggestion that is held, queued or waiting to start.
+/// For a suggestion that is held, queued or waiting to start, and for a lesson at any time.
 pub fn reject(catalog: &Catalog, id: &str, person: &str, why: Option<&str>) -> Result<Decision> {
     let reason = with_reason(format!("rejected by {person}"), why);
     catalog.atomically(|| {
@@ -83,20 +82,37 @@ pub fn reject(catalog: &Catalog, id: &str, person: &str, why: Option<&str>) -> R
                 return Err(Refused(format!("{id} is {}{hint}", phase.status())));
             }
         }
-        let (anchor, evidence) = (PERSON.to_owned(), Vec::new());
-        decision.verdicts.push(Verdict {
-            anchor,
-            outcome: Outcome::Reject,
-            reason,
-            evidence,
-            retry_at: None,
-            failed: false,
-            shadow: false,
-        });
+        if catalog.tunings()?.iter().any(|tuning| tuning.suggestion_id == id) {
+            return Err(Refused(format!(
+                "{id} has been applied; `rrsi rollback {OWN_AGENT}` undoes the last such change"
+            )));
+        } else if let Some(mut state) = catalog.lesson(id)? {
+            let was_served = state.status >= LessonStatus::Trial;
+            state.end(if was_served { LessonStatus::Withdrawn } else { LessonStatus::Rejected }, reason.clone());
+            catalog.record_lesson(&state, Some(person))?;
+        }
+        decision.verdicts.push(Verdict::of_person(Outcome::Reject, reason));
         (decision.outcome, decision.candidate.stage, decision.snapshot) =
             (Outcome::Reject, Stage::Proposal, catalog.snapshot()?);
         catalog.record_decision(&decision, None, Some(person))?;
         Ok(decision)
+    })
+}
+
+/// Lets every tenant of its agent have a lesson. What it did for one proves nothing of the others, so its trial starts again.
+pub fn widen(catalog: &Catalog, id: &str, person: &str, settings: &LessonSettings) -> Result<LessonState> {
+    catalog.atomically(|| {
+        let mut state = catalog.lesson(id)?.ok_or_else(|| Refused(format!("there is no lesson `{id}`")))?;
+        if let Some(other) = &state.widened_by {
+            return Err(Refused(format!("{id} was already widened by {other}")));
+        } else if state.is_served() {
+            state.begin_trial(settings, Time::now());
+        } else if state.status != LessonStatus::Waiting {
+            return Err(Refused(format!("{id} is {}", state.status)));
+        }
+        state.widened_by = Some(person.to_owned());
+        catalog.record_lesson(&state, Some(person))?;
+        Ok(state)
     })
 }
 

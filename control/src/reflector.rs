@@ -14,9 +14,9 @@ use serde_json::Map;
 use crate::candidate::{Proposal, prepare};
 use crate::day_figures::DayFigures;
 use crate::templates::{TemplateError, fill, fits};
-use crate::{Control, Result};
+use crate::{Control, Result, versions};
 
-const SOURCE: &str = "reflector";
+pub(crate) const SOURCE: &str = "reflector";
 /// How many of a tool's newest suggestions can be in the way of another.
 pub(crate) const STANDINGS: u32 = 200;
 
@@ -28,6 +28,8 @@ pub struct Reflection {
     pub decisions: Vec<Decision>,
     /// Earlier decisions that kept a finding from making a new suggestion.
     pub standing: Vec<Decision>,
+    /// On the lessons that it drafted.
+    pub lessons: Vec<Decision>,
     /// A broken template costs only its own suggestions.
     pub template_errors: Vec<TemplateError>,
 }
@@ -63,7 +65,7 @@ impl<S: Sql> Control<S> {
                 reflection.decisions.push(self.regulate(candidate)?);
             }
         }
-        Ok(Reflection { findings, ..reflection })
+        Ok(Reflection { lessons: self.draft_lessons(&findings, snapshot)?, findings, ..reflection })
     }
 
     fn suggest(
@@ -89,10 +91,11 @@ impl<S: Sql> Control<S> {
         let failed_rollouts = standings.iter().filter(|earlier| earlier.rollout.as_ref().is_some_and(is_in_vain));
         let failed: Map<_, _> =
             failed_rollouts.flat_map(|earlier| earlier.decision.candidate.suggestion.parameters.clone()).collect();
+        let own = versions::own(&self.catalog, config)?;
         let wait = Duration::from_hours(config.harness.reflector.wait_after_failure_hours.into());
 
         for (name, template) in config.templates.iter().filter(|(_, template)| fits(template, finding, config)) {
-            let suggestion = match fill((name, template), finding, figures, &current, &failed, config) {
+            let suggestion = match fill((name, template), finding, figures, &current, &failed, &own, config) {
                 Ok(Some(suggestion)) => suggestion,
                 Ok(None) => continue,
                 Err(error) => {

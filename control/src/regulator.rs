@@ -1,10 +1,10 @@
 //! Puts suggestions before the anchors, and records what they decide.
 
 use rrsi_model::config::{ConfigVersion, Switch};
-use rrsi_model::decision::{Decision, Verdict, decide};
+use rrsi_model::decision::{Decision, Verdict, await_approval, decide};
 use rrsi_model::query::Sql;
 use rrsi_model::rollout::Rollout;
-use rrsi_model::suggestion::{Candidate, Stage};
+use rrsi_model::suggestion::{Candidate, Stage, Subject, Suggestion};
 
 use crate::ControlError::Refused;
 use crate::candidate::{Proposal, prepare};
@@ -29,7 +29,7 @@ pub(crate) enum Cause {
 impl<S: Sql> Control<S> {
     /// The caller holds the decider's lock.
     pub(crate) fn regulate(&mut self, candidate: Candidate) -> Result<Decision> {
-        let decision = self.examine(Candidate { id: self.next_id()?, ..candidate })?;
+        let decision = self.examine(Candidate { id: self.next_id(&candidate.suggestion.subject)?, ..candidate })?;
         let ruling = Ruling { decision, replaces: None, cause: Cause::Proposal };
         self.record(&ruling)?;
         Ok(ruling.decision)
@@ -46,6 +46,11 @@ impl<S: Sql> Control<S> {
             let person =
                 if let Cause::Approval(person) | Cause::Promotion(person) = cause { Some(&**person) } else { None };
             self.catalog.record_decision(decision, Some(&self.config), person)?;
+            match &candidate.suggestion.subject {
+                Subject::Lesson(lesson) => return self.follow_decision(lesson, decision, person),
+                Subject::Tuning if decision.outcome.goes_ahead() => return self.begin_tuning(candidate),
+                Subject::Tuning | Subject::Config => {}
+            }
             match (candidate.stage, cause) {
                 _ if !decision.outcome.goes_ahead() => Ok(()),
                 (Stage::Proposal, _) => self.await_rollout(decision),
@@ -70,7 +75,7 @@ impl<S: Sql> Control<S> {
 
     /// Against the config that the agent runs by now.
     pub(crate) fn examine_again(&mut self, earlier: &Candidate, stage: Stage) -> Result<Decision> {
-        let base = self.current_version(&earlier.suggestion.agent)?;
+        let base = self.base_of(&earlier.suggestion)?;
         let changes = earlier.suggestion.changes(&self.config, base.as_ref());
         self.examine(Candidate { stage, changes, base_version: base.map(|base| base.version), ..earlier.clone() })
     }
@@ -82,22 +87,37 @@ impl<S: Sql> Control<S> {
             let (verdict, _) = anchor::ask(&mut self.sql, name, &anchor::query(sql, &candidate, snapshot));
             Verdict { shadow: self.config.switch_of(name) == Switch::Shadow, ..verdict }
         };
-        let verdicts = Vec::from_iter(self.config.active_anchors().map(ask));
+        let mut verdicts = Vec::from_iter(self.config.active_anchors().map(ask));
+        await_approval(&candidate, &mut verdicts);
         Ok(Decision { candidate, snapshot, outcome: decide(&verdicts), verdicts })
     }
 
     pub(crate) fn prepare(&mut self, proposal: Proposal) -> Result<Candidate> {
-        let (snapshot, base) = (self.snapshot()?, self.current_version(&proposal.suggestion.agent)?);
+        let (snapshot, base) = (self.snapshot()?, self.base_of(&proposal.suggestion)?);
         // A name that is not declared may be any text, of any length, so it stays out of the SQL.
         let day = match &base {
+            _ if proposal.suggestion.subject != Subject::Config => DayFigures(Vec::new()),
             Some(base) => DayFigures::read_for(&base.agent, &mut self.sql, snapshot)?,
             None => DayFigures::read(&mut self.sql, snapshot)?,
         };
         Ok(prepare(proposal, base.as_ref(), &self.config, &day))
     }
 
-    pub(crate) fn next_id(&self) -> Result<String> {
-        Ok(format!("s{}", self.catalog.suggestion_count()? + 1))
+    pub(crate) fn next_id(&self, subject: &Subject) -> Result<String> {
+        Ok(format!("{}{}", subject.id_prefix(), self.catalog.suggestion_count(subject)? + 1))
+    }
+
+    fn base_of(&self, suggestion: &Suggestion) -> Result<Option<ConfigVersion>> {
+        match suggestion.subject {
+            Subject::Config => self.current_version(&suggestion.agent),
+            Subject::Lesson(_) => Ok(None),
+            Subject::Tuning => versions::own(&self.catalog, &self.config).map(Some),
+        }
+    }
+
+    /// Only a change of an agent's config needs that agent to be declared.
+    pub(crate) fn is_declared(&self, suggestion: &Suggestion) -> bool {
+        suggestion.subject != Subject::Config || self.config.tasks.agents.contains_key(&suggestion.agent)
     }
 
     pub(crate) fn current_version(&self, agent: &str) -> Result<Option<ConfigVersion>> {

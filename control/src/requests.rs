@@ -44,7 +44,7 @@ impl<S: Sql> Control<S> {
         let _one_decider = (!is_dry_run).then(|| self.catalog.folder().lock_for_deciding()).transpose()?;
         let ruling = match request {
             Request::Propose { proposal, .. } => {
-                let id = if is_dry_run { "dry-run".into() } else { self.next_id()? };
+                let id = if is_dry_run { "dry-run".into() } else { self.next_id(&proposal.suggestion.subject)? };
                 let candidate = Candidate { id, ..self.prepare(*proposal)? };
                 Ruling { decision: self.examine(candidate)?, replaces: None, cause: Cause::Proposal }
             }
@@ -63,7 +63,7 @@ impl<S: Sql> Control<S> {
     fn of_declared_agent(&self, id: &str) -> Result<Decision> {
         let earlier = people::known(&self.catalog, id)?;
         let agent = &earlier.candidate.suggestion.agent;
-        if earlier.outcome != Outcome::Reject && !self.config.tasks.agents.contains_key(agent) {
+        if earlier.outcome != Outcome::Reject && !self.is_declared(&earlier.candidate.suggestion) {
             return Err(Refused(format!("this config does not declare {agent}; is --config the right folder?")));
         }
         Ok(earlier)

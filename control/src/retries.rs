@@ -25,12 +25,12 @@ impl<S: Sql> Control<S> {
         let mut changed = Vec::new();
         for earlier in [self.catalog.decided(Outcome::Queue)?, self.catalog.decided(Outcome::Hold)?].concat() {
             // One whose agent is missing may only have met the wrong `--config`.
-            if !self.config.tasks.agents.contains_key(&earlier.candidate.suggestion.agent) || !self.is_due(&earlier)? {
+            if !self.is_declared(&earlier.candidate.suggestion) || !self.is_due(&earlier)? {
                 continue;
             }
             let _one_decider = self.catalog.folder().lock_for_deciding()?;
             let decision = self.examine_again(&earlier.candidate, Stage::Proposal)?;
-            self.memory.retries.insert(decision.candidate.id.clone(), decision.snapshot.wall_now);
+            self.scratch.retries.insert(decision.candidate.id.clone(), decision.snapshot.wall_now);
             if (decision.outcome, decision.retry_at()) != (earlier.outcome, earlier.retry_at())
                 || is_fault(&earlier) != is_fault(&decision)
             {
@@ -46,11 +46,13 @@ impl<S: Sql> Control<S> {
 
     fn is_due(&self, earlier: &Decision) -> Result<bool> {
         let now = self.snapshot()?;
-        let last_try = *self.memory.retries.get(&earlier.candidate.id).unwrap_or(&earlier.snapshot.wall_now);
+        let last_try = *self.scratch.retries.get(&earlier.candidate.id).unwrap_or(&earlier.snapshot.wall_now);
         let is_rested = now.wall_now >= last_try + RETRY_AFTER;
         Ok(match earlier.retry_at().filter(|at| *at > earlier.snapshot.now) {
             _ if earlier.outcome == Outcome::Hold
-                && earlier.objections().any(|verdict| verdict.anchor == REVIEW && !verdict.failed) =>
+                && earlier
+                    .objections()
+                    .any(|verdict| (verdict.anchor == REVIEW && !verdict.failed) || verdict.awaits_approval()) =>
             {
                 false
             }

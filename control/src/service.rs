@@ -6,19 +6,26 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use rrsi_model::config::Config;
+use rrsi_model::config::{Config, ModelSettings};
+use rrsi_model::models::Models;
 use rrsi_model::query::Sql;
 use rrsi_store::catalog::Catalog;
 use rrsi_store::folder::Folder;
 
 use crate::delivery::Courier;
-use crate::{Control, Result};
+use crate::{Control, Result, Study, Work};
 
 const DESK_POLL: Duration = Duration::from_millis(100);
 const DESK_ROUND: Duration = Duration::from_secs(1);
 const COURIER_POLL: Duration = Duration::from_millis(500);
 /// With no new step or decision, time alone changes little.
 const IDLE_REFLECTION: Duration = Duration::from_mins(10);
+const FORGET_EVERY: Duration = Duration::from_mins(10);
+const STUDY_POLL: Duration = Duration::from_millis(500);
+const STUDY_PATIENCE: Duration = Duration::from_mins(5);
+/// So much work may be done at once after a rest, which lets a few new sessions be recalled without delay.
+const STUDY_BURST: Duration = Duration::from_secs(10);
+const AFTER_FAILURE: Duration = Duration::from_secs(30);
 /// Enough to end a regression suite. A duty in a long query has nothing to tidy.
 const GRACE: Duration = Duration::from_secs(1);
 
@@ -31,10 +38,11 @@ pub fn run<S: Sql + Send + 'static>(
     config_folder: Option<PathBuf>,
     mut configs: impl Iterator<Item = Arc<Config>>,
     runner: impl Fn(&Arc<Config>) -> S,
+    models: impl Fn(&ModelSettings) -> Box<dyn Models> + Send + 'static,
 ) -> Result<()> {
     let Some(first) = configs.next() else { return Ok(()) };
     let (mut threads, mut updates) = (Vec::new(), Vec::new());
-    for duty in [desk(), judge(), reflector(), courier()] {
+    for duty in [desk(), judge(), reflector(), courier(), keeper(), student(models)] {
         let mut control = Control::new(Arc::clone(&first), Catalog::open(folder)?, runner(&first));
         control.config_folder.clone_from(&config_folder);
         let (update, updated) = mpsc::channel();
@@ -109,7 +117,7 @@ fn judge<S: Sql>() -> Duty<S> {
 }
 
 fn reflector<S: Sql>() -> Duty<S> {
-    let (mut last, mut complaints) = (None, <[Complaints; 3]>::default());
+    let (mut last, mut complaints) = (None, <[Complaints; 4]>::default());
     Box::new(move |control, has_new_config| {
         let state =
             control.snapshot().and_then(|now| Ok((now.commit, now.journal, control.catalog.is_catching_up()?))).ok();
@@ -119,12 +127,59 @@ fn reflector<S: Sql>() -> Duty<S> {
                 let mut reflection = control.reflect();
                 let broken = reflection.as_mut().ok().and_then(|reflection| reflection.template_errors.pop());
                 complaints[0].note("reflect", reflection.map(drop));
+                complaints[3].note("tune its own settings", control.tune().map(drop));
                 complaints[1].note("use a template", broken.map_or(Ok(()), |error| Err(error.into())));
             }
             complaints[2].note("look for alerts", control.raise_alerts());
             last = Some((state, Instant::now()));
         }
         Duration::from_secs(control.config.harness.reflect_seconds.get().into())
+    })
+}
+
+/// Judges what sessions recalled, and forgets. It runs no model, so no budget delays a withdrawal.
+fn keeper<S: Sql>() -> Duty<S> {
+    let (mut next_forgetting, mut complaints) = (Instant::now(), <[Complaints; 2]>::default());
+    Box::new(move |control, _| {
+        // Or sessions would be judged by their first steps.
+        let is_current = control.catalog.is_catching_up().is_ok_and(|is_catching_up| !is_catching_up);
+        let judged = if is_current { control.judge_servings() } else { Ok(false) };
+        let has_more = matches!(judged, Ok(true));
+        complaints[0].note("judge what was recalled", judged.map(drop));
+        if is_current && Instant::now() >= next_forgetting {
+            complaints[1].note("forget", control.forget().map(drop));
+            next_forgetting = Instant::now() + FORGET_EVERY;
+        }
+        if has_more { Duration::ZERO } else { control.config.regularization.rollout.check_every() }
+    })
+}
+
+/// Remembers and scores sessions, and rests so that this takes no more than `models.cores` of the time.
+fn student<S: Sql>(start: impl Fn(&ModelSettings) -> Box<dyn Models> + Send + 'static) -> Duty<S> {
+    let mut studies = [Work::RememberAtOnce, Work::RememberSettled, Work::Score]
+        .map(|work| (Study::new(work, STUDY_PATIENCE), Complaints::default()));
+    let (mut running, mut paid_until) = (None::<(ModelSettings, Box<dyn Models>)>, Instant::now());
+    Box::new(move |control, _| {
+        let settings = control.config.harness.models.clone();
+        let rest_for = |work: Duration| work.div_f64(settings.cores.0.max(1e-6));
+        let is_resting = paid_until > Instant::now() + rest_for(STUDY_BURST);
+        if is_resting || settings.cores.0 == 0.0 || control.catalog.is_catching_up().unwrap_or(true) {
+            return STUDY_POLL;
+        }
+        running.take_if(|(known, _)| *known != settings);
+        let (_, models) = running.get_or_insert_with(|| (settings.clone(), start(&settings)));
+        let (began, mut pause) = (Instant::now(), STUDY_POLL);
+        for (study, complaints) in &mut studies {
+            let outcome = control.study(study, models.as_mut());
+            pause = match outcome {
+                Ok(true) => Duration::ZERO,
+                Err(_) if !pause.is_zero() => AFTER_FAILURE,
+                _ => pause,
+            };
+            complaints.note("remember or score sessions", outcome.map(drop));
+        }
+        paid_until = paid_until.max(began) + rest_for(began.elapsed());
+        pause
     })
 }
 

@@ -59,13 +59,14 @@ pub fn fits(template: &Template, finding: &Finding, config: &Config) -> bool {
 }
 
 /// For a template that [`fits`]. `None` if its condition is false or it would change nothing.
-/// `failed` holds the values that rollouts on this config have tried in vain.
+/// `failed` holds the values that rollouts on this config have tried in vain, and `own` the settings of rrsi.
 pub fn fill(
     (name, template): (&str, &Template),
     finding: &Finding,
     day: &Figures,
     current: &ConfigVersion,
     failed: &Map<String, Value>,
+    own: &ConfigVersion,
     config: &Config,
 ) -> Result<Option<Suggestion>, TemplateError> {
     let module = finding.module();
@@ -74,8 +75,7 @@ pub fn fill(
         return Ok(None);
     };
     let tool = config.tasks.tool(&finding.agent, module);
-    let mut context =
-        json!({"finding": finding, "day": day, "tool": tool, "declared": declared, "old": old, "failed": failed});
+    let mut context = json!({"finding": finding, "day": day, "tool": tool, "declared": declared, "old": old, "failed": failed, "tuned": own.values.get("reflector")});
     let environment = environment();
     let evaluate = |key: &str, expression| {
         environment

@@ -4,19 +4,33 @@ use rrsi_model::config::{AgentConfig, Config, ConfigVersion};
 use rrsi_model::rollout::{Phase, Rollout};
 use rrsi_model::suggestion::Suggestion;
 use rrsi_model::time::Time;
+use rrsi_model::tuning::{self, OWN_AGENT, Tuning, TuningStatus};
 use rrsi_store::catalog::Catalog;
 use rrsi_store::journal::{Promotion, Recorded};
-use serde_json::json;
+use serde_json::{Map, json};
 
 use crate::Result;
 
-/// `None` if the agent is not declared. An edit that is not yet recorded is taken into account.
+/// `None` if the agent is not declared.
 pub(crate) fn current(catalog: &Catalog, config: &Config, agent: &str) -> Result<Option<ConfigVersion>> {
-    let Some(declared) = config.tasks.agents.get(agent) else { return Ok(None) };
-    Ok(Some(match catalog.promoted(agent)?.zip(catalog.declaration(agent)?) {
+    config.tasks.agents.get(agent).map(|declared| under(catalog, agent, declared)).transpose()
+}
+
+/// The settings of rrsi itself, as they have been tuned.
+pub(crate) fn own(catalog: &Catalog, config: &Config) -> Result<ConfigVersion> {
+    let declared = tuning::declaration(&config.harness);
+    match config.harness.reflector.self_tuning {
+        true => under(catalog, OWN_AGENT, &declared),
+        false => Ok(ConfigVersion::declared(OWN_AGENT, &declared)),
+    }
+}
+
+/// An edit that is not yet recorded is taken into account.
+fn under(catalog: &Catalog, agent: &str, declared: &AgentConfig) -> Result<ConfigVersion> {
+    Ok(match catalog.promoted(agent)?.zip(catalog.declaration(agent)?) {
         Some((promoted, before)) => promoted.value.config.after_edit(&before, declared),
         None => ConfigVersion::declared(agent, declared),
-    }))
+    })
 }
 
 pub(crate) fn after(suggestion: &Suggestion, base: Option<ConfigVersion>) -> ConfigVersion {
@@ -26,26 +40,48 @@ pub(crate) fn after(suggestion: &Suggestion, base: Option<ConfigVersion>) -> Con
 
 /// Records each agent whose declaration is new, with the version that follows, and ends its rollouts.
 pub fn declare(catalog: &Catalog, config: &Config) -> Result<()> {
-    let now = Time::now();
     catalog.atomically(|| {
-        for (agent, declared) in &config.tasks.agents {
-            let before = catalog.declaration(agent)?;
-            let is_edited = json!(before) != json!(declared);
-            let Some(version) = current(catalog, config, agent)?.filter(|_| is_edited) else { continue };
-            catalog.record_declaration(agent, declared)?;
-            let reason = if before.is_some() { "the declared config changed" } else { "declared" };
-            end_open_rollouts(catalog, agent, |_| true, reason, now)?;
-            let promoted = catalog.promoted(agent)?;
-            if promoted.as_ref().is_none_or(|promoted| promoted.value.config != version) {
-                let (previous, reason) = (promoted.map(|promoted| promoted.entry), reason.to_owned());
-                serve(
-                    catalog,
-                    &Promotion { config: version, at: now, suggestion_id: None, previous, by: None, reason },
-                )?;
-            }
-        }
-        Ok(())
+        config.tasks.agents.iter().try_for_each(|(agent, declared)| declare_one(catalog, agent, declared))?;
+        // Its own settings enter the journal only once one is tuned.
+        if catalog.declaration(OWN_AGENT)?.is_some() { declare_own(catalog, config) } else { Ok(()) }
     })
+}
+
+fn declare_own(catalog: &Catalog, config: &Config) -> Result<()> {
+    declare_one(catalog, OWN_AGENT, &tuning::declaration(&config.harness))
+}
+
+fn declare_one(catalog: &Catalog, agent: &str, declared: &AgentConfig) -> Result<()> {
+    let (before, now) = (catalog.declaration(agent)?, Time::now());
+    if json!(before) == json!(declared) {
+        return Ok(());
+    }
+    let version = under(catalog, agent, declared)?;
+    catalog.record_declaration(agent, declared)?;
+    let reason = if before.is_some() { "the declared config changed" } else { "declared" };
+    end_open_rollouts(catalog, agent, |_| true, reason, now)?;
+    let promoted = catalog.promoted(agent)?;
+    if promoted.as_ref().is_some_and(|promoted| promoted.value.config == version) {
+        return Ok(());
+    }
+    let (previous, reason) = (promoted.map(|promoted| promoted.entry), reason.to_owned());
+    serve(catalog, &Promotion { config: version, at: now, suggestion_id: None, previous, by: None, reason })
+}
+
+/// Puts the tuning's new value in force, or once it is reverted, its old one. The caller is in a transaction.
+pub(crate) fn serve_own(catalog: &Catalog, config: &Config, tuning: &Tuning, now: Time) -> Result<()> {
+    declare_own(catalog, config)?;
+    let (promoted, id, is_reverted) =
+        (catalog.promoted(OWN_AGENT)?, &tuning.suggestion_id, tuning.status == TuningStatus::Reverted);
+    if is_reverted && promoted.as_ref().is_some_and(|last| last.value.suggestion_id.as_ref() == Some(id)) {
+        return step_back(catalog, OWN_AGENT, None, &tuning.reason, now).map(drop);
+    }
+    let change =
+        Map::from_iter([(tuning.setting.to_string(), json!(if is_reverted { tuning.old } else { tuning.new }))]);
+    let config = under(catalog, OWN_AGENT, &tuning::declaration(&config.harness))?
+        .with_changes(tuning.setting.module(), &change);
+    let (suggestion_id, previous) = ((!is_reverted).then(|| id.clone()), promoted.map(|last| last.entry));
+    serve(catalog, &Promotion { config, at: now, suggestion_id, previous, by: None, reason: tuning.reason.clone() })
 }
 
 /// The caller is in a transaction, and has made sure that the rollout's base is still promoted.

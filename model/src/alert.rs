@@ -13,6 +13,8 @@ named_enum! {
         Held = "held",
         Rollout = "rollout",
         Escalation = "escalation",
+        /// What changed in the last week.
+        Digest = "digest",
         /// Of rrsi itself.
         Fault = "fault",
     }

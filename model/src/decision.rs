@@ -5,11 +5,15 @@ use serde_json::{Map, Value};
 
 use crate::named_enum;
 use crate::query::Snapshot;
-use crate::suggestion::Candidate;
+use crate::suggestion::{Candidate, Subject};
 use crate::time::Time;
 
 /// What every anchor must return.
 pub const ANCHOR_COLUMNS: [&str; 2] = ["outcome", "reason"];
+
+/// What a person's verdict is listed under.
+pub const PERSON: &str = "person";
+const UNAPPROVED: &str = "a lesson is served only once a person has approved it";
 
 named_enum! {
     /// Ordered from least to most severe.
@@ -42,6 +46,33 @@ pub struct Verdict {
     pub failed: bool,
     /// It is only recorded.
     pub shadow: bool,
+}
+
+impl Verdict {
+    pub fn awaits_approval(&self) -> bool {
+        self.anchor == PERSON && self.reason == UNAPPROVED
+    }
+
+    pub fn of_person(outcome: Outcome, reason: String) -> Self {
+        Self {
+            anchor: PERSON.into(),
+            outcome,
+            reason,
+            evidence: Vec::new(),
+            retry_at: None,
+            failed: false,
+            shadow: false,
+        }
+    }
+}
+
+/// A lesson waits for a person even if `review` is switched off or replaced.
+pub fn await_approval(candidate: &Candidate, verdicts: &mut Vec<Verdict>) {
+    verdicts.retain(|verdict| !verdict.awaits_approval());
+    let is_unread = matches!(candidate.suggestion.subject, Subject::Lesson(_)) && candidate.approved_by.is_none();
+    if is_unread && decide(verdicts) < Outcome::Hold {
+        verdicts.push(Verdict::of_person(Outcome::Hold, UNAPPROVED.into()));
+    }
 }
 
 /// The most severe verdict that is not in shadow.

@@ -11,13 +11,18 @@ pub mod decision;
 pub mod decode;
 pub mod dictionary;
 pub mod drift;
+pub mod episode;
+pub mod evaluator;
 pub mod finding;
 pub mod history;
 pub mod intake;
 mod json;
+pub mod lesson;
 pub mod litellm;
 pub mod lookup;
 pub mod mapping;
+pub mod memory;
+pub mod models;
 pub mod money;
 pub mod named;
 pub mod otlp;
@@ -31,6 +36,7 @@ pub mod spreadsheet;
 pub mod suggestion;
 pub mod time;
 pub mod trace;
+pub mod tuning;
 
 /// A short name, such as an agent, a tool or a session id. Most fit inline.
 pub type Label = compact_str::CompactString;

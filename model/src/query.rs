@@ -1,7 +1,8 @@
 //! What it takes to ask SQL a question, for those who must not run SQL themselves.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -32,6 +33,11 @@ impl Snapshot {
         Self { now, wall_now: now, read_since: None, ..self }
     }
 
+    /// A session whose last step is no later has finished. Without `serve`, no more of any is coming.
+    pub fn quiet_since(&self, settle: Duration) -> Time {
+        if self.read_since.is_some() { self.now } else { self.wall_now - settle }
+    }
+
     /// The start of the 24-hour window, or of the pane with the oldest step just read.
     pub fn findings_since(&self) -> Time {
         let day_since = Period::Day.range(self.now).since;
@@ -49,11 +55,29 @@ pub struct Query {
     pub parameters: Map<String, Value>,
     /// Rows that stand in for tables, in the test of an anchor.
     pub given: BTreeMap<String, Vec<Map<String, Value>>>,
+    /// The only sessions whose records are read.
+    pub sessions: Option<BTreeSet<String>>,
 }
 
 impl Query {
     pub fn new(sql: impl Into<String>, snapshot: Snapshot) -> Self {
-        Self { sql: sql.into(), snapshot, candidate: None, parameters: Map::new(), given: BTreeMap::new() }
+        Self {
+            sql: sql.into(),
+            snapshot,
+            candidate: None,
+            parameters: Map::new(),
+            given: BTreeMap::new(),
+            sessions: None,
+        }
+    }
+
+    pub fn with(mut self, parameter: &str, value: impl Serialize) -> Self {
+        self.parameters.insert(parameter.to_owned(), serde_json::json!(value));
+        self
+    }
+
+    pub fn of_sessions(self, ids: impl IntoIterator<Item = String>) -> Self {
+        Self { sessions: Some(ids.into_iter().collect()), ..self }
     }
 }
 

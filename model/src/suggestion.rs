@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::config::{Config, ConfigVersion, Effort, ParameterType, same_value};
+use crate::config::{Config, ConfigVersion, Effort, Parameter, ParameterType, same_value};
 use crate::finding::Finding;
+use crate::lesson::Lesson;
 use crate::money::Nanos;
-use crate::named_enum;
+use crate::{named_enum, tuning};
 
 /// The journal wraps a suggestion in more JSON, and must be able to read it back.
 const MAX_DEPTH: usize = 32;
@@ -43,6 +44,37 @@ named_enum! {
     }
 }
 
+/// What a suggestion is about. Only the first can come from [`Suggestion::from_object`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Subject {
+    /// An agent's declared parameters.
+    #[default]
+    Config,
+    Lesson(Box<Lesson>),
+    /// A setting of rrsi itself.
+    Tuning,
+}
+
+impl Subject {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Config => "config",
+            Self::Lesson(_) => "lesson",
+            Self::Tuning => "tuning",
+        }
+    }
+
+    /// Each kind is numbered by itself.
+    pub fn id_prefix(&self) -> char {
+        match self {
+            Self::Config => 's',
+            Self::Lesson(_) => 'l',
+            Self::Tuning => 't',
+        }
+    }
+}
+
 /// As its proposer wrote it. Any object is a suggestion, so that every proposer gets a
 /// decision: what is missing is empty, and what cannot be read is listed in `malformed`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -62,6 +94,8 @@ pub struct Suggestion {
     pub dependencies: Vec<String>,
     #[schemars(skip)]
     pub malformed: Vec<String>,
+    #[schemars(skip)]
+    pub subject: Subject,
 }
 
 impl Suggestion {
@@ -116,7 +150,14 @@ impl Suggestion {
     }
 
     pub fn changes(&self, config: &Config, base: Option<&ConfigVersion>) -> Vec<Change> {
-        let declared = config.tasks.parameters(&self.agent, &self.target_module);
+        let own = match self.subject {
+            Subject::Config => None,
+            Subject::Lesson(_) => Some(self.parameters.keys().map(|name| (name.clone(), Parameter::text())).collect()),
+            Subject::Tuning => {
+                tuning::declaration(&config.harness).tools.remove(&self.target_module).map(|module| module.parameters)
+            }
+        };
+        let declared = own.as_ref().or(config.tasks.parameters(&self.agent, &self.target_module));
         let change = |(parameter, new): (&String, &Value)| {
             let declared = declared.and_then(|declared| declared.get(parameter));
             let old = base.and_then(|base| base.value(&self.target_module, parameter));
@@ -199,8 +240,11 @@ impl Candidate {
         self.changes.iter().map(|change| (change.parameter.clone(), change.old.clone().into())).collect()
     }
 
-    /// "timeout_ms 5000 → 7500".
+    /// "timeout_ms 5000 → 7500". It goes into logs and alerts, so it leaves out a lesson's text, which may be logged text.
     pub fn changes_text(&self) -> String {
+        if let Subject::Lesson(lesson) = &self.suggestion.subject {
+            return format!("a new {}", lesson.kind.name().replace('_', " "));
+        }
         let describe = |Change { parameter, old, new, .. }: &Change| match old {
             Some(old) => format!("{parameter} {:.200} → {:.200}", value_text(old), value_text(new)),
             None => format!("{parameter} → {:.200}", value_text(new)),

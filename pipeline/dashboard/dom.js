@@ -61,7 +61,7 @@ const TONES = {
   good: ["approve", "promoted", "stable", "OK", "active", "kept"],
   busy: ["canary", "running", "waiting", "trial"],
   warn: ["hold", "queue", "expired", "SLOW", "EMPTY_OUTPUT", "SCORE_LOW", "high risk"],
-  bad: ["reject", "rolled_back", "drifting", "TIMEOUT", "TOOL_ERROR", "withdrawn"],
+  bad: ["reject", "rolled_back", "drifting", "TIMEOUT", "TOOL_ERROR", "withdrawn", "rejected", "reverted"],
 };
 
 /** @param {string} state */

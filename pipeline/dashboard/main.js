@@ -7,6 +7,7 @@ import { capacity } from "./pages/capacity.js";
 import { changes } from "./pages/changes.js";
 import { cost } from "./pages/cost.js";
 import { health } from "./pages/health.js";
+import { lessons } from "./pages/lessons.js";
 import { session } from "./pages/session.js";
 import { sessions } from "./pages/sessions.js";
 import { editor } from "./pages/sql.js";
@@ -25,6 +26,7 @@ const PAGES = new Map([
   ["session", ["Sessions", session]],
   ["changes", ["Changes", changes]],
   ["suggestion", ["Changes", suggestion]],
+  ["lessons", ["Lessons", lessons]],
   ["cost", ["Cost", cost]],
   ["capacity", ["Capacity", capacity]],
   ["sql", ["SQL", editor]],

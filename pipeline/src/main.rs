@@ -60,6 +60,16 @@ fn main() -> ExitCode {
         Command::Prices(Prices::Import(arguments)) => commands::prices::import(&arguments),
         Command::Schema(arguments) => commands::describe::schema(&arguments),
         Command::Completions(arguments) => commands::describe::completions(&arguments),
+        Command::Lessons(lessons) => commands::lessons::run(lessons),
+        Command::Recall(arguments) => commands::memory::recall(arguments),
+        Command::Remember(arguments) => commands::memory::remember(&arguments),
+        Command::Evaluator(evaluator) => commands::evaluator::run(evaluator),
+        Command::Models(models) => commands::models::run(models),
+        Command::Digest(arguments) => commands::digest::run(&arguments),
+        Command::ModelRunner => {
+            priority::Priority::Background.take();
+            rrsi_inference::serve_models().map_err(Into::into)
+        }
         Command::QueryRunner => {
             priority::Priority::Background.take();
             rrsi_sql::serve_queries().map_err(Into::into)

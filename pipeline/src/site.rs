@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use rrsi_control::Control;
-use rrsi_model::config::{Config, ConfigFiles, ENVIRONMENT, Switch, is_setting};
+use rrsi_model::config::{Config, ConfigFiles, ENVIRONMENT, ModelSettings, Switch, is_setting};
 use rrsi_sql::Runner;
 use rrsi_store::catalog::Catalog;
 use rrsi_store::folder::Folder;
@@ -101,6 +101,18 @@ impl Site {
 
     pub fn query_runner_under(&self, config: &Arc<Config>) -> Runner {
         Runner::new(self.helper("query-runner"), self.folder.clone(), Arc::clone(config))
+    }
+
+    pub fn models(&self) -> rrsi_inference::Runner {
+        self.models_under(&self.config.harness.models)
+    }
+
+    pub fn models_under(&self, settings: &ModelSettings) -> rrsi_inference::Runner {
+        rrsi_inference::Runner::new(
+            self.helper("model-runner"),
+            settings.clone(),
+            self.config_path.clone().unwrap_or_default(),
+        )
     }
 
     /// The fault of each of the user's own anchors that cannot run, by its name.

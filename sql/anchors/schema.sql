@@ -1,6 +1,7 @@
 -- A suggestion must be complete, and may only set declared parameters to values that fit them.
+-- Those of a lesson and of rrsi's own settings are declared by rrsi itself.
 WITH target AS (
-    SELECT suggestion.*, module.agent IS NOT NULL AS is_declared
+    SELECT suggestion.*, module.agent IS NOT NULL OR kind <> 'config' AS is_declared
     FROM suggestion
     LEFT JOIN declared_modules AS module ON module.agent = suggestion.agent AND module.module = suggestion.target_module
 ),
@@ -12,6 +13,7 @@ objections AS (
         WHEN NOT is_declared THEN concat('tool `', target_module, '` is not declared for ', agent)
     END
     FROM target
+    WHERE kind = 'config'
     UNION ALL
     SELECT 3, CASE
         WHEN declared_type IS NULL THEN concat('parameter `', parameter, '` is not declared for ', target_module)

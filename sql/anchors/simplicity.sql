@@ -7,7 +7,8 @@ WHERE cardinality(dependencies) > 0
 
 UNION ALL
 SELECT 'reject', concat('it sets ', count(*), ' parameters; the limit is ', $simplicity_max_parameters)
-FROM changes
+FROM changes CROSS JOIN suggestion
+WHERE kind <> 'lesson'
 HAVING count(*) > $simplicity_max_parameters
 
 UNION ALL

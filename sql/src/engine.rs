@@ -76,6 +76,9 @@ impl Engine {
             functions::provider_of(Arc::clone(&config)),
             functions::words(),
             functions::show(),
+            functions::json_texts(),
+            functions::kept_share(),
+            functions::one_line(),
         ] {
             state.register_udf(Arc::new(function))?;
         }
@@ -144,6 +147,7 @@ impl Engine {
         for (name, time) in [
             ("wall_now", snapshot.wall_now),
             ("day_since", Period::Day.range(snapshot.now).since),
+            ("episodes_quiet_since", snapshot.quiet_since(self.config.regularization.rollout.settle())),
             ("findings_since", snapshot.findings_since()),
         ] {
             literals.insert(name.into(), Literal::Time(time));

@@ -39,6 +39,8 @@ pub async fn gather(scope: &Scope<'_>, rollout: &Rollout) -> Result<Evidence> {
     while let Some(batch) = batches.try_next().await? {
         observe(&batch, &mut gathering).map_err(external)?;
     }
+    let trusted = scope.catalog.trusted_scores(&rollout.agent, since, scope.config.regularization.evaluator.min_auc.0);
+    trusted.map_err(external)?.iter().for_each(|(session_id, score)| gathering.add_model_score(session_id, *score));
     let last_commit_by = |age| scope.catalog.last_commit_by(now - age).map_err(external);
     let (quiet_since, begun_by) = (last_commit_by(settings.settle())?, last_commit_by(settings.max_session())?);
     Ok(gathering.finish(Settled { quiet_since, begun_by }))

@@ -27,6 +27,24 @@ impl Catalog {
         self.set_note(&format!("published:{destination}"), entry)
     }
 
+    /// Whether anyone has asked to recall something.
+    pub fn is_recall_used(&self) -> Result<bool> {
+        Ok(self.note("recall_used")? != 0)
+    }
+
+    pub fn set_recall_used(&self) -> Result<()> {
+        self.set_note("recall_used", 1)
+    }
+
+    /// The last commit whose sessions this work has looked at.
+    pub fn studied(&self, work: &str) -> Result<i64> {
+        self.note(&format!("studied:{work}"))
+    }
+
+    pub fn set_studied(&self, work: &str, commit: i64) -> Result<()> {
+        self.set_note(&format!("studied:{work}"), commit)
+    }
+
     /// Random. A restored folder has a new one.
     pub(crate) fn folder_id(&self) -> Result<i64> {
         self.note("folder_id")
@@ -57,6 +75,7 @@ impl Catalog {
     }
 
     pub(crate) fn set_expired_before(&self, time: Time) -> Result<()> {
+        self.forget_before(time)?;
         self.set_note("expired_before", time.0)
     }
 

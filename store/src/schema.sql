@@ -128,6 +128,56 @@ CREATE TABLE last_findings (
     findings TEXT NOT NULL          -- JSON
 ) STRICT;
 
+-- Each lesson as it stands. The journal has each change of its status.
+CREATE TABLE lessons (
+    id       TEXT PRIMARY KEY,
+    revision INTEGER NOT NULL,      -- higher than any other when it was last written
+    state    TEXT NOT NULL          -- JSON
+) STRICT;
+CREATE INDEX lessons_by_revision ON lessons (revision);
+
+-- The episodes that can be recalled. One that changes gets a new number.
+CREATE TABLE memories (
+    number     INTEGER PRIMARY KEY AUTOINCREMENT,
+    session_id TEXT NOT NULL UNIQUE,
+    ended_at   INTEGER NOT NULL,
+    value      REAL NOT NULL,
+    valued_at  INTEGER NOT NULL,
+    fades_at   INTEGER NOT NULL,    -- the largest integer for one that is kept
+    embeddings TEXT NOT NULL,       -- the model that made the vector
+    memory     TEXT NOT NULL,       -- JSON
+    vector     BLOB NOT NULL
+) STRICT;
+CREATE INDEX memories_by_fading ON memories (fades_at);
+CREATE INDEX memories_by_end ON memories (ended_at);
+
+-- What each session recalled, or would have but for its arm.
+CREATE TABLE servings (
+    session_id   TEXT NOT NULL,
+    memory       TEXT NOT NULL,
+    is_lesson    INTEGER NOT NULL,
+    was_withheld INTEGER NOT NULL,
+    similarity   REAL NOT NULL,
+    context      REAL NOT NULL,
+    age_days     REAL NOT NULL,
+    served_at    INTEGER NOT NULL,
+    due_at       INTEGER,           -- when its session is looked at next; NULL once it is judged
+    was_useful   INTEGER,
+    PRIMARY KEY (session_id, is_lesson, memory)
+) STRICT;
+CREATE INDEX servings_by_due ON servings (due_at, served_at);
+
+CREATE TABLE model_scores (
+    number     INTEGER PRIMARY KEY AUTOINCREMENT,
+    session_id TEXT NOT NULL UNIQUE,
+    agent      TEXT NOT NULL,
+    score      REAL NOT NULL,
+    evaluator  INTEGER REFERENCES journal,   -- NULL for a classifier that has not been measured
+    auc        REAL,
+    scored_at  INTEGER NOT NULL
+) STRICT;
+CREATE INDEX model_scores_by_agent ON model_scores (agent, scored_at);
+
 -- Single numbers, such as whether the pipeline is catching up and how far retention has deleted.
 CREATE TABLE notes (
     key   TEXT PRIMARY KEY,
@@ -146,6 +196,7 @@ CREATE TABLE journal (
     body       TEXT NOT NULL        -- JSON
 ) STRICT;
 CREATE INDEX journal_by_subject ON journal (subject);
+CREATE INDEX journal_by_kind ON journal (kind, entry);
 
 -- A whole config as JSON, with the SQL of its anchors and the text of its lookup tables.
 CREATE TABLE configs (
@@ -173,6 +224,7 @@ CREATE TABLE suggestions (
     high_risk     INTEGER NOT NULL,
     decision      TEXT NOT NULL,
     approved_by   TEXT,
+    kind          TEXT NOT NULL,    -- config, lesson or tuning
     PRIMARY KEY (id, entry)
 ) STRICT;
 

@@ -78,6 +78,11 @@ impl Writer {
         Ok(location)
     }
 
+    /// When the session's newest committed step ended. The index in memory rules out most that have none.
+    pub fn session_end(&self, id: &str) -> HistoryResult<Option<Time>> {
+        Ok(self.history.sessions(&[id])?.iter().filter_map(|(_, session)| session.ended_at).max())
+    }
+
     pub fn shared(&self) -> Option<&Location> {
         self.shared.as_ref()
     }

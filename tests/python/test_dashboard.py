@@ -22,6 +22,7 @@ PAGES = {
     "changes": "page=changes",
     "suggestion": "page=suggestion&id=s1",
     "rejected": "page=suggestion&id=s3",
+    "lessons": "page=lessons",
     "cost": "page=cost&by=agent,model&switch=large=medium",
     "capacity": "page=capacity",
     "sql": "page=sql&q=SELECT * FROM tool_health",
@@ -197,7 +198,7 @@ def test_an_empty_server_asks_for_its_token_says_what_to_do_and_is_missed(server
     page.get_by_role("dialog").get_by_label("Token").fill(tokens["reader"])
     page.get_by_role("button", name="Use it").click()
     expect(page.get_by_text("No steps yet")).to_be_visible()
-    for name in ["Sessions", "Changes", "Cost", "Capacity"]:
+    for name in ["Sessions", "Changes", "Lessons", "Cost", "Capacity"]:
         page.get_by_role("navigation").get_by_role("link", name=name).click()
         settle(page)
         assert page.locator(".failure").all_inner_texts() == [] and page.locator(".empty").count() > 0, name
@@ -219,3 +220,20 @@ def test_a_held_suggestion_is_rejected(server, page):
     page.get_by_role("dialog").get_by_role("button", name="Reject").click()
     expect(page.locator(".panel").first).to_contain_text("rejected by the admin token")
     assert server.rows("SELECT decision FROM suggestions") == [["reject"]]
+
+
+def test_a_lesson_is_read_as_text_approved_widened_and_withdrawn(server, page):
+    server.configure("harness_config.yaml", {"tokens": {"admin": "admin-01234567890"}})
+    server.start()
+    lesson = {"agent": "shop", "scope": {"tenant": "north"}, "verification": "The import works", "sources": ["s7"]}
+    server.post("/v1/lessons", lesson | {"when": "A module is missing", "do": SCRIPT})
+    page.goto(server.url + "/?page=lessons&state=all#token=admin-01234567890")
+    card = page.locator(".lesson")
+    expect(card).to_contain_text(SCRIPT)
+    for action, then in [("Approve", "trial.*tenant north.*30%"), ("Widen", "every tenant"), ("Withdraw", "withdrawn")]:
+        card.get_by_role("button", name=action).click()
+        page.get_by_role("dialog").get_by_role("button", name=action).click()
+        expect(card).to_contain_text(re.compile(then))
+    card.get_by_role("link", name="l1").click()
+    expect(panel(page, "2. What the anchors said")).to_contain_text("released by the admin token")
+    assert page.locator("main script, main img").count() == 0

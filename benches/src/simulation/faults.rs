@@ -1,20 +1,20 @@
 //! A healthy fleet meets a fault, and rrsi is left alone with it. Whether it is repaired is
 //! measured on the simulated agents, not taken from rrsi.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use rand::rngs::StdRng;
 use rrsi_model::alert::AlertKind;
-use rrsi_model::config::{Config, ConfigVersion};
+use rrsi_model::config::ConfigVersion;
+use rrsi_model::suggestion::Subject;
 use rrsi_model::time::DAY;
 
 use super::fleet::{self, Fleet, ROUND};
 use super::world::{FAULTS, Fault, HEALTHY};
 use super::{percentile, repeat};
 
-const SESSIONS_PER_ROUND: u32 = 500;
+pub const SESSIONS_PER_ROUND: u32 = 500;
 /// A quiet day before the fault, to learn a baseline from.
 const HEALTHY_SESSIONS: u32 = 4000;
 const HORIZON: Duration = DAY;
@@ -25,15 +25,15 @@ const MUST_HOLD: Duration = Duration::from_hours(2);
 const SESSIONS_TO_MEASURE: u32 = 20_000;
 
 #[derive(Default)]
-struct Ending {
-    hours_to_repair: Option<f64>,
+pub struct Ending {
+    pub hours_to_repair: Option<f64>,
     hours_to_escalate: Option<f64>,
-    has_promotion: bool,
+    pub has_promotion: bool,
     suggestions: f64,
 }
 
 pub fn run(seed: u64, runs: u64) -> Result<bool> {
-    let config = fleet::config()?;
+    let config = fleet::config("")?;
     println!("{runs} runs of each fault, at {} sessions an hour, for up to a day", 2 * SESSIONS_PER_ROUND);
     println!(
         "{:32}{:>9}{:>10}{:>11}{:>14}{:>13}",
@@ -41,7 +41,8 @@ pub fn run(seed: u64, runs: u64) -> Result<bool> {
     );
     let (mut fixable, mut repaired, mut mishandled) = (0, 0, 0);
     for fault in &FAULTS {
-        let endings = repeat(fault.name, seed, runs, |_, random| leave_alone(fault, &config, random));
+        let endings =
+            repeat(fault.name, seed, runs, |_, random| leave_alone(&mut Fleet::start(&config)?, fault, random));
         let endings: Vec<_> = endings.into_iter().collect::<Result<_>>()?;
         let count = |holds: fn(&Ending) -> bool| endings.iter().filter(|ending| holds(ending)).count();
         let (mended, promoted) = (count(|end| end.hours_to_repair.is_some()), count(|end| end.has_promotion));
@@ -64,8 +65,7 @@ pub fn run(seed: u64, runs: u64) -> Result<bool> {
     Ok(10 * repaired >= 9 * fixable && mishandled == 0)
 }
 
-fn leave_alone(fault: &Fault, config: &Arc<Config>, random: &mut StdRng) -> Result<Ending> {
-    let mut fleet = Fleet::start(config)?;
+pub fn leave_alone(fleet: &mut Fleet, fault: &Fault, random: &mut StdRng) -> Result<Ending> {
     fleet.work(&HEALTHY, DAY, HEALTHY_SESSIONS, random)?;
     let (began, mut promoted, mut ending) = (fleet.now, fleet.promoted()?, Ending::default());
     let (healthy, broken) = (solved_share(&HEALTHY, &promoted, random), solved_share(fault, &promoted, random));
@@ -83,7 +83,7 @@ fn leave_alone(fault: &Fault, config: &Arc<Config>, random: &mut StdRng) -> Resu
             ending.hours_to_escalate.or(escalated_at.map(|at| at.since(began).as_secs_f64() / 3600.0));
     }
     ending.hours_to_repair = repaired_at.map(|at| at.since(began).as_secs_f64() / 3600.0);
-    ending.suggestions = fleet.control.catalog().suggestion_count()? as f64;
+    ending.suggestions = fleet.control.catalog().suggestion_count(&Subject::Config)? as f64;
     Ok(ending)
 }
 

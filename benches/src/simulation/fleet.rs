@@ -20,11 +20,12 @@ use rrsi_sql::Runner;
 use rrsi_store::Writer;
 use rrsi_store::catalog::Catalog;
 use rrsi_store::folder::Folder;
+use serde_json::Value;
 use tempfile::TempDir;
 
 use super::world::{Fault, TASKS};
 
-const AGENT: &str = "support";
+pub const AGENT: &str = "support";
 const TEMPLATES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../config/templates");
 /// Control has one round for each of these.
 pub const ROUND: Duration = Duration::from_mins(30);
@@ -33,7 +34,9 @@ const REFLECT_EVERY: Duration = Duration::from_hours(1);
 pub struct Fleet {
     pub control: Control<Runner>,
     pub now: Time,
-    config: Arc<Config>,
+    /// The one that works now.
+    pub agent: String,
+    pub config: Arc<Config>,
     intake: Arc<Intake>,
     classifier: Arc<CurrentClassifier>,
     dataflow: Option<JoinHandle<Result<(), DataflowError>>>,
@@ -41,10 +44,13 @@ pub struct Fleet {
 }
 
 /// The built-in anchors, templates and thresholds. Only the time between rounds differs.
-pub fn config() -> Result<Arc<Config>> {
+pub fn config(harness: &str) -> Result<Arc<Config>> {
     let pace = format!("rollout: {{check_seconds: {}}}", ROUND.as_secs());
-    let fixed =
-        rrsi_sql::BUILT_IN_ANCHORS.into_iter().chain([("task_config.yaml", TASKS), ("regularization.yaml", &pace)]);
+    let fixed = rrsi_sql::BUILT_IN_ANCHORS.into_iter().chain([
+        ("task_config.yaml", TASKS),
+        ("regularization.yaml", &pace),
+        ("harness_config.yaml", harness),
+    ]);
     let mut files: ConfigFiles = fixed.map(|(name, text)| (name.to_owned(), text.to_owned())).collect();
     for template in std::fs::read_dir(TEMPLATES)? {
         let template = template?;
@@ -79,17 +85,44 @@ impl Fleet {
         // Ahead of the real clock that stamps commits, so a committed session has settled.
         let now = Time::now().floor(DAY) + 2 * DAY;
         let dataflow = Some(std::thread::spawn(|| dataflow.run()));
-        Ok(Self { control, now, config: Arc::clone(config), intake, classifier, dataflow, _folder: scratch })
+        Ok(Self {
+            control,
+            now,
+            agent: AGENT.into(),
+            config: Arc::clone(config),
+            intake,
+            classifier,
+            dataflow,
+            _folder: scratch,
+        })
     }
 
     pub fn promoted(&self) -> Result<ConfigVersion> {
-        Ok(self.control.catalog().promoted(AGENT)?.context("the agent is declared")?.value.config)
+        Ok(self.control.catalog().promoted(&self.agent)?.context("the agent is declared")?.value.config)
     }
 
     /// Spreads the sessions over this time, each on the config of its arm, and commits them.
     pub fn work(&mut self, fault: &Fault, time: Duration, sessions: u32, random: &mut StdRng) -> Result<()> {
+        self.work_by(time, sessions, random, |_, config, promoted, random| {
+            Ok(fault.session(config, promoted, random).steps)
+        })
+    }
+
+    /// `act` gets a session's id, its config and the promoted one, and gives its steps.
+    pub fn work_by(
+        &mut self,
+        time: Duration,
+        sessions: u32,
+        random: &mut StdRng,
+        mut act: impl FnMut(&str, &ConfigVersion, &ConfigVersion, &mut StdRng) -> Result<Vec<Value>>,
+    ) -> Result<()> {
         let (promoted, known) = (self.promoted()?, self.control.catalog().config_versions()?);
-        let running = self.control.catalog().open_rollouts()?.into_iter().find(|open| open.value.phase.is_running());
+        let running = self
+            .control
+            .catalog()
+            .open_rollouts()?
+            .into_iter()
+            .find(|open| open.value.phase.is_running() && open.value.agent == self.agent);
         let trial = running.and_then(|running| {
             Some((running.value.split(), known.iter().find(|config| config.version == running.value.version)?))
         });
@@ -99,9 +132,9 @@ impl Fleet {
         for number in 1..=sessions {
             let (id, ended) = (format!("{:x}", random.random::<u64>()), self.now + time * number / sessions);
             let config = trial.filter(|(split, _)| split.tries(&id)).map_or(&promoted, |(_, tried)| tried);
-            for mut step in fault.session(config, &promoted, random).steps {
+            for mut step in act(&id, config, &promoted, random)? {
                 (step["session_id"], step["timestamp"]) = (id.as_str().into(), ended.0.into());
-                (step["agent"], step["config_version"]) = (AGENT.into(), config.version.as_str().into());
+                (step["agent"], step["config_version"]) = (self.agent.as_str().into(), config.version.as_str().into());
                 serde_json::to_writer(&mut lines, &step)?;
                 lines.push(b'\n');
                 count += 1;
@@ -123,11 +156,13 @@ impl Fleet {
     /// What the threads of the control process do, one after another.
     pub fn control_round(&mut self) -> Result<()> {
         self.control.check_rollouts()?;
+        while self.control.judge_servings()? {}
         self.control.retry_put_off()?;
         // Planning their SQL is most of the simulation's time.
         if self.now.floor(REFLECT_EVERY) == self.now {
             let broken = self.control.reflect()?.template_errors;
             ensure!(broken.is_empty(), "{broken:?}");
+            self.control.tune()?;
             self.control.raise_alerts()?;
         }
         self.control.start_rollouts()?;

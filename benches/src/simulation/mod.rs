@@ -3,7 +3,9 @@
 mod drift;
 mod faults;
 mod fleet;
+mod lessons;
 mod rollouts;
+mod tuning;
 mod world;
 
 use std::sync::Mutex;
@@ -18,6 +20,8 @@ enum Part {
     Rollouts,
     Drift,
     Faults,
+    Lessons,
+    Tuning,
 }
 
 #[derive(Args)]
@@ -40,6 +44,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             Part::Rollouts => rollouts::run(arguments.seed),
             Part::Drift => drift::run(arguments.seed),
             Part::Faults => faults::run(arguments.seed, arguments.fault_runs)?,
+            Part::Lessons => lessons::run(arguments.seed, arguments.fault_runs)?,
+            Part::Tuning => tuning::run(arguments.seed, arguments.fault_runs)?,
         };
     }
     ensure!(meets_targets, "a target was missed");

@@ -35,7 +35,7 @@ pub struct Fault {
 pub const HEALTHY: Fault = Fault { name: "none", is_fixable: true, troubles: &[], skills: [0.9, 0.92], traffic: 1 };
 const UNFIXABLE: Fault = Fault { is_fixable: false, ..HEALTHY };
 
-const fn fails(share: f64, output: &'static str, lasts_ms: f64) -> Trouble {
+pub const fn fails(share: f64, output: &'static str, lasts_ms: f64) -> Trouble {
     Trouble::Fails { share, output, lasts_ms }
 }
 

@@ -40,7 +40,7 @@ impl<S: Sql> Control<S> {
     /// One report for each unbroken run of refusals, however long it gets.
     pub fn escalate_refusals(&mut self) -> Result<()> {
         let snapshot = self.snapshot()?;
-        for (agent, module) in self.catalog.targets_decided_after(self.memory.escalated_to)? {
+        for (agent, module) in self.catalog.targets_decided_after(self.scratch.escalated_to)? {
             // By action: the suggestion before the run, and the run's length.
             let mut runs: BTreeMap<String, (String, u32)> = BTreeMap::new();
             for standing in self.catalog.standings(&agent, &module, STANDINGS)? {
@@ -63,7 +63,7 @@ impl<S: Sql> Control<S> {
                 }
             }
         }
-        self.memory.escalated_to = snapshot.journal;
+        self.scratch.escalated_to = snapshot.journal;
         Ok(())
     }
 

@@ -71,6 +71,7 @@ impl<S: Sql> Control<S> {
             self.watch_tools(snapshot),
             self.watch_spend(snapshot),
             self.watch_held(snapshot),
+            self.send_digest(snapshot),
         ];
         outcomes.into_iter().collect()
     }

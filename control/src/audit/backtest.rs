@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rrsi_model::config::Config;
-use rrsi_model::decision::{Decision, Outcome, Verdict, decide};
+use rrsi_model::decision::{Decision, Outcome, Verdict, await_approval, decide};
 use rrsi_model::named_enum;
 use rrsi_model::query::Sql;
 use rrsi_model::rollout::{Phase, RolloutStatus};
@@ -84,6 +84,7 @@ pub fn backtest<S: Sql>(
             found.failures.extend(failed.map(|verdict| format!("{id}: {}", verdict.reason)));
             verdicts.retain(|verdict| !only.is_empty() && !only.contains(&verdict.anchor));
             verdicts.extend(tried);
+            await_approval(&was.candidate, &mut verdicts);
             let would_be = Decision { outcome: decide(&verdicts), verdicts, ..was.clone() };
             if would_be.outcome != was.outcome {
                 found.changed.push(difference(catalog, &was, &would_be)?);

@@ -33,6 +33,8 @@ pub struct Explanation {
     pub rollout: Vec<RolloutState>,
     /// Whether every session gets the config that it made.
     pub is_in_force: bool,
+    /// How a lesson or a change of rrsi's own settings stands: its status, and why.
+    pub standing: Option<[String; 2]>,
 }
 
 #[derive(Serialize)]
@@ -92,7 +94,10 @@ pub fn explain(catalog: &Catalog, id: &str) -> Result<Explanation> {
     let proposed = past.iter().rfind(|past| past.decision.candidate.stage == Stage::Proposal).unwrap_or(&past[0]);
     let (decision, candidate) = (proposed.decision.outcome, proposed.decision.candidate.clone());
     let served = catalog.promoted(&candidate.suggestion.agent)?.and_then(|served| served.value.suggestion_id);
+    let of_lesson = catalog.lesson(id)?.map(|state| [state.status.to_string(), state.reason]);
+    let tuning = catalog.tunings()?.into_iter().find(|tuning| tuning.suggestion_id == id);
     Ok(Explanation {
+        standing: of_lesson.or(tuning.map(|tuning| [tuning.status.to_string(), tuning.reason])),
         decision,
         old_values: candidate.old_values(),
         changes: candidate.changes_text(),

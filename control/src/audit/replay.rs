@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rrsi_model::config::Config;
-use rrsi_model::decision::{Outcome, Verdict, decide};
+use rrsi_model::decision::{Outcome, Verdict, await_approval, decide};
 use rrsi_model::query::Sql;
 use rrsi_model::suggestion::{Stage, value_text};
 use rrsi_store::catalog::Catalog;
@@ -32,7 +32,7 @@ pub fn replay<S: Sql>(catalog: &Catalog, id: &str, start: impl Fn(&Arc<Config>) 
     for PastDecision { entry, config_id, decision, .. } in decisions_on(catalog, id)? {
         let Some(config_id) = config_id else { continue };
         let ((config, runner), mut verdicts, mut differing) = (runners.under(config_id)?, Vec::new(), Vec::new());
-        for recorded in decision.verdicts {
+        for recorded in decision.verdicts.into_iter().filter(|verdict| !verdict.awaits_approval()) {
             let sql = config.anchors.get(&recorded.anchor).map_or("", String::as_str);
             let (verdict, reasons) =
                 anchor::ask(runner, &recorded.anchor, &anchor::query(sql, &decision.candidate, decision.snapshot));
@@ -40,6 +40,7 @@ pub fn replay<S: Sql>(catalog: &Catalog, id: &str, start: impl Fn(&Arc<Config>) 
             verdicts.push(Verdict { shadow: recorded.shadow, ..verdict });
             differing.extend((!is_same).then_some(recorded));
         }
+        await_approval(&decision.candidate, &mut verdicts);
         let (stage, commit, recorded) = (decision.candidate.stage, decision.snapshot.commit, decision.outcome);
         all.push(Replayed { entry, stage, commit, recorded, decision: decide(&verdicts), verdicts, differing });
     }

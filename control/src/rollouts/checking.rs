@@ -21,14 +21,14 @@ const GROWTH_TO_RECORD: u64 = 20;
 const MISFIT_PATIENCE: Duration = Duration::from_mins(5);
 
 /// By suggestion, with all that the evidence depends on. An idle check then runs no query.
-pub(crate) type EvidenceCache = HashMap<String, ((Stretch, [i64; 3]), Evidence)>;
+pub(crate) type EvidenceCache = HashMap<String, ((Stretch, [i64; 4]), Evidence)>;
 
 impl<S: Sql> Control<S> {
     /// One rollout's failure does not keep the others from being judged.
     pub fn check_rollouts(&mut self) -> Result<()> {
         let mut open = self.catalog.open_rollouts()?;
         open.retain(|open| open.value.phase != Phase::Waiting);
-        self.memory.evidence.retain(|id, _| open.iter().any(|open| open.value.suggestion_id == *id));
+        self.scratch.evidence.retain(|id, _| open.iter().any(|open| open.value.suggestion_id == *id));
         let mut outcome = Ok(());
         for seen in &open {
             let checked = if seen.value.phase == Phase::Watch { self.watch(seen) } else { self.check(seen) };
@@ -178,15 +178,20 @@ impl<S: Sql> Control<S> {
         let last_commit_by = |age| self.catalog.last_commit_by(snapshot.wall_now - age);
         let inputs = (
             rollout.stretch,
-            [snapshot.commit, last_commit_by(settings.settle())?, last_commit_by(settings.max_session())?],
+            [
+                snapshot.commit,
+                last_commit_by(settings.settle())?,
+                last_commit_by(settings.max_session())?,
+                self.catalog.last_model_score()?,
+            ],
         );
         if let Some((_, evidence)) =
-            self.memory.evidence.get(&rollout.suggestion_id).filter(|(known, _)| *known == inputs)
+            self.scratch.evidence.get(&rollout.suggestion_id).filter(|(known, _)| *known == inputs)
         {
             return Ok(evidence.clone());
         }
         let evidence = self.sql.evidence(rollout, snapshot)?;
-        self.memory.evidence.insert(rollout.suggestion_id.clone(), (inputs, evidence.clone()));
+        self.scratch.evidence.insert(rollout.suggestion_id.clone(), (inputs, evidence.clone()));
         Ok(evidence)
     }
 }

@@ -70,7 +70,7 @@ impl<S: Sql> Control<S> {
     fn is_put_off(&mut self, rollout: &Rollout) -> bool {
         let now = self.wall_now();
         let was_tried =
-            self.memory.retries.insert(format!("{} {}", rollout.suggestion_id, rollout.phase), now).is_some();
+            self.scratch.retries.insert(format!("{} {}", rollout.suggestion_id, rollout.phase), now).is_some();
         was_tried && rollout.retry_at.is_some_and(|at| now < at)
     }
 

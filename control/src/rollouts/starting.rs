@@ -20,14 +20,14 @@ impl<S: Sql> Control<S> {
     pub fn start_rollouts(&mut self) -> Result<()> {
         let (waiting, others): (Vec<_>, Vec<_>) =
             self.catalog.open_rollouts()?.into_iter().partition(|open| open.value.phase == Phase::Waiting);
-        self.memory.suites.keep_only(|id| waiting.iter().any(|open| open.value.suggestion_id == id));
+        self.scratch.suites.keep_only(|id| waiting.iter().any(|open| open.value.suggestion_id == id));
         if self.catalog.is_catching_up()? {
             return Ok(());
         }
         let mut busy: BTreeSet<_> =
             others.into_iter().filter(|open| open.value.phase.is_running()).map(|open| open.value.agent).collect();
         let (in_suite, others): (Vec<_>, Vec<_>) =
-            waiting.into_iter().partition(|open| self.memory.suites.has(&open.value.suggestion_id));
+            waiting.into_iter().partition(|open| self.scratch.suites.has(&open.value.suggestion_id));
         for seen in in_suite.into_iter().chain(others) {
             if !busy.contains(&seen.value.agent) && !self.is_put_off(&seen.value) && self.try_to_start(&seen)? {
                 busy.insert(seen.value.agent);
@@ -39,7 +39,7 @@ impl<S: Sql> Control<S> {
     /// Whether it takes its agent's turn.
     fn try_to_start(&mut self, seen: &Recorded<Rollout>) -> Result<bool> {
         let (mut next, id) = (seen.value.clone(), &seen.value.suggestion_id);
-        let tested_base = match self.memory.suites.progress(id) {
+        let tested_base = match self.scratch.suites.progress(id) {
             None => None,
             Some(Progress::Running) => return Ok(true),
             Some(Progress::Passed { base_version }) => Some(base_version),
@@ -106,7 +106,7 @@ impl<S: Sql> Control<S> {
         let share = calls(AGENT_MODULE).map_or(1.0, |all| calls(&next.target_module).unwrap_or(0.0) / all);
         let (sample_size, suggestion_id) = (suite.sample_size(share), next.suggestion_id.clone());
         next.reason = format!("the regression suite is running on {sample_size} cases");
-        self.memory.suites.start(Job {
+        self.scratch.suites.start(Job {
             suite,
             folder: self.config_folder.clone(),
             suggestion_id,

@@ -12,7 +12,7 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 use regex::Regex;
 
-pub(crate) use self::signature::FAILED_TESTS;
+pub use self::signature::FAILED_TESTS;
 use self::tool::Call;
 use crate::boundary::Boundary;
 use crate::config::{ClassSettings, Config, ConfigVersion, Pattern, ToolConfig};

@@ -5,7 +5,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroU32;
 
 use super::{
-    AlertSettings, Mapping, Notify, OtlpSettings, Pattern, Publish, Share, Storage, Suite, Tls, Tokens, UpTo, section,
+    AlertSettings, Mapping, ModelSettings, Notify, OtlpSettings, Pattern, Publish, RecallSettings, Share, Storage,
+    Suite, Tls, Tokens, UpTo, section,
 };
 
 pub(super) const fn positive(number: u32) -> NonZeroU32 {
@@ -45,6 +46,8 @@ section! {
         classes: ClassSettings = ClassSettings::default(),
         drift: DriftSettings = DriftSettings::default(),
         reflector: ReflectorSettings = ReflectorSettings::default(),
+        models: ModelSettings = ModelSettings::default(),
+        recall: RecallSettings = RecallSettings::default(),
         memory: MemorySettings = MemorySettings::default(),
         sql: SqlLimits = SqlLimits::default(),
     }
@@ -101,6 +104,13 @@ section! {
         batch_share: Share = UpTo(0.01),
         streak_steps: NonZeroU32 = positive(3),
         wait_after_failure_hours: u32 = 6,
+        timeout_multiplier: UpTo<100> = UpTo(1.5),
+        backoff_multiplier: UpTo<100> = UpTo(4.0),
+        /// Whether rrsi may change those two, and the similarity and half-life of recall.
+        self_tuning: bool = true,
+        draft_lessons: bool = true,
+        /// So many must have got past an error in the same way.
+        lesson_sessions: NonZeroU32 = positive(3),
         /// An error line that matches may succeed if the call is tried again.
         transient_pattern: Pattern = Pattern::built_in(concat!(
         r"(?i)rate.?limit|too many (requests|connections)|throttl|overloaded|temporar(y|ily)|unavailable|",

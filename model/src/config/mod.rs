@@ -3,6 +3,7 @@
 mod boundary;
 mod environment;
 mod harness;
+mod learning;
 mod mapping;
 mod notify;
 mod otlp;
@@ -29,6 +30,7 @@ use serde::{Deserialize, Serialize};
 pub use self::boundary::*;
 pub use self::environment::is_setting;
 pub use self::harness::*;
+pub use self::learning::*;
 pub use self::mapping::*;
 pub use self::notify::*;
 pub use self::otlp::*;
@@ -118,6 +120,7 @@ impl Config {
             ("", REGULARIZATION_FILE, _) => {
                 self.regularization = yaml(text)?;
                 self.regularization.rollout.check()?;
+                self.regularization.lessons.check()?;
                 self.regularization.boundary.check()?;
             }
             ("", HARNESS_FILE, _) => {

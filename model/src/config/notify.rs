@@ -17,6 +17,8 @@ section! {
     AlertSettings {
         spend_limits: Vec<SpendLimit> = Vec::new(),
         invented_tools: bool = true,
+        /// Each Monday, of what changed in the week before.
+        digest: bool = true,
         /// This many refusals in a row of one agent, tool and action make a report.
         escalate_refusals: NonZeroU32 = positive(3),
         /// So do this many hours under a baseline, or of a failure that nothing is mending,

@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Amount, BoundarySettings, Pattern, RolloutSettings, Share, UpTo, section};
+use super::{
+    Amount, BoundarySettings, EvaluatorSettings, LessonSettings, Pattern, RolloutSettings, Share, UpTo, section,
+};
 use crate::money::Nanos;
 use crate::named_enum;
 
@@ -23,6 +25,8 @@ section! {
         /// For the user's own anchors.
         thresholds: BTreeMap<String, Value> = BTreeMap::new(),
         rollout: RolloutSettings = RolloutSettings::default(),
+        lessons: LessonSettings = LessonSettings::default(),
+        evaluator: EvaluatorSettings = EvaluatorSettings::default(),
         boundary: BoundarySettings = BoundarySettings::default(),
     }
 }

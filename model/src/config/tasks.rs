@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::{Pattern, Share, section};
 use crate::named_enum;
+use crate::tuning::OWN_AGENT;
 
 /// The `target_module` of an agent's own parameters.
 pub const AGENT_MODULE: &str = "agent";
@@ -63,6 +64,9 @@ impl Tasks {
 
     /// What no single key can tell.
     pub(super) fn check(&self) -> Result<(), String> {
+        if self.agents.contains_key(OWN_AGENT) {
+            return Err(format!("`{OWN_AGENT}` is the name under which rrsi keeps its own settings"));
+        }
         for (agent, config) in &self.agents {
             for (tool, declared) in &config.tools {
                 if tool == AGENT_MODULE && !declared.parameters.is_empty() {
@@ -117,6 +121,10 @@ pub struct Parameter {
 }
 
 impl Parameter {
+    pub fn text() -> Self {
+        Self { kind: ParameterType::Text, default: "".into(), min: None, max: None, choices: Vec::new() }
+    }
+
     pub fn has_type_of(&self, value: &Value) -> bool {
         match self.kind {
             ParameterType::Integer => value.as_f64().is_some_and(|number| number.fract() == 0.0),

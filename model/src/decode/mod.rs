@@ -13,6 +13,7 @@ use std::time::Duration;
 use self::fields::{Fields, Name, Order};
 use self::fingerprint::Canonical;
 use self::value::Field;
+use crate::episode::Signal;
 use crate::json::MAX_NESTING;
 use crate::pane::calls::MAX_DURATION_MS;
 use crate::record::{Arrival, DEFAULT_LABEL, Facts, FailureClass, Record, Texts, TimeSource, Tokens};
@@ -100,7 +101,7 @@ impl Decoder {
         let step_id = fields.get(Name::StepId).whole(i64::MAX, "a whole number, zero or more")?;
         let eval_score = fields.get(Name::EvalScore).number(1.0, "a number from 0 to 1")?;
         if step_id.is_none() && eval_score.is_none() {
-            return Err(DecodeError::Missing("step_id"));
+            expect_signal(fields.extra())?;
         }
         let tool = fields.get(Name::Tool).label()?;
         if tool.is_none() && fields.has_call() {
@@ -152,6 +153,21 @@ impl Decoder {
         facts.fingerprint = self.canonical.fingerprint(&fields, &text, &facts, stated_nanos);
         include_cached(&mut facts.tokens);
         Ok(Record { text, facts })
+    }
+}
+
+/// A record that is neither a step nor a score can be a signal, which stays in `extra`.
+#[cold]
+fn expect_signal(extra: Option<String>) -> Result<(), DecodeError> {
+    let mut fields: serde_json::Value = extra.and_then(|extra| serde_json::from_str(&extra).ok()).unwrap_or_default();
+    match fields["signal"].take() {
+        serde_json::Value::Null => Err(DecodeError::Missing("step_id")),
+        signal if signal.as_str().and_then(Signal::from_name).is_some() => Ok(()),
+        other => {
+            let (expected, found) =
+                ("retry, undo, thumbs_up, thumbs_down, used or useless", format!("{:.60}", other.to_string()));
+            Err(DecodeError::Invalid { field: "signal", expected, found })
+        }
     }
 }
 

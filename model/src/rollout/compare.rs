@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Arms, Measure};
+use super::{Arms, Measure, Moments};
 
 /// The sequence is tightest at about this many sessions.
 const TUNED_FOR_SESSIONS: f64 = 5000.0;
@@ -35,7 +35,16 @@ pub struct Comparison {
 impl Comparison {
     /// `None` while either arm has under `min_sessions` with this measure.
     pub(super) fn of(measure: Measure, arms: &Arms, alpha: f64, min_sessions: u32) -> Option<Self> {
-        let (control, trial) = (arms.control.of(measure), arms.trial.of(measure));
+        Self::between(measure, arms.control.of(measure), arms.trial.of(measure), alpha, min_sessions)
+    }
+
+    pub(crate) fn between(
+        measure: Measure,
+        control: Moments,
+        trial: Moments,
+        alpha: f64,
+        min_sessions: u32,
+    ) -> Option<Self> {
         if control.count.min(trial.count) < min_sessions.into() {
             return None;
         }
@@ -67,7 +76,7 @@ impl Comparison {
         self.gain() - self.half_width
     }
 
-    pub(super) fn most_gain(&self) -> f64 {
+    pub(crate) fn most_gain(&self) -> f64 {
         self.gain() + self.half_width
     }
 }

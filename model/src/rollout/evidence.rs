@@ -69,7 +69,7 @@ impl Moments {
         }
     }
 
-    fn times(self, factor: f64) -> Self {
+    pub(crate) fn times(self, factor: f64) -> Self {
         Self { count: self.count * factor, sum: self.sum * factor, sum_of_squares: self.sum_of_squares * factor }
     }
 
@@ -146,11 +146,14 @@ pub struct Evidence {
     pub overall: Arms,
     /// The busiest ones.
     pub capabilities: BTreeMap<String, Arms>,
+    /// How many of the scores are the evaluator's.
+    pub model_labelled: u64,
 }
 
 impl Evidence {
     pub fn add(&mut self, other: &Self) {
         self.overall.add(&other.overall);
+        self.model_labelled += other.model_labelled;
         for (capability, arms) in &other.capabilities {
             self.capabilities.entry(capability.clone()).or_default().add(arms);
         }
@@ -168,6 +171,6 @@ impl Evidence {
     pub(super) fn control_only(&self) -> Self {
         let control = |arms: &Arms| Arms { control: arms.control.clone(), trial: Arm::default() };
         let capabilities = self.capabilities.iter().map(|(name, arms)| (name.clone(), control(arms)));
-        Self { overall: control(&self.overall), capabilities: capabilities.collect() }
+        Self { overall: control(&self.overall), capabilities: capabilities.collect(), model_labelled: 0 }
     }
 }

@@ -69,6 +69,7 @@ struct Session {
     first: Option<(Arrival, i64)>,
     last_commit: i64,
     score: Option<Score>,
+    model_score: Option<f64>,
     cost_usd: Option<f64>,
     has_unpriced_step: bool,
     busy_ms: Option<f64>,
@@ -125,7 +126,7 @@ impl Session {
         self.attempts.dedup_by_key(|attempt| attempt.call);
         let of_target = || self.attempts.iter().filter(|call| call.is_of_target);
         std::array::from_fn(|index| match Measure::ALL[index] {
-            Measure::Score => self.score.map(|score| score.value),
+            Measure::Score => self.score.map(|score| score.value).or(self.model_score),
             Measure::FailureFree => Some(self.attempts.iter().all(|call| call.failure.is_none()).into()),
             Measure::Cost => self.cost_usd.filter(|_| !self.has_unpriced_step),
             Measure::Latency => {
@@ -174,6 +175,11 @@ impl<'r> Gathering<'r> {
         }
     }
 
+    /// After the records. It counts only for a session with no score of its own.
+    pub fn add_model_score(&mut self, session_id: &str, score: f64) {
+        self.sessions.get_mut(session_id).into_iter().for_each(|session| session.model_score = Some(score));
+    }
+
     pub fn finish(self, settled: Settled) -> Evidence {
         let (rollout, split) = (self.rollout, self.rollout.split());
         let is_ours = |session: &Session| {
@@ -193,7 +199,10 @@ impl<'r> Gathering<'r> {
             match *place < split.share {
                 true if !session.ran(&rollout.version) => evidence.overall.trial.left_out += 1,
                 false if !session.ran(&rollout.base_version) => evidence.overall.control.left_out += 1,
-                is_trial => judged.push((is_trial, session.measures(), label(&session.capability))),
+                is_trial => {
+                    evidence.model_labelled += u64::from(session.score.is_none() && session.model_score.is_some());
+                    judged.push((is_trial, session.measures(), label(&session.capability)));
+                }
             }
         }
 

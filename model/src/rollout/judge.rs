@@ -37,7 +37,15 @@ impl Rollout {
         let (call, comparisons) = (judge.call(), judge.all_comparisons());
         let sessions_needed = matches!(call, Call::Hold(_)).then(|| judge.sessions_needed()).flatten();
         (self.comparisons, self.sessions_needed) = (comparisons, sessions_needed);
-        call
+        let marked = |reason: String| match self.evidence.model_labelled {
+            0 => reason,
+            scores => format!("{reason}; {scores} of the scores are model-labelled"),
+        };
+        match call {
+            Call::Promote(proof) => Call::Promote(marked(proof)),
+            Call::RollBack(harm) => Call::RollBack(marked(harm)),
+            other => other,
+        }
     }
 }
 
@@ -107,7 +115,7 @@ impl Judge<'_> {
     /// Cost is proven long before quality is. So it is harm only once no gain that is still
     /// possible would pay for it.
     fn harm(&self) -> Option<String> {
-        let Evidence { overall, capabilities } = &self.rollout.evidence;
+        let Evidence { overall, capabilities, .. } = &self.rollout.evidence;
         if overall.control.sessions.min(overall.trial.sessions) < self.settings.min_sessions.get().into() {
             return None;
         }

@@ -1,4 +1,4 @@
-// Every suggestion, and how regulation is going as a whole.
+// Every suggestion but the lessons, and how regulation is going as a whole.
 
 import { andEqual, sql } from "../api.js";
 import { badge, code, column, empty, figure, h, meter, note, stat, stats, table } from "../dom.js";
@@ -10,7 +10,7 @@ import { filterLink, heading, link, picker, tabs } from "../route.js";
 /** @typedef {import("../route.js").Route} Route */
 
 const SHOWN = 50;
-const JOINED = `suggestions LEFT JOIN (
+const JOINED = `(SELECT * FROM suggestions WHERE kind <> 'lesson') LEFT JOIN (
   SELECT suggestion_id, status, reason, sessions_needed FROM rollouts
 ) ON suggestion_id = id`;
 /** @type {Record<string, string>} */
@@ -30,7 +30,7 @@ export function changes(route) {
   const tally = `SELECT ${counts}, count(*) FILTER (WHERE decision IN ('approve', 'canary')) AS passed,
                         count(*) FILTER (WHERE status = 'rolled_back') AS rolled_back FROM ${JOINED} WHERE true${ofAgent}`;
   const list = `SELECT * FROM ${JOINED} WHERE ${STATES[state]}${ofAgent}
-                ORDER BY length(id) DESC, id DESC LIMIT ${SHOWN + 1} OFFSET ${skipped}`;
+                ORDER BY created_at DESC, length(id) DESC, id DESC LIMIT ${SHOWN + 1} OFFSET ${skipped}`;
   const byAnchor = `SELECT anchor, shadow, count(*) AS asked, count(*) FILTER (WHERE outcome <> 'approve') AS objections
                     FROM verdicts JOIN suggestions ON id = suggestion_id WHERE true${ofAgent} GROUP BY 1, 2 ORDER BY 4 DESC, 1, 2`;
   return [

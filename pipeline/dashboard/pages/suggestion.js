@@ -41,10 +41,10 @@ function overview(all) {
     "div",
     "step-head",
     h("strong", "large", `${all.agent} / ${all.target_module}`),
-    badge(last?.status ?? all.decision),
+    badge(all.standing?.[0] ?? last?.status ?? all.decision),
     all.high_risk && badge("high risk"),
   );
-  const state = h("p", "muted", last?.reason ?? all.decisions.at(-1).reason);
+  const state = h("p", "muted", all.standing?.[1] ?? last?.reason ?? all.decisions.at(-1).reason);
   return h(
     "div",
     "split",
@@ -54,7 +54,7 @@ function overview(all) {
 }
 
 /** @param {Row} all */
-function actions({ id, agent, decision, decisions, rollout, is_in_force }) {
+function actions({ id, agent, decision, decisions, rollout, standing, is_in_force }) {
   const phase = rollout.at(-1)?.phase;
   const [isRunning, isOpen] = [
     ["canary", "even"].includes(phase),
@@ -76,7 +76,7 @@ function actions({ id, agent, decision, decisions, rollout, is_in_force }) {
     isOpen &&
       decisions.at(-1).decision === "hold" &&
       button("Approve", "approve", "primary", "The anchors are asked again, and a rollout must still prove it."),
-    (phase === "waiting" || (!phase && decision !== "reject")) &&
+    (phase === "waiting" || (!phase && decision !== "reject" && [undefined, "waiting"].includes(standing?.[0]))) &&
       button("Reject", "reject", "danger", "It will not be tried."),
     (isRunning || is_in_force) && button("Roll back", "rollback", "danger", undone),
   ];
@@ -150,7 +150,9 @@ function decision(past, at, all) {
 }
 
 /** @type {(all: Row, measure: string, charts: Charts) => Content} */
-function rollout({ rollout: states, verification }, measure, charts) {
+function rollout({ rollout: states, verification, standing }, measure, charts) {
+  if (standing)
+    return empty("It needs no rollout", "Its trial is under ", link({ page: "lessons", state: "all" }, "Lessons"), ".");
   const last = states.at(-1);
   if (!last)
     return empty("It has had no rollout", "Only what the anchors approve, or pass as a canary, is tried on sessions.");

@@ -2,6 +2,7 @@
 
 mod anchors;
 mod cost;
+mod learning;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -16,6 +17,7 @@ use rrsi_sql::FileType;
 
 pub use self::anchors::{Anchors, Backtest, NamedAnchors};
 pub use self::cost::Cost;
+pub use self::learning::{Digest, Evaluator, Lessons, Models, Recall, Texts};
 use crate::source::Source;
 
 const MAX_WORKERS: usize = 256;
@@ -74,7 +76,7 @@ pub enum Command {
     Anchors(Anchors),
     /// Release a suggestion that is held for a person
     Approve(OnSuggestion),
-    /// Refuse a suggestion that is held, queued or waiting to start
+    /// Refuse a suggestion that is held, queued or waiting to start, or withdraw a lesson
     Reject(Reject),
     /// Give every session the config of a rollout that is undecided
     Promote(OnSuggestion),
@@ -82,6 +84,21 @@ pub enum Command {
     Rollback(Rollback),
     /// Have an agent's score baselines learned anew
     ResetBaseline(ResetBaseline),
+    /// List, propose, widen and export lessons
+    #[command(subcommand)]
+    Lessons(Lessons),
+    /// Show what an agent would recall
+    Recall(Recall),
+    /// Remember every finished session for recall, and forget what has lost its value, as serve does within its budget
+    Remember(Upkeep),
+    /// Fit and run the model that scores sessions which have no score
+    #[command(subcommand)]
+    Evaluator(Evaluator),
+    /// Fetch and try the ONNX models
+    #[command(subcommand)]
+    Models(Models),
+    /// Show what changed lately, to audit it
+    Digest(Digest),
     /// Write a commented config folder
     Init(Init),
     /// Merge files, move them through the tiers and apply retention, as serve does by itself
@@ -103,6 +120,8 @@ pub enum Command {
     Completions(Completions),
     #[command(hide = true)]
     QueryRunner,
+    #[command(hide = true)]
+    ModelRunner,
     #[command(hide = true)]
     Control(Folders),
 }
@@ -353,7 +372,7 @@ pub struct Repair {
 
 #[derive(Args)]
 pub struct Propose {
-    /// A suggestion as a JSON object, or - for standard input
+    /// A JSON object, or - for standard input
     pub file: PathBuf,
     /// Show the decision, but record nothing and spend nothing
     #[arg(long)]

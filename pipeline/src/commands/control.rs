@@ -24,5 +24,7 @@ pub fn run(folders: &Folders) -> Result<()> {
             .map(|site| site.config)
     });
     let runner = |config: &Arc<Config>| site.query_runner_under(config);
-    Ok(rrsi_control::service::run(&site.folder, site.config_path.clone(), configs, runner)?)
+    let owned = site.clone();
+    let models = move |settings: &_| Box::new(owned.models_under(settings)) as _;
+    Ok(rrsi_control::service::run(&site.folder, site.config_path.clone(), configs, runner, models)?)
 }

@@ -8,15 +8,20 @@ use serde_json::json;
 
 use crate::cli::PastSuggestion;
 use crate::output::{clip, count, counted, printable};
-use crate::report::verdict_table;
+use crate::report::{LessonSummary, verdict_table};
 use crate::site::Site;
 
 pub fn explain(PastSuggestion { id, upkeep }: &PastSuggestion) -> Result<()> {
     let catalog = Catalog::open_to_read(Site::unconfigured(&upkeep.folders)?.expect_data()?)?;
     let explanation = audit::explain(&catalog, id)?;
-    upkeep
-        .format
-        .print(&explanation, &[proposal(&explanation), decisions(&explanation), rollout(&explanation.rollout)].concat())
+    let (opening, ending) = match (catalog.lesson(id)?, &explanation.standing) {
+        (Some(lesson), _) => (LessonSummary::of(lesson).to_string(), String::new()),
+        (None, Some([status, reason])) => {
+            (proposal(&explanation), format!("\nIts status is {status}: {}", printable(reason)))
+        }
+        (None, None) => (proposal(&explanation), rollout(&explanation.rollout)),
+    };
+    upkeep.format.print(&explanation, &[opening, decisions(&explanation), ending].concat())
 }
 
 fn proposal(Explanation { id, decision, source, suggestion, changes, finding, high_risk, .. }: &Explanation) -> String {

@@ -69,13 +69,13 @@ pub fn reset_baseline(ResetBaseline { agent, capability, signed }: &ResetBaselin
 }
 
 impl Signed {
-    fn person(&self) -> String {
+    pub fn person(&self) -> String {
         let user = ["SUDO_USER", "USER", "LOGNAME"].into_iter().filter_map(|variable| std::env::var(variable).ok());
         let name = self.by.clone().into_iter().chain(user).find(|name| !name.trim().is_empty());
         name.unwrap_or_else(|| format!("user {}", rustix::process::getuid().as_raw()))
     }
 
-    fn catalog(&self) -> Result<Catalog> {
+    pub fn catalog(&self) -> Result<Catalog> {
         Ok(Catalog::open(Site::unconfigured(&self.folders)?.expect_data()?)?)
     }
 }

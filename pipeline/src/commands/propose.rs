@@ -1,7 +1,6 @@
 //! `rrsi propose`.
 
 use std::fs::File;
-use std::path::Path;
 
 use anyhow::{Context, Result};
 use rrsi_control::{Proposal, Request};
@@ -16,16 +15,18 @@ const MAX_SUGGESTION_BYTES: u64 = 1 << 20;
 const SOURCE: &str = "propose";
 
 pub fn run(arguments: &Propose) -> Result<()> {
-    let suggestion = read(&arguments.file).with_context(|| arguments.file.display().to_string())?;
+    propose(arguments, |text| {
+        Ok(Suggestion::from_object(serde_json::from_str(text).context("a suggestion must be one JSON object")?))
+    })
+}
+
+pub fn propose(arguments: &Propose, parse: impl Fn(&str) -> Result<Suggestion>) -> Result<()> {
+    let read = || match arguments.file.to_str() {
+        Some("-") => read_text(std::io::stdin(), MAX_SUGGESTION_BYTES),
+        _ => read_text(File::open(&arguments.file)?, MAX_SUGGESTION_BYTES),
+    };
+    let suggestion = read().and_then(|text| parse(&text)).with_context(|| arguments.file.display().to_string())?;
     let proposal = Box::new(Proposal::from_outside(suggestion, SOURCE));
     let decision = regulate(&arguments.folders, Request::Propose { proposal, dry_run: arguments.dry_run })?;
     DecisionSummary::of(&decision).print(arguments.format)
-}
-
-fn read(path: &Path) -> Result<Suggestion> {
-    let text = match path.to_str() {
-        Some("-") => read_text(std::io::stdin(), MAX_SUGGESTION_BYTES)?,
-        _ => read_text(File::open(path)?, MAX_SUGGESTION_BYTES)?,
-    };
-    Ok(Suggestion::from_object(serde_json::from_str(&text).context("a suggestion must be one JSON object")?))
 }

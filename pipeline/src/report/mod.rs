@@ -1,6 +1,7 @@
 //! What `ingest` reports. The struct is the JSON; [`text`] is the screenful.
 
 mod decision;
+mod lesson;
 mod live_views;
 mod text;
 
@@ -17,6 +18,7 @@ use rrsi_store::catalog::Catalog;
 use serde::{Deserialize, Serialize};
 
 pub use self::decision::{DecisionSummary, verdict_table};
+pub use self::lesson::LessonSummary;
 use self::live_views::LiveViews;
 use crate::reading::Reading;
 use crate::site::Site;
@@ -46,6 +48,8 @@ pub struct Report {
     suggestions: Vec<DecisionSummary>,
     /// Made earlier, and still open or too recent to make again.
     standing_suggestions: Vec<DecisionSummary>,
+    /// Drafted in this run.
+    lessons: Vec<DecisionSummary>,
     live: LiveViews,
     warnings: Vec<String>,
     #[serde(skip)]
@@ -154,6 +158,7 @@ impl Report {
             cost,
             suggestions: reflection.decisions.iter().map(DecisionSummary::of).collect(),
             standing_suggestions: reflection.standing.iter().map(DecisionSummary::of).collect(),
+            lessons: reflection.lessons.iter().map(DecisionSummary::of).collect(),
             live,
             warnings,
             declares_agents: !site.config.tasks.agents.is_empty(),

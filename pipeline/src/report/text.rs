@@ -35,6 +35,7 @@ impl fmt::Display for Report {
             self.spend(out)?;
             self.drift(out)?;
             self.decisions(out)?;
+            self.drafts(out)?;
         }
         self.unusable_records(out)?;
         self.warnings.iter().try_for_each(|warning| writeln!(out, "\nWarning: {}", clip(warning, 4 * LINE)))
@@ -161,6 +162,16 @@ impl Report {
         self.standing_suggestions
             .iter()
             .try_for_each(|summary| writeln!(out, "  {}  (made earlier)", summary.headline()))
+    }
+
+    fn drafts(&self, out: &mut Formatter<'_>) -> Result {
+        if !self.lessons.is_empty() {
+            writeln!(out, "\nLessons drafted (`rrsi lessons list` shows them whole)")?;
+        }
+        self.lessons
+            .iter()
+            .take(ROWS)
+            .try_for_each(|summary| writeln!(out, "  {}\n     {}", summary.headline(), clip(&summary.trigger, LINE)))
     }
 
     fn unusable_records(&self, out: &mut Formatter<'_>) -> Result {

@@ -8,6 +8,7 @@ mod http;
 mod metrics;
 mod narration;
 mod publisher;
+mod recall;
 mod reloader;
 mod server;
 mod store_watcher;
@@ -69,7 +70,8 @@ pub fn run(
         First::open(address, &site, &history, &sources, move || intake.interrupt())
     };
     let cluster = options.cluster.map(open_cluster).transpose()?;
-    let server = Arc::new(Server::new(site, address, sources, intake, cluster));
+    let server =
+        Arc::new(Server::new(site, address, sources, intake, cluster, recall::Recalls::new(Arc::clone(&history))));
     let mut store_watcher = StoreWatcher::new(Arc::clone(&server), catalog)?;
     store_watcher.refresh()?;
     if !address.ip().is_loopback() && !server.has_tls {
@@ -85,6 +87,7 @@ pub fn run(
     server.spawn(alarm::run);
     server.spawn(reloader::run);
     server.spawn(publisher::run);
+    server.spawn(recall::run);
     let control = tokio::spawn(supervisor::run(Arc::clone(&server)));
     let requests = tokio::spawn(http::serve(listener, tls, Arc::clone(&server)));
     on_ready(Arc::clone(&server))?;

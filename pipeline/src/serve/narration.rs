@@ -9,6 +9,7 @@ use rrsi_model::suggestion::Stage;
 use rrsi_store::journal::{Entry, EntryKind, Promotion};
 use serde::Deserialize;
 
+use crate::output::printable;
 use crate::report::DecisionSummary;
 
 pub struct Narrator {
@@ -43,6 +44,12 @@ impl Narrator {
             }
             EntryKind::Alert => Some(format!("alert: {}", Alert::deserialize(body).ok()?.subject)),
             EntryKind::BaselineReset => Some(format!("a baseline of {subject} was reset")),
+            EntryKind::Lesson | EntryKind::Tuning => {
+                let (status, reason) = (body["status"].as_str()?, body["reason"].as_str()?);
+                (!matches!(status, "waiting" | "rejected"))
+                    .then(|| format!("{subject} {status}: {}", printable(reason)))
+            }
+            EntryKind::Evaluator => Some("there is a new evaluator".into()),
             EntryKind::Declared => None,
         }
     }

@@ -15,6 +15,7 @@ use rrsi_operators::live::Live;
 use tokio::sync::watch;
 
 use super::flags::Flags;
+use super::recall::Recalls;
 use crate::cluster::First;
 use crate::site::Site;
 use crate::source::{Followers, Source, Status, posted};
@@ -27,6 +28,7 @@ named_enum! {
         Store = "store",
         Intake = "intake",
         Compaction = "compaction",
+        Recall = "recall",
         Tls = "tls",
         Publishing = "publishing",
     }
@@ -40,6 +42,7 @@ pub struct Server {
     pub intake: Arc<Intake>,
     pub classifier: Arc<CurrentClassifier>,
     pub flags: RwLock<Flags>,
+    pub recalls: Recalls,
     pub sources: Vec<Source>,
     /// `None` until a dataflow has started them.
     pub followers: Mutex<Option<Followers>>,
@@ -58,6 +61,7 @@ impl Server {
         sources: Vec<Source>,
         intake: Arc<Intake>,
         cluster: Option<First>,
+        recalls: Recalls,
     ) -> Self {
         let classifier = Arc::new(RwLock::new(Arc::new(Classifier::new(&site.config, &[]))));
         let (followers, flags, problems, views, is_paused, is_stopping) = Default::default();
@@ -68,6 +72,7 @@ impl Server {
             intake,
             classifier,
             flags,
+            recalls,
             sources,
             followers,
             cluster,

@@ -149,7 +149,11 @@ pub fn journal_changes(catalog: &Catalog, after: &mut i64, streams: &BTreeSet<St
             EntryKind::Rollout => (Stream::Rollouts, rollout_summary(serde_json::from_value(body)?)),
             EntryKind::Promotion => (Stream::Configs, body),
             EntryKind::Alert => (Stream::Alerts, alert_summary(serde_json::from_value(body)?)),
-            EntryKind::Declared | EntryKind::BaselineReset => continue,
+            EntryKind::Declared
+            | EntryKind::BaselineReset
+            | EntryKind::Lesson
+            | EntryKind::Tuning
+            | EntryKind::Evaluator => continue,
         };
         if streams.contains(&stream) {
             let value = merged(json!({"entry": entry, "written_at": written_at}), body);

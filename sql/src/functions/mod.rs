@@ -1,10 +1,12 @@
 //! The SQL functions that rrsi adds.
 
+mod learning;
 mod percentile;
 mod price;
 mod provider;
 mod text;
 
+pub use learning::{json_texts, kept_share, one_line};
 pub use percentile::{percentile, usual_percentiles};
 pub use price::price_nanos;
 pub use provider::provider_of;

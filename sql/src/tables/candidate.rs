@@ -28,6 +28,7 @@ pub fn suggestion(candidates: &[Candidate]) -> RecordBatch {
         .text("base_version", |(candidate, ..)| candidate.base_version.as_deref())
         .text("stage", |(candidate, ..)| candidate.stage.name())
         .text("approved_by", |(candidate, ..)| candidate.approved_by.as_deref())
+        .text("kind", |(_, suggestion, _)| suggestion.subject.name())
         .texts("malformed", |(_, suggestion, _)| &suggestion.malformed)
         .finish()
 }

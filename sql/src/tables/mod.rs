@@ -5,7 +5,9 @@ mod declared;
 mod drift;
 mod findings;
 mod given;
+mod lessons;
 mod lookup;
+mod narrowed;
 mod parquet;
 mod planning;
 mod settled_panes;
@@ -32,12 +34,15 @@ use crate::spend::{Dimension, spend_by};
 
 static COST_LEDGER: LazyLock<String> = LazyLock::new(|| spend_by(Dimension::ALL, "true"));
 
-static VIEWS: LazyLock<[(&str, &str); 10]> = LazyLock::new(|| {
+static VIEWS: LazyLock<[(&str, &str); 13]> = LazyLock::new(|| {
     [
         ("steps", include_str!("../../views/steps.sql")),
         ("scores", include_str!("../../views/scores.sql")),
         ("rejected", include_str!("../../views/rejected.sql")),
         ("sessions", include_str!("../../views/sessions.sql")),
+        ("signals", include_str!("../../views/signals.sql")),
+        ("episodes", include_str!("../../views/episodes.sql")),
+        ("corrections", include_str!("../../views/corrections.sql")),
         ("panes", include_str!("../../views/panes.sql")),
         ("tool_health", include_str!("../../views/tool_health.sql")),
         ("cost_ledger", &COST_LEDGER),
@@ -57,6 +62,7 @@ named_enum! {
         CostWhatIf = "cost_what_if",
         Capacity = "capacity",
         Providers = "providers",
+        Lessons = "lessons",
         Periods = "periods",
         Prices = "prices",
         DeclaredModules = "declared_modules",
@@ -103,6 +109,9 @@ async fn build_real(scope: &Scope<'_>, name: &str, need: Need) -> Result<Option<
     if name == "panes" && scope.query.candidate.is_some() {
         return Ok(Some(Arc::new(SettledPanes::new(scope).await?)));
     }
+    if let Some(sessions) = scope.query.sessions.as_ref().filter(|_| name == FileKind::Records.name()) {
+        return narrowed::records(scope, sessions).await.map(Some);
+    }
     if let Some((_, sql)) = VIEWS.iter().find(|(view, _)| *view == name) {
         return Ok(Some(Arc::new(ViewTable::new(scope.plan(sql, &[]).await?, Some((*sql).to_owned())))));
     }
@@ -146,6 +155,7 @@ async fn compute(scope: &Scope<'_>, table: Computed, need: Need) -> Result<Recor
         Computed::Capacity if need == Need::Columns => planning::encode_capacity(&[]),
         Computed::Capacity => planning::encode_capacity(&planning::capacity(scope).await?),
         Computed::Providers => declared::providers(&scope.config.prices),
+        Computed::Lessons => lessons::encode(&scope.catalog.lessons().map_err(external)?),
         Computed::Periods => periods(scope.query.snapshot.now),
         Computed::Prices => declared::prices(&scope.config.prices),
         Computed::DeclaredModules => declared::modules(&scope.config.tasks),

@@ -34,6 +34,7 @@ pub const HISTORY_URL: &str = "rrsi://history";
 pub struct ParquetTable {
     schema: SchemaRef,
     files: Arc<Files>,
+    filters_early: bool,
 }
 
 #[derive(Debug)]
@@ -61,7 +62,16 @@ impl ParquetTable {
     pub fn new(scope: &Scope<'_>, kind: FileKind, oldest_first: Vec<FileEntry>) -> Result<Self> {
         let places = oldest_first.iter().enumerate().map(|(place, file)| (file.path.clone(), place)).collect();
         let locations = scope.catalog.locations().map_err(external)?;
-        Ok(Self { schema: kind.schema(), files: Arc::new(Files { oldest_first, places, locations }) })
+        Ok(Self {
+            schema: kind.schema(),
+            files: Arc::new(Files { oldest_first, places, locations }),
+            filters_early: false,
+        })
+    }
+
+    /// For a filter that few rows pass: their other columns are then not decoded.
+    pub fn filtering_early(self) -> Self {
+        Self { filters_early: true, ..self }
     }
 
     /// With the catalog's ranges of times and commits, so that a file outside a query's range is never opened.
@@ -105,7 +115,9 @@ impl TableProvider for ParquetTable {
         }
         let described = files.iter().map(|file| self.describe(file)).collect::<Result<Vec<_>>>()?;
         let rows = files.iter().map(|file| file.rows as usize).sum();
-        let source = ParquetSource::new(self.schema()).with_parquet_file_reader_factory(Arc::clone(&self.files) as _);
+        let source = ParquetSource::new(self.schema())
+            .with_pushdown_filters(self.filters_early)
+            .with_parquet_file_reader_factory(Arc::clone(&self.files) as _);
         let scan = FileScanConfigBuilder::new(ObjectStoreUrl::parse(HISTORY_URL)?, Arc::new(source))
             .with_file_groups(FileGroup::new(described).split_files(state.config().target_partitions()))
             .with_statistics(Statistics::new_unknown(&self.schema).with_num_rows(Precision::Inexact(rows)))

@@ -3,7 +3,7 @@
 use rrsi_model::config::Config;
 use rrsi_model::decision::{Decision, Outcome};
 use rrsi_model::rollout::Rollout;
-use rrsi_model::suggestion::Stage;
+use rrsi_model::suggestion::{Stage, Subject};
 use rrsi_model::time::Time;
 use rusqlite::params;
 use serde_json::json;
@@ -110,6 +110,18 @@ impl Catalog {
         })
     }
 
+    /// Each rollout of this source's suggestions with this action, with its decision. Oldest first.
+    pub fn rollouts_of_action(&self, source: &str, action: &str) -> Result<Vec<(Decision, Rollout)>> {
+        let query = "SELECT body FROM journal JOIN (
+                         SELECT id, max(entry) AS entry FROM suggestions WHERE source = ? AND action = ? GROUP BY id
+                     ) USING (entry) ORDER BY length(id), id";
+        let with_rollout = self.rows(query, [source, action], |row| {
+            let decision: Decision = json(row, 0)?;
+            Ok(self.rollout(&decision.candidate.id)?.map(|recorded| (decision, recorded.value)))
+        });
+        Ok(with_rollout?.into_iter().flatten().collect())
+    }
+
     /// The proposals that stand decided so, oldest first.
     pub fn decided(&self, outcome: Outcome) -> Result<Vec<Decision>> {
         let query =
@@ -121,19 +133,22 @@ impl Catalog {
     /// Each agent and module with a suggestion that was decided, or whose rollout ended, after this entry.
     pub fn targets_decided_after(&self, entry: i64) -> Result<Vec<(String, String)>> {
         let query = "SELECT DISTINCT agent, target_module FROM suggestions
-                     WHERE entry > ?1 OR id IN (SELECT suggestion_id FROM rollouts WHERE entry > ?1 AND ended_at NOTNULL)";
+                     WHERE kind = 'config'
+                       AND (entry > ?1 OR id IN (SELECT suggestion_id FROM rollouts WHERE entry > ?1 AND ended_at NOTNULL))";
         self.rows(query, [entry], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
-    pub fn suggestion_count(&self) -> Result<i64> {
-        Ok(self.connection.query_row("SELECT count(DISTINCT id) FROM suggestions", [], |row| row.get(0))?)
+    /// Of those about the same kind of thing.
+    pub fn suggestion_count(&self, subject: &Subject) -> Result<i64> {
+        let query = "SELECT count(DISTINCT id) FROM suggestions WHERE kind = ?";
+        Ok(self.connection.query_row(query, [subject.name()], |row| row.get(0))?)
     }
 
     fn keep_suggestion(&self, entry: i64, decision: &Decision) -> Result<()> {
         let (candidate, suggestion) = (&decision.candidate, &decision.candidate.suggestion);
         self.execute(
             "INSERT INTO suggestions VALUES (?1, ?2, coalesce((SELECT created_at FROM suggestions WHERE id = ?2), ?3),
-                                             ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                                             ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 entry,
                 candidate.id,
@@ -153,6 +168,7 @@ impl Catalog {
                 candidate.high_risk,
                 decision.outcome.name(),
                 candidate.approved_by,
+                suggestion.subject.name(),
             ],
         )
     }

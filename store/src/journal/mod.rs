@@ -4,6 +4,7 @@ mod alerts;
 mod baselines;
 mod configs;
 mod decisions;
+mod learning;
 mod rollouts;
 mod tables;
 
@@ -28,6 +29,9 @@ named_enum! {
         Promotion = "promotion",
         BaselineReset = "baseline_reset",
         Alert = "alert",
+        Lesson = "lesson",
+        Tuning = "tuning",
+        Evaluator = "evaluator",
     }
 }
 
@@ -56,6 +60,12 @@ impl Catalog {
             let (entry, written_at) = (row.get(0)?, Time(row.get(1)?));
             Ok(Entry { entry, written_at, kind: json(row, 2)?, subject: row.get(3)?, body: json(row, 4)? })
         })
+    }
+
+    /// The last entry that was written before this time, or zero.
+    pub fn last_entry_before(&self, time: Time) -> Result<i64> {
+        let query = "SELECT entry FROM journal WHERE written_at < ? ORDER BY entry DESC LIMIT 1";
+        Ok(self.one(query, [time.0], |row| Ok(row.get(0)?))?.unwrap_or(0))
     }
 
     fn append(

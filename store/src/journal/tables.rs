@@ -31,16 +31,16 @@ pub struct Table {
 pub const TABLES: &[Table] = &[
     Table {
         name: "suggestions",
-        from: "(SELECT *, body ->> '$.candidate.finding.failure_class' AS finding_class,
+        from: "(SELECT decided.*, body ->> '$.candidate.finding.failure_class' AS finding_class,
                        body ->> '$.candidate.finding.signature' AS finding_signature
-                FROM (SELECT *, max(entry) FROM suggestions WHERE entry <= :entry GROUP BY id)
+                FROM (SELECT *, max(entry) FROM suggestions WHERE entry <= :entry GROUP BY id) AS decided
                 JOIN journal USING (entry)) ORDER BY length(id), id",
         columns: &[
             ("id", Text), ("created_at", Moment), ("source", Text), ("agent", Text), ("target_module", Text),
             ("action", Text), ("parameters", Text), ("old_values", Text), ("high_risk", Flag), ("decision", Text),
             ("trigger", Text), ("expected_gain", Text), ("risk", Text), ("verification", Text),
             ("justification", Text), ("base_version", Text), ("approved_by", Text), ("finding_class", Text),
-            ("finding_signature", Text),
+            ("finding_signature", Text), ("kind", Text),
         ],
     },
     Table {
@@ -97,6 +97,46 @@ pub const TABLES: &[Table] = &[
         columns: &[
             ("entry", Integer), ("promoted_at", Moment), ("agent", Text), ("version", Text), ("suggestion_id", Text),
             ("promoted_by", Text), ("reason", Text),
+        ],
+    },
+    Table {
+        name: "tunings",
+        from: "(SELECT subject AS suggestion_id, written_at AS changed_at, body ->> 'setting' AS setting, body ->> 'old' AS old_value,
+                       body ->> 'new' AS new_value, body ->> 'status' AS status, body ->> 'reason' AS reason, max(entry)
+                FROM journal WHERE kind = 'tuning' AND entry <= :entry GROUP BY subject ORDER BY length(subject), subject)",
+        columns: &[
+            ("suggestion_id", Text), ("changed_at", Moment), ("setting", Text), ("old_value", Number), ("new_value", Number),
+            ("status", Text), ("reason", Text),
+        ],
+    },
+    Table {
+        name: "evaluators",
+        from: "(SELECT entry, written_at AS fitted_at, coalesce(body ->> '$.scorer.classifier.name', 'head') AS scorer,
+                       body -> 'agents' AS agents, body ->> 'sessions' AS sessions, body ->> 'tasks' AS tasks,
+                       body ->> 'auc' AS auc, body ->> 'baseline_auc' AS baseline_auc
+                FROM journal WHERE kind = 'evaluator' AND entry <= :entry)",
+        columns: &[
+            ("entry", Integer), ("fitted_at", Moment), ("scorer", Text), ("agents", Text), ("sessions", Integer),
+            ("tasks", Integer), ("auc", Number), ("baseline_auc", Number),
+        ],
+    },
+    Table {
+        name: "model_scores",
+        from: "(SELECT *, 'model-labelled' AS label FROM model_scores WHERE :entry >= 0)",
+        columns: &[
+            ("session_id", Text), ("agent", Text), ("score", Number), ("label", Text), ("evaluator", Integer), ("auc", Number),
+            ("scored_at", Moment),
+        ],
+    },
+    Table {
+        name: "memories",
+        from: "(SELECT session_id, memory ->> 'agent' AS agent, memory ->> 'tenant' AS tenant, ended_at, value, valued_at,
+                       memory ->> 'is_kept' AS is_kept, iif(memory ->> 'is_kept', NULL, fades_at) AS fades_at,
+                       memory ->> 'summary' AS summary
+                FROM memories WHERE :entry >= 0)",
+        columns: &[
+            ("session_id", Text), ("agent", Text), ("tenant", Text), ("ended_at", Moment), ("value", Number),
+            ("valued_at", Moment), ("is_kept", Flag), ("fades_at", Moment), ("summary", Text),
         ],
     },
     Table {

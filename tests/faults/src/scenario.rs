@@ -160,7 +160,7 @@ pub fn pieces_read(process: &Process) -> Result<usize> {
 
 /// Decided, or waiting in the inbox.
 pub fn suggestions_made(process: &Process) -> Result<i64> {
-    Ok(process.catalog().suggestion_count()? + process.catalog().unanswered()?)
+    Ok(process.catalog().suggestion_count(&Default::default())? + process.catalog().unanswered()?)
 }
 
 pub fn rollout(process: &Process) -> Result<Rollout> {

@@ -2,7 +2,8 @@
 
 from rrsi._boundary import Check
 from rrsi._client import Client
+from rrsi._memory import Episode, Lesson, Recalled
 from rrsi._session import Session, current_session
 from rrsi._tool import tool
 
-__all__ = ["Check", "Client", "Session", "current_session", "tool"]
+__all__ = ["Check", "Client", "Episode", "Lesson", "Recalled", "Session", "current_session", "tool"]

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import atexit
+import json
 import os
 import uuid
 from collections.abc import Mapping
+from typing import Any
 
-from rrsi import _boundary, _records
+from rrsi import _boundary, _memory, _records
 from rrsi._boundary import Check
 from rrsi._config import Configs, Values
-from rrsi._http import Api, log
+from rrsi._http import Api, Refused, Unreachable, log
 from rrsi._sender import Sender, Transport, over_http
 from rrsi._session import Session
 
@@ -31,7 +33,7 @@ class Client:
         kafka: Send steps to this kafka://host:port/topic, and not over HTTP.
         kafka_settings: librdkafka properties for that.
         unchecked_reply: What to say when rrsi cannot check an answer. By default the answer itself.
-        timeout: How many seconds to wait for a config or a check.
+        timeout: How many seconds to wait for a config, a check or a recall.
         buffer_mib: How much to hold while rrsi is down.
     """
 
@@ -51,10 +53,12 @@ class Client:
         url, token = url or os.environ.get("RRSI_URL") or DEFAULT_URL, token or os.environ.get("RRSI_TOKEN")
         self.agent, self._unchecked_reply = agent, unchecked_reply
         self._api = Api(url, token, timeout)
+        # Its own, so that a slow recall pauses no config and no check.
+        self._recall_api, self._patient_api = Api(url, token, timeout), Api(url, token, COMMIT_TIMEOUT_SECONDS)
         self._configs = Configs(self._api, agent, defaults or {})
         transport: Transport
         if kafka is None:
-            transport = over_http(Api(url, token, COMMIT_TIMEOUT_SECONDS))
+            transport = over_http(self._patient_api)
         else:
             from rrsi._kafka import KafkaTransport
 
@@ -84,6 +88,42 @@ class Client:
     def score(self, session_id: str | int, value: float) -> None:
         """Scores a session from 0 to 1, also long after it has ended."""
         self._sender.add(_records.score(str(session_id), value))
+
+    def signal(self, session_id: str | int, kind: _memory.Signal) -> None:
+        """Notes a retry, an undo or a thumb of the user's, also long after the session has ended."""
+        self._sender.add(_memory.signal(str(session_id), kind))
+
+    def propose_lesson(
+        self,
+        *,
+        when: str,
+        do: str,
+        verification: str,
+        kind: _memory.LessonKind = "rule",
+        tenant: str | None = None,
+        capability: str | None = None,
+    ) -> dict[str, Any] | None:
+        """The decision, or None if rrsi did not answer. At best the lesson then waits for a person.
+
+        Raises:
+            ValueError: It is no lesson, as when a text is blank.
+        """
+        scope = {"tenant": tenant, "capability": capability}
+        lesson = {
+            "agent": self.agent,
+            "scope": scope,
+            "kind": kind,
+            "when": when,
+            "do": do,
+            "verification": verification,
+        }
+        try:
+            return dict(self._patient_api.post("/v1/lessons", json.dumps(lesson).encode()))
+        except Refused as error:
+            raise ValueError(f"rrsi refused the lesson: {error}") from None
+        except Unreachable as error:
+            log.warning("a lesson may not have reached rrsi: %s", error)
+            return None
 
     def flush(self, timeout: float = 30.0) -> bool:
         """Whether all that was logged has been sent. What has not is still tried later."""

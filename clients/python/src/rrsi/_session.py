@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar, Token
 from typing import TYPE_CHECKING, Any
 
-from rrsi import _records
+from rrsi import _memory, _records
 from rrsi._config import Config, Values
+from rrsi._memory import Episode, Lesson, Recalled
 
 if TYPE_CHECKING:
     from rrsi._client import Client
@@ -101,6 +102,29 @@ class Session:
     def score(self, value: float) -> None:
         """From 0 to 1. The last one counts."""
         self._client.score(self.id, value)
+
+    def recall(self, query: str | None = None, *, tools: Sequence[str] = (), max_tokens: int | None = None) -> Recalled:
+        """What fits the query, by default the task, within this session's tenant. Ask again after an error."""
+        text = _records.as_text((self._task or "") if query is None else query).encode(errors="replace").decode()
+        request = {**self._labels, "session_id": self.id, "query": text, "tools": list(tools), "max_tokens": max_tokens}
+        return _memory.recall(self._client._recall_api, request)
+
+    async def recall_async(
+        self, query: str | None = None, *, tools: Sequence[str] = (), max_tokens: int | None = None
+    ) -> Recalled:
+        return await asyncio.to_thread(self.recall, query, tools=tools, max_tokens=max_tokens)
+
+    def used(self, *memories: Lesson | Episode) -> None:
+        """Reports what this session acted on."""
+        self._client._sender.add(_memory.judgement(self.id, "used", memories))
+
+    def useless(self, *memories: Lesson | Episode) -> None:
+        """Reports what it recalled in vain."""
+        self._client._sender.add(_memory.judgement(self.id, "useless", memories))
+
+    def signal(self, kind: _memory.Signal) -> None:
+        """Notes a retry, an undo or a thumb of the user's."""
+        self._client.signal(self.id, kind)
 
     def __enter__(self) -> Session:
         self._config()

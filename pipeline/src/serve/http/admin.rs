@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::limits::in_upload_time;
 use super::{Refusal, Shared, blocking};
 use crate::asking::{ask_control, await_serve};
-use crate::report::DecisionSummary;
+use crate::report::{DecisionSummary, LessonSummary};
 use crate::serve::Server;
 
 type Answer = Result<Json<Value>, Refusal>;
@@ -98,7 +98,7 @@ pub async fn promote(State(server): Shared, Path(id): Path<String>, signature: S
     .await
 }
 
-/// Refuse a suggestion that is held, queued or waiting to start
+/// Refuse a suggestion that is held, queued or waiting to start, or withdraw a lesson
 #[utoipa::path(
     post,
     path = "/v1/suggestions/{id}/reject",
@@ -111,6 +111,28 @@ pub async fn reject(State(server): Shared, Path(id): Path<String>, signature: Si
         let catalog = Catalog::open(&server.site().folder)?;
         let decision = people::reject(&catalog, &id, &signature.person(), signature.reason.as_deref())?;
         Ok(Json(json!(DecisionSummary::of(&decision))))
+    })
+    .await
+}
+
+/// Let every tenant of its agent have a lesson
+#[utoipa::path(
+    post,
+    path = "/v1/lessons/{id}/widen",
+    params(("id" = String, Path, description = "A lesson's id, such as l3")),
+    request_body(content = ref("#/components/schemas/Signature"), description = "It may be left out"),
+    responses((status = 200, description = "The lesson", body = Object))
+)]
+pub async fn widen(State(server): Shared, Path(id): Path<String>, signature: Signature) -> Answer {
+    blocking(move || {
+        let site = server.site();
+        let state = people::widen(
+            &Catalog::open(&site.folder)?,
+            &id,
+            &signature.person(),
+            &site.config.regularization.lessons,
+        )?;
+        Ok(Json(json!(LessonSummary::of(state))))
     })
     .await
 }

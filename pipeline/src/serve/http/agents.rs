@@ -18,6 +18,7 @@ use super::refusal::JsonBody;
 use super::{Refusal, Shared, blocking};
 use crate::asking::ask_control;
 use crate::report::DecisionSummary;
+use crate::serve::Server;
 
 const SOURCE: &str = "http";
 /// A longer answer is checked on another thread, so that it holds up no other request.
@@ -80,10 +81,19 @@ pub struct Options {
 pub async fn propose(
     State(server): Shared,
     Extension(turns): Extension<Arc<Turns>>,
-    Query(Options { dry_run }): Query<Options>,
+    Query(options): Query<Options>,
     JsonBody(object): JsonBody<Map<String, Value>>,
 ) -> Result<Json<DecisionSummary>, Refusal> {
-    let proposal = Box::new(Proposal::from_outside(Suggestion::from_object(object), SOURCE));
+    decide(server, &turns, Suggestion::from_object(object), options).await
+}
+
+pub async fn decide(
+    server: Arc<Server>,
+    turns: &Turns,
+    suggestion: Suggestion,
+    Options { dry_run }: Options,
+) -> Result<Json<DecisionSummary>, Refusal> {
+    let proposal = Box::new(Proposal::from_outside(suggestion, SOURCE));
     let turn = turns.take(1).await?;
     blocking(move || {
         let (site, _turn) = (server.site(), turn);

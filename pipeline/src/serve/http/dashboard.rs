@@ -34,6 +34,7 @@ const FILES: &[(&str, &str)] = compiled_in![
     "pages/session.js",
     "pages/changes.js",
     "pages/suggestion.js",
+    "pages/lessons.js",
     "pages/cost.js",
     "pages/capacity.js",
     "pages/sql.js",

@@ -29,6 +29,8 @@ pub const STEP_REQUESTS: Limit = Limit { what: "requests with steps", at_once: 8
 /// Each may take the whole memory limit of a query.
 pub const QUERIES: Limit = Limit { what: "queries", at_once: 2, waiting: 32 };
 pub const PROPOSALS: Limit = Limit { what: "suggestions", at_once: 100, waiting: 0 };
+/// Each has a model of its own in memory.
+pub const RECALLS: Limit = Limit { what: "recalls", at_once: 2, waiting: 200 };
 pub const LONG_CHECKS: Limit = Limit { what: "checks of long answers", at_once: 8, waiting: 200 };
 pub const LIVE_VIEWS: Limit = Limit { what: "reads of live views", at_once: 4, waiting: 100 };
 pub const EXPLANATIONS: Limit = Limit { what: "explanations", at_once: 4, waiting: 100 };

@@ -10,6 +10,7 @@ mod grpc;
 mod health;
 mod limits;
 mod live;
+mod memory;
 mod metrics;
 mod ofrep;
 pub mod openapi;
@@ -34,7 +35,9 @@ use utoipa_axum::routes;
 
 pub use self::access::check_exposure;
 pub use self::connections::serve;
-use self::limits::{EVENT_STREAMS, EXPLANATIONS, LIVE_VIEWS, LONG_CHECKS, MAX_BODY_BYTES, PROPOSALS, SCRAPES, Turns};
+use self::limits::{
+    EVENT_STREAMS, EXPLANATIONS, LIVE_VIEWS, LONG_CHECKS, MAX_BODY_BYTES, PROPOSALS, RECALLS, SCRAPES, Turns,
+};
 use self::refusal::Refusal;
 pub use self::tls::Tls;
 use super::Server;
@@ -59,6 +62,8 @@ fn routes_by_role() -> [(Option<Role>, OpenApiRouter<Arc<Server>>); 4] {
         .route_layer(Extension(Arc::<upload::Room>::default()))
         .routes(routes!(agents::check).layer(turns(LONG_CHECKS)))
         .routes(routes!(agents::propose).layer(turns(PROPOSALS)))
+        .routes(routes!(memory::propose_lesson).layer(turns(PROPOSALS)))
+        .routes(routes!(memory::recall).layer(turns(RECALLS)))
         .routes(routes!(ofrep::evaluate_all))
         .routes(routes!(ofrep::evaluate));
     let for_readers = OpenApiRouter::new()
@@ -75,6 +80,7 @@ fn routes_by_role() -> [(Option<Role>, OpenApiRouter<Arc<Server>>); 4] {
         .routes(routes!(admin::approve))
         .routes(routes!(admin::reject))
         .routes(routes!(admin::promote))
+        .routes(routes!(admin::widen))
         .routes(routes!(admin::roll_back))
         .routes(routes!(admin::roll_back_suggestion));
     [

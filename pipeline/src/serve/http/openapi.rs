@@ -2,6 +2,8 @@
 //! that they read and write.
 
 use axum::Json;
+use rrsi_model::lesson::Lesson;
+use rrsi_model::memory::{Recall, Recalled};
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
@@ -16,6 +18,7 @@ fn schemas() -> Map<String, Value> {
         .subschema_for::<(steps::Receipt, agents::Answer, agents::Check, sql::Body, admin::Signature, health::Health)>(
         );
     generator.subschema_for::<(refusal::Problem, DecisionSummary, rrsi_model::suggestion::Suggestion)>();
+    generator.subschema_for::<(Lesson, Recall, Recalled)>();
     generator.take_definitions(true)
 }
 

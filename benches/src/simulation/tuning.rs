@@ -1,0 +1,157 @@
+//! One rrsi meets a series of faults and tunes itself. Its settings are then frozen, and meet other faults beside the defaults.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use rrsi_model::config::Config;
+use rrsi_model::rollout::Phase;
+use rrsi_model::time::DAY;
+use rrsi_model::tuning::{OWN_AGENT, Setting};
+
+use super::faults::leave_alone;
+use super::fleet::{self, AGENT, Fleet};
+use super::repeat;
+use super::world::{FAULTS, Fault, HEALTHY, Trouble, fails};
+
+const SESSIONS_TO_MEASURE: u32 = 5000;
+
+const fn slow(share: f64, from_ms: f64, to_ms: f64) -> Trouble {
+    Trouble::Slow { share, from_ms, to_ms }
+}
+
+/// None of them is among [`FAULTS`]. They come round twice.
+#[rustfmt::skip]
+const TRAINING: [Fault; 7] = [
+    Fault { troubles: &[("search", slow(0.3, 7000.0, 9500.0))], ..HEALTHY },
+    Fault { troubles: &[("sql_query", fails(0.25, "Error: rate limit exceeded", 700.0))], ..HEALTHY },
+    Fault { troubles: &[("send_email", slow(0.2, 5200.0, 6500.0))], ..HEALTHY },
+    Fault { troubles: &[("sql_query", fails(0.3, "Error: request throttled", 100.0))], ..HEALTHY },
+    Fault { troubles: &[("send_email", slow(0.3, 6000.0, 10_000.0))], ..HEALTHY },
+    Fault { troubles: &[("search", fails(0.3, "Error: too many connections", 350.0))], ..HEALTHY },
+    Fault { troubles: &[("search", slow(0.25, 7600.0, 9000.0))], ..HEALTHY },
+];
+
+#[derive(Clone, Copy, Default)]
+struct Sums {
+    rollouts: f64,
+    repaired: f64,
+    /// Rollouts that were proven worse, and promotions where nothing can help.
+    harms: f64,
+    hours: f64,
+    /// Of a session under the config at the end.
+    seconds: f64,
+}
+
+impl std::ops::Add for Sums {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            rollouts: self.rollouts + other.rollouts,
+            repaired: self.repaired + other.repaired,
+            harms: self.harms + other.harms,
+            hours: self.hours + other.hours,
+            seconds: self.seconds + other.seconds,
+        }
+    }
+}
+
+/// On the others, neither multiplier is ever used.
+fn is_touched(fault: &&Fault) -> bool {
+    fault
+        .troubles
+        .iter()
+        .any(|(_, trouble)| !matches!(trouble, Trouble::Fails { output, .. } if !output.contains("429")))
+}
+
+pub fn run(seed: u64, runs: u64) -> Result<bool> {
+    let frozen = |settings: &str| fleet::config(&format!("reflector: {{self_tuning: false, {settings}}}"));
+    let configs = [frozen("")?, frozen(&train(seed)?)?];
+    println!("{runs} runs of each fault, fixed → self-tuned");
+    println!(
+        "{:32}{:>14}{:>14}{:>14}{:>18}{:>20}",
+        "", "rollouts", "repaired", "harms", "hours to repair", "seconds a session"
+    );
+    let show = |name: &str, sums: [Sums; 2], runs: f64| {
+        let pair =
+            |digits: usize, of: &dyn Fn(Sums) -> f64| format!("{:.digits$} → {:.digits$}", of(sums[0]), of(sums[1]));
+        let counts = [|sums: Sums| sums.rollouts, |sums: Sums| sums.repaired, |sums: Sums| sums.harms]
+            .map(|of| format!("{:>14}", pair(0, &of)));
+        println!(
+            "{name:32}{}{:>18}{:>20}",
+            counts.concat(),
+            pair(1, &|sums| sums.hours / sums.repaired),
+            pair(2, &|sums| sums.seconds / runs)
+        );
+    };
+    let mut totals = [Sums::default(); 2];
+    for fault in FAULTS.iter().filter(is_touched) {
+        let mut sums = [Sums::default(); 2];
+        for (at, config) in configs.iter().enumerate() {
+            for one in repeat(fault.name, seed, runs, |_, random| meet(fault, config, random)) {
+                sums[at] = sums[at] + one?;
+            }
+            totals[at] = totals[at] + sums[at];
+        }
+        show(fault.name, sums, runs as f64);
+    }
+    show("all", totals, runs as f64 * FAULTS.iter().filter(is_touched).count() as f64);
+    let [fixed, tuned] = totals.map(|sums| sums.rollouts / sums.repaired);
+    println!("rollouts a repair: {fixed:.2} → {tuned:.2} (target: fewer, with no more harms)\n");
+    Ok(tuned < fixed && totals[1].harms <= totals[0].harms)
+}
+
+/// Each fault befalls an agent of its own. Returns the settings at the end, as YAML.
+fn train(seed: u64) -> Result<String> {
+    let (mut config, random) = (Config::clone(&*fleet::config("")?), &mut StdRng::seed_from_u64(seed));
+    let (agents, declared) = (
+        Vec::from_iter((0..2 * TRAINING.len()).map(|number| format!("{AGENT}-{number}"))),
+        config.tasks.agents[AGENT].clone(),
+    );
+    config.tasks.agents.extend(agents.iter().map(|agent| (agent.clone(), declared.clone())));
+    let mut fleet = Fleet::start(&Arc::new(config))?;
+    for (agent, fault) in agents.into_iter().zip(TRAINING.iter().cycle()) {
+        fleet.agent = agent;
+        leave_alone(&mut fleet, fault, random)?;
+        let rest = (fleet.now + 6 * DAY).floor(DAY).since(fleet.now);
+        fleet.work(&HEALTHY, rest, 1, random)?;
+        fleet.control_round()?;
+    }
+    for tuning in fleet.control.catalog().tunings()? {
+        println!(
+            "{} {} {} → {}: {}; {}",
+            tuning.suggestion_id, tuning.setting, tuning.old, tuning.new, tuning.status, tuning.reason
+        );
+    }
+    let own = fleet.control.catalog().promoted(OWN_AGENT)?.context("it tuned nothing")?.value.config;
+    Ok([Setting::TimeoutMultiplier, Setting::BackoffMultiplier]
+        .map(|setting| format!("{setting}: {}", setting.value_in(&own)))
+        .join(", "))
+}
+
+fn meet(fault: &Fault, config: &Arc<Config>, random: &mut StdRng) -> Result<Sums> {
+    let mut fleet = Fleet::start(config)?;
+    let (ending, catalog) = (leave_alone(&mut fleet, fault, random)?, fleet.control.catalog());
+    let mut phases = Vec::new();
+    for id in catalog.suggestions_since(rrsi_model::time::Time::MIN)? {
+        phases.extend(
+            catalog
+                .rollout(&id)?
+                .filter(|rollout| rollout.value.started_at.is_some())
+                .map(|rollout| rollout.value.phase),
+        );
+    }
+    let (rolled_back, promoted) =
+        (phases.iter().filter(|phase| **phase == Phase::RolledBack).count(), fleet.promoted()?);
+    let steps = (0..SESSIONS_TO_MEASURE).flat_map(|_| fault.session(&promoted, &promoted, random).steps);
+    let milliseconds: f64 = steps.filter_map(|step| step["tool_call"]["duration_ms"].as_f64()).sum();
+    Ok(Sums {
+        rollouts: phases.len() as f64,
+        repaired: ending.hours_to_repair.is_some().into(),
+        harms: rolled_back as f64 + f64::from(!fault.is_fixable && ending.has_promotion),
+        hours: ending.hours_to_repair.unwrap_or_default(),
+        seconds: milliseconds / 1000.0 / f64::from(SESSIONS_TO_MEASURE),
+    })
+}

@@ -1,0 +1,104 @@
+//! What an agent can recall: its lessons, the episodes that are remembered, and its own session so far.
+
+mod index;
+mod selection;
+mod value;
+mod vector;
+mod working;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::index::{Entry, Found, Index, Ranking, Source};
+pub use self::selection::{Budget, Recalled, RecalledEpisode, RecalledLesson, Serving};
+pub use self::value::{FORGET_UNDER, Value};
+pub use self::vector::Vector;
+pub use self::working::{WORKING_MEMORY, WorkingMemory, WorkingStep};
+use crate::episode::Episode;
+use crate::time::Time;
+
+const MAX_TOOLS: usize = 100;
+const MAX_SESSION_ID_BYTES: usize = 1000;
+
+/// The body of `POST /v1/recall`.
+#[derive(Clone, Debug, Default, Deserialize, schemars::JsonSchema)]
+pub struct Recall {
+    pub agent: String,
+    /// With none, only what has none is recalled.
+    pub tenant: Option<String>,
+    /// The type of task. With none, any.
+    pub capability: Option<String>,
+    #[serde(default, deserialize_with = "text_or_integer")]
+    pub session_id: Option<String>,
+    pub query: String,
+    /// These two rank an episode with the same higher.
+    pub model: Option<String>,
+    #[serde(default)]
+    pub tools: Vec<String>,
+    pub max_tokens: Option<u32>,
+}
+
+impl Recall {
+    pub fn check(&self) -> Result<(), String> {
+        if self.tools.len() > MAX_TOOLS {
+            Err(format!("`tools` has more than the limit of {MAX_TOOLS}"))
+        } else if self.session_id.as_ref().is_some_and(|id| id.len() > MAX_SESSION_ID_BYTES) {
+            Err(format!("`session_id` is longer than the limit of {MAX_SESSION_ID_BYTES} bytes"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// As in a record.
+fn text_or_integer<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    match serde_json::Value::deserialize(deserializer)? {
+        serde_json::Value::Null => Ok(None),
+        serde_json::Value::String(text) => Ok(Some(text)),
+        serde_json::Value::Number(number) if !number.is_f64() => Ok(Some(number.to_string())),
+        _ => Err(serde::de::Error::custom("`session_id` must be text or a whole number")),
+    }
+}
+
+/// An episode that is remembered.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Memory {
+    pub session_id: String,
+    pub agent: String,
+    pub tenant: Option<String>,
+    pub capability: String,
+    pub model: Option<String>,
+    pub tools: Vec<String>,
+    pub ended_at: Time,
+    pub succeeded: bool,
+    pub summary: String,
+    /// A person gave feedback on it, so its value does not matter.
+    pub is_kept: bool,
+    /// The tool and the error that it met first.
+    pub error: Option<[String; 2]>,
+}
+
+impl Memory {
+    /// `None` for one that nobody could recall.
+    pub fn of(episode: &Episode) -> Option<Self> {
+        let Episode { session_id, agent, tenant, capability, model, tools, ended_at, succeeded, summary, .. } =
+            episode.clone();
+        let error = episode.failed_tool.clone().zip(episode.error_signature.clone()).map(Into::into);
+        let is_kept = episode.has_feedback();
+        (!episode.is_mixed && episode.task.is_some()).then_some(Self {
+            session_id,
+            agent,
+            tenant,
+            capability,
+            model,
+            tools,
+            ended_at,
+            succeeded,
+            summary,
+            is_kept,
+            error,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,39 @@
+//! `records` for a query about a few sessions. Their summaries tell which commits, and so which files, have them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::common::Result;
+use datafusion::datasource::{ViewTable, provider_as_source};
+use datafusion::logical_expr::{LogicalPlanBuilder, col, lit};
+use rrsi_model::session::session_hash;
+use rrsi_store::files::FileKind;
+use serde::Deserialize;
+
+use super::parquet::ParquetTable;
+use crate::engine::{Scope, external};
+
+#[derive(Deserialize)]
+struct Commit {
+    commit_id: i64,
+}
+
+async fn commits_of(scope: &Scope<'_>, ids: &BTreeSet<String>) -> Result<BTreeSet<i64>> {
+    if ids.is_empty() {
+        return Ok(BTreeSet::new());
+    }
+    let hashes = Vec::from_iter(ids.iter().map(|id| session_hash(id).cast_signed().to_string())).join(", ");
+    let sql = format!("SELECT commit_id FROM session_summaries WHERE session_hash IN ({hashes})");
+    Ok(scope.rows::<Commit>(&sql, &[]).await?.into_iter().map(|row| row.commit_id).collect())
+}
+
+pub async fn records(scope: &Scope<'_>, sessions: &BTreeSet<String>) -> Result<Arc<dyn TableProvider>> {
+    let (commits, last_commit) = (commits_of(scope, sessions).await?, scope.query.snapshot.commit);
+    let mut files = scope.catalog.files(FileKind::Records, last_commit).map_err(external)?;
+    files.retain(|file| commits.range(file.first_commit..=file.last_commit).next().is_some());
+    let table = ParquetTable::new(scope, FileKind::Records, files)?.filtering_early();
+    let is_theirs = col("session_id").in_list(sessions.iter().map(lit).collect(), false);
+    let scan = LogicalPlanBuilder::scan(FileKind::Records.name(), provider_as_source(Arc::new(table)), None)?;
+    Ok(Arc::new(ViewTable::new(scan.filter(is_theirs.and(col("commit_id").lt_eq(lit(last_commit))))?.build()?, None)))
+}

@@ -1,0 +1,50 @@
+//! The evaluator's scores. They are kept apart from history, so none can replace a real one.
+
+use rrsi_model::time::Time;
+use rusqlite::params;
+
+use crate::Result;
+use crate::catalog::Catalog;
+
+const KEPT: i64 = 1_000_000;
+
+pub struct ModelScore {
+    pub session_id: String,
+    pub agent: String,
+    pub score: f64,
+    /// Its journal entry and its AUC, if it has been measured.
+    pub evaluator: Option<(i64, f64)>,
+}
+
+impl Catalog {
+    pub fn record_model_score(
+        &self,
+        ModelScore { session_id, agent, score, evaluator }: &ModelScore,
+        now: Time,
+    ) -> Result<()> {
+        let (entry, auc) = evaluator.unzip();
+        let values = params![session_id, agent, score, entry, auc, now.0];
+        self.execute("INSERT OR REPLACE INTO model_scores VALUES (NULL, ?, ?, ?, ?, ?, ?)", values)?;
+        self.execute("DELETE FROM model_scores WHERE number <= ?", [self.connection.last_insert_rowid() - KEPT])
+    }
+
+    /// Only one that may count in a decision.
+    pub fn trusted_score(&self, session_id: &str, min_auc: f64) -> Result<Option<f64>> {
+        self.one(
+            "SELECT score FROM model_scores WHERE session_id = ? AND auc >= ?",
+            params![session_id, min_auc],
+            |row| Ok(row.get(0)?),
+        )
+    }
+
+    /// Likewise, by session.
+    pub fn trusted_scores(&self, agent: &str, since: Time, min_auc: f64) -> Result<Vec<(String, f64)>> {
+        let query = "SELECT session_id, score FROM model_scores WHERE agent = ? AND scored_at >= ? AND auc >= ?";
+        self.rows(query, params![agent, since.0, min_auc], |row| Ok((row.get(0)?, row.get(1)?)))
+    }
+
+    /// Grows with each score.
+    pub fn last_model_score(&self) -> Result<i64> {
+        Ok(self.connection.query_row("SELECT coalesce(max(number), 0) FROM model_scores", [], |row| row.get(0))?)
+    }
+}
