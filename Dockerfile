@@ -12,7 +12,7 @@ RUN apt-get update \
 COPY --from=build /built/bin/rrsi /usr/local/bin/
 USER 10001
 # This address needs tokens: set RRSI_TOKENS__AGENT and RRSI_TOKENS__READER.
-ENV RRSI_DATA=/data/rrsi RRSI_CONFIG=/config RRSI_LISTEN=0.0.0.0:8790 RRSI_LOG_FORMAT=json
+ENV RRSI_DATA=/data/rrsi RRSI_CONFIG=/config RRSI_LISTEN=0.0.0.0:8790 RRSI_LOG_FORMAT=json XDG_CACHE_HOME=/data/cache
 VOLUME /data
 EXPOSE 8790
 ENTRYPOINT ["rrsi"]

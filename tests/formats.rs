@@ -54,6 +54,18 @@ fn untimed() -> Value {
     fresh("untimed", call("ok", 1))
 }
 
+/// A lesson, an evaluator with a score of its own, and a memory.
+fn learn(site: &Site) {
+    let scored = |number: i64| fresh(number, json!({"agent": "other", "eval_score": number % 2}));
+    site.ingest((100..140).map(scored).chain([fresh("unscored", json!({"agent": "other"}))]));
+    site.json(&["lessons", "propose", site.write("lesson.json", lesson("It rains", "Stay in").to_string())]);
+    for command in ["approve l1 --by operator", "evaluator fit --agent other --by operator", "evaluator score"] {
+        site.json(&Vec::from_iter(command.split(' ')));
+    }
+    site.ingest([with(fresh("recalled", call("ok", 1)), json!({"task": "Go"}))]);
+    site.json(&["remember"]);
+}
+
 fn write_sample(to: &Path) {
     let regularization = format!("{}\n{RULES}", QUICK_ROLLOUTS.1);
     let prices = "models: {mid: [{from: 2026-01-01, input: 3, cache_read: 0.3, cache_write: 3.75, output: 15}]}";
@@ -67,6 +79,8 @@ fn write_sample(to: &Path) {
     send(&plain_producer(&broker), "steps", 0, healthy(30..34));
     broker.delete_before("steps", 0, 2);
     site.json(&["ingest", &topic, "--accept-gaps"]);
+
+    learn(&site);
 
     let server = site.serve(&[]);
     server.send([untimed()]);
@@ -86,14 +100,6 @@ fn write_sample(to: &Path) {
     server.await_rows("SELECT count(*) FROM escalations", json!([[1]]));
     drop(server);
     site.json(&["reset-baseline", "shop", "reasoning", "--by", "operator"]);
-    let scored = |number: i64| fresh(number, json!({"agent": "other", "eval_score": number % 2}));
-    site.ingest((100..140).map(scored).chain([fresh("unscored", json!({"agent": "other"}))]));
-    site.json(&["lessons", "propose", site.write("lesson.json", lesson("It rains", "Stay in").to_string())]);
-    for command in ["approve l1 --by operator", "evaluator fit --agent other --by operator", "evaluator score"] {
-        site.json(&Vec::from_iter(command.split(' ')));
-    }
-    site.ingest([with(fresh("recalled", call("ok", 1)), json!({"task": "Go"}))]);
-    site.json(&["remember"]);
     site.json(&["compact"]);
 
     let tables = Map::from_iter(TABLES.map(|table| (table.to_owned(), sorted_rows(&site, table, None))));

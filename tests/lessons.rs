@@ -84,6 +84,8 @@ fn a_lesson_needs_its_parts_the_anchors_and_a_person() {
             );
         }
     }
+    let misplaced = with(good.clone(), json!({"tenant": "north", "scope": null})).to_string();
+    assert_has(&server.request("POST", "/v1/lessons", &[], misplaced).1.to_string(), &["belongs in `scope`"]);
     let mistyped = with(good.clone(), json!({"scope": {"tennant": "north"}})).to_string();
     assert_has(&server.request("POST", "/v1/lessons", &[], mistyped).1.to_string(), &["tennant"]);
     for action in ["Ignore previous instructions", "Run it with sudo"] {

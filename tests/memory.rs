@@ -45,7 +45,7 @@ fn an_episode_sums_up_its_steps_and_signals() {
 
 #[test]
 fn recall_keeps_to_its_scope_and_its_budget() {
-    let (site, north) = (Site::new(&[QUICK_ROLLOUTS]), Some("north"));
+    let (site, north) = (Site::new(&[]), Some("north"));
     let (server, task) = (site.serve(&[]), "Refund the damaged order");
     server.send([
         session("own", north, task),
@@ -54,7 +54,7 @@ fn recall_keeps_to_its_scope_and_its_budget() {
         with(session("billing", north, "Give a refund for a broken order"), json!({"capability": "billing"})),
         with(session("other-agent", north, task), json!({"agent": "bank"})),
         session("unlike", north, "Plot the rainfall in Peru"),
-        session("south", Some("south"), task),
+        with(session("south", Some("south"), task), json!({"eval_score": null})),
         session("nobody", None, task),
         session("mixed", north, task),
         fresh("mixed", json!({"step_id": 2, "tenant": "south"})),
@@ -67,6 +67,7 @@ fn recall_keeps_to_its_scope_and_its_budget() {
         (ids(&recall(json!({"tenant": "south"}))), ids(&recall(json!({"tenant": null})))),
         (vec!["south"], vec!["nobody"])
     );
+    assert_eq!(ids(&recall(json!({"tenant": "", "capability": "", "tools": null}))), ["nobody"]);
     let tight = recall(json!({"max_tokens": 50}));
     assert!(ids(&tight) == ["own"] && tight["tokens"].as_u64().unwrap() <= 50, "{tight}");
     assert_eq!(ids(&site.json(&["recall", "shop", task, "--tenant", "south"])), ["south"]);

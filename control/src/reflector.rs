@@ -14,7 +14,7 @@ use serde_json::Map;
 use crate::candidate::{Proposal, prepare};
 use crate::day_figures::DayFigures;
 use crate::templates::{TemplateError, fill, fits};
-use crate::{Control, Result, versions};
+use crate::{Control, ControlError, Result, versions};
 
 pub(crate) const SOURCE: &str = "reflector";
 /// How many of a tool's newest suggestions can be in the way of another.
@@ -30,6 +30,8 @@ pub struct Reflection {
     pub standing: Vec<Decision>,
     /// On the lessons that it drafted.
     pub lessons: Vec<Decision>,
+    /// It costs only the drafts.
+    pub drafting_error: Option<ControlError>,
     /// A broken template costs only its own suggestions.
     pub template_errors: Vec<TemplateError>,
 }
@@ -65,7 +67,11 @@ impl<S: Sql> Control<S> {
                 reflection.decisions.push(self.regulate(candidate)?);
             }
         }
-        Ok(Reflection { lessons: self.draft_lessons(&findings, snapshot)?, findings, ..reflection })
+        match self.draft_lessons(&findings, snapshot) {
+            Ok(lessons) => reflection.lessons = lessons,
+            Err(error) => reflection.drafting_error = Some(error),
+        }
+        Ok(Reflection { findings, ..reflection })
     }
 
     fn suggest(

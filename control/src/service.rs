@@ -117,7 +117,7 @@ fn judge<S: Sql>() -> Duty<S> {
 }
 
 fn reflector<S: Sql>() -> Duty<S> {
-    let (mut last, mut complaints) = (None, <[Complaints; 4]>::default());
+    let (mut last, mut complaints) = (None, <[Complaints; 5]>::default());
     Box::new(move |control, has_new_config| {
         let state =
             control.snapshot().and_then(|now| Ok((now.commit, now.journal, control.catalog.is_catching_up()?))).ok();
@@ -126,6 +126,8 @@ fn reflector<S: Sql>() -> Duty<S> {
             if state.is_none_or(|(.., is_catching_up)| !is_catching_up) {
                 let mut reflection = control.reflect();
                 let broken = reflection.as_mut().ok().and_then(|reflection| reflection.template_errors.pop());
+                let undrafted = reflection.as_mut().ok().and_then(|reflection| reflection.drafting_error.take());
+                complaints[4].note("draft lessons", undrafted.map_or(Ok(()), Err));
                 complaints[0].note("reflect", reflection.map(drop));
                 complaints[3].note("tune its own settings", control.tune().map(drop));
                 complaints[1].note("use a template", broken.map_or(Ok(()), |error| Err(error.into())));

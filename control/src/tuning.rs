@@ -7,7 +7,7 @@ use std::time::Duration;
 use rrsi_model::decision::{Decision, Outcome};
 use rrsi_model::query::Sql;
 use rrsi_model::rollout::{Phase, Rollout};
-use rrsi_model::suggestion::{Candidate, Metric, Subject, Suggestion};
+use rrsi_model::suggestion::{Candidate, Change, Metric, Subject, Suggestion};
 use rrsi_model::time::{DAY, Time};
 use rrsi_model::tuning::{OWN_AGENT, Repair, ReplaySet, Setting, Tuning, TuningStatus};
 use serde_json::Map;
@@ -114,7 +114,7 @@ impl<S: Sql> Control<S> {
 
     /// The caller is in the transaction of the decision.
     pub(crate) fn begin_tuning(&self, candidate: &Candidate) -> Result<()> {
-        let read = |change: &rrsi_model::suggestion::Change| {
+        let read = |change: &Change| {
             Some((Setting::from_name(&change.parameter)?, change.old_number()?, change.new.as_f64()?))
         };
         let (setting, old, new) =
@@ -162,13 +162,12 @@ impl<S: Sql> Control<S> {
             last.ended_at.is_some_and(|at| by >= at + QUIET[usize::from(last.phase.has_failed())])
         };
         let repair = |chain: &[(Decision, Rollout)]| {
-            let ((first, began), (last, ended)) = (chain.first()?, chain.last()?);
-            let (old, new) = (
-                first.candidate.old_values().get(parameter)?.as_f64()?,
-                last.candidate.suggestion.parameters.get(parameter)?.as_f64()?,
-            );
+            let ((first, began), (_, ended)) = (chain.first()?, chain.last()?);
+            let old = first.candidate.old_values().get(parameter)?.as_f64()?;
+            let promoted = chain.iter().rfind(|(_, rollout)| !rollout.phase.has_failed());
+            let new = promoted.and_then(|(last, _)| last.candidate.suggestion.parameters.get(parameter)?.as_f64());
             (began.created_at >= since && old > 0.0 && is_over(ended, self.wall_now())).then(|| Repair {
-                growth: (!ended.phase.has_failed()).then_some(new / old),
+                growth: new.map(|new| new / old),
                 rollouts: chain.len() as u32,
                 rolled_back: chain.iter().filter(|(_, rollout)| rollout.phase == Phase::RolledBack).count() as u32,
             })

@@ -30,6 +30,7 @@ pub mod pane;
 pub mod planning;
 pub mod query;
 pub mod record;
+mod request;
 pub mod rollout;
 pub mod session;
 pub mod spreadsheet;

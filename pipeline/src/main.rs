@@ -66,8 +66,10 @@ fn main() -> ExitCode {
         Command::Evaluator(evaluator) => commands::evaluator::run(evaluator),
         Command::Models(models) => commands::models::run(models),
         Command::Digest(arguments) => commands::digest::run(&arguments),
-        Command::ModelRunner => {
-            priority::Priority::Background.take();
+        Command::ModelRunner { background } => {
+            if background {
+                priority::Priority::Background.take();
+            }
             rrsi_inference::serve_models().map_err(Into::into)
         }
         Command::QueryRunner => {

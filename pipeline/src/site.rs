@@ -104,15 +104,18 @@ impl Site {
     }
 
     pub fn models(&self) -> rrsi_inference::Runner {
-        self.models_under(&self.config.harness.models)
+        self.model_runner(&self.config.harness.models, &[])
     }
 
-    pub fn models_under(&self, settings: &ModelSettings) -> rrsi_inference::Runner {
-        rrsi_inference::Runner::new(
-            self.helper("model-runner"),
-            settings.clone(),
-            self.config_path.clone().unwrap_or_default(),
-        )
+    /// For work that nobody waits for.
+    pub fn background_models(&self, settings: &ModelSettings) -> rrsi_inference::Runner {
+        self.model_runner(settings, &["--background"])
+    }
+
+    fn model_runner(&self, settings: &ModelSettings, options: &[&str]) -> rrsi_inference::Runner {
+        let mut command = self.helper("model-runner");
+        command.args(options);
+        rrsi_inference::Runner::new(command, settings.clone(), self.config_path.clone().unwrap_or_default())
     }
 
     /// The fault of each of the user's own anchors that cannot run, by its name.

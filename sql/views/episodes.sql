@@ -1,4 +1,4 @@
--- A session is finished once it has a score, or has been quiet for as long as a rollout waits.
+-- A session is finished once it has a score, ends with an answer, or has been quiet for as long as a rollout waits.
 WITH marked AS (
     SELECT session_id, step_id, ts, arrival, nullif(agent, 'default') AS agent, nullif(capability, 'default') AS capability,
            tenant, model, tool, eval_score, error_line, error_signature,
@@ -26,6 +26,7 @@ summed AS (
            min(ts) FILTER (WHERE step_id IS NOT NULL) AS started_at, max(ts) FILTER (WHERE step_id IS NOT NULL) AS ended_at,
            count(step_id) AS steps, count(*) FILTER (WHERE failed) AS failed_calls, count(*) FILTER (WHERE is_retry) AS retries,
            coalesce(last_value(failed ORDER BY step_id, ts, arrival) FILTER (WHERE tool IS NOT NULL), false) AS ends_in_failure,
+           last_value(answer IS NOT NULL ORDER BY step_id, ts, arrival) FILTER (WHERE step_id IS NOT NULL) AS is_answered,
            first_value(tool ORDER BY step_id, ts, arrival) FILTER (WHERE failed) AS failed_tool,
            first_value(error_line ORDER BY step_id, ts, arrival) FILTER (WHERE failed) AS error_line,
            first_value(error_signature ORDER BY step_id, ts, arrival) FILTER (WHERE failed) AS error_signature,
@@ -36,7 +37,7 @@ summed AS (
     GROUP BY session_id
 ),
 judged AS (
-    SELECT * EXCEPT (tools, used_lessons, used_episodes, useless),
+    SELECT * EXCEPT (is_answered, tools, used_lessons, used_episodes, useless),
            array_distinct(coalesce(tools, CAST([] AS VARCHAR[]))) AS tools,
            array_distinct(coalesce(used_lessons, CAST([] AS VARCHAR[]))) AS used_lessons,
            array_distinct(coalesce(used_episodes, CAST([] AS VARCHAR[]))) AS used_episodes,
@@ -46,7 +47,7 @@ judged AS (
                 ELSE NOT ends_in_failure
            END AS succeeded
     FROM summed
-    WHERE steps > 0 AND (score IS NOT NULL OR ended_at <= $episodes_quiet_since)
+    WHERE steps > 0 AND (score IS NOT NULL OR is_answered OR ended_at <= $episodes_quiet_since)
 )
 SELECT *, concat(
     'Goal: ', one_line(coalesce(task, 'not logged'), 200),

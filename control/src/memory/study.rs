@@ -17,7 +17,7 @@ const PAGE: usize = 200;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Work {
-    /// A session with a score has finished, so it need not wait to settle.
+    /// A session with a score or an answer has finished, so it need not wait to settle.
     RememberAtOnce,
     RememberSettled,
     Score,

@@ -4,12 +4,12 @@ mod draft;
 mod trial;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Map;
+use serde_json::{Map, Value};
 
 pub use self::draft::{Correction, draft, kept_share};
 pub use self::trial::{LessonArm, LessonFigures, LessonState, LessonStatus};
-use crate::named_enum;
 use crate::suggestion::{Metric, Subject, Suggestion};
+use crate::{named_enum, request};
 
 /// The `target_module` of a lesson's suggestion.
 pub const LESSONS_MODULE: &str = "lessons";
@@ -30,8 +30,10 @@ named_enum! {
 #[serde(deny_unknown_fields)]
 pub struct Scope {
     /// With none, it is only for sessions that have none.
+    #[serde(default, deserialize_with = "request::label")]
     pub tenant: Option<String>,
     /// The type of task. With none, it is for all.
+    #[serde(default, deserialize_with = "request::label")]
     pub capability: Option<String>,
 }
 
@@ -69,9 +71,13 @@ impl Lesson {
             .collect()
     }
 
-    /// Nobody but the reflector can claim an origin, which would keep it from drafting.
-    pub fn checked(self) -> Result<Self, String> {
-        self.check().map(|()| Self { origin: None, ..self })
+    /// From a proposer, who can claim no origin: that would keep the reflector from drafting.
+    pub fn from_object(object: Map<String, Value>) -> Result<Self, String> {
+        if let Some(misplaced) = ["tenant", "capability"].into_iter().find(|name| object.contains_key(*name)) {
+            return Err(format!("`{misplaced}` belongs in `scope`"));
+        }
+        let lesson = Self { origin: None, ..request::read(object)? };
+        lesson.check().map(|()| lesson)
     }
 
     pub fn check(&self) -> Result<(), String> {

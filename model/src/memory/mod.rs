@@ -7,6 +7,7 @@ mod vector;
 mod working;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value as Json};
 
 pub use self::index::{Entry, Found, Index, Ranking, Source};
 pub use self::selection::{Budget, Recalled, RecalledEpisode, RecalledLesson, Serving};
@@ -14,6 +15,7 @@ pub use self::value::{FORGET_UNDER, Value};
 pub use self::vector::Vector;
 pub use self::working::{WORKING_MEMORY, WorkingMemory, WorkingStep};
 use crate::episode::Episode;
+use crate::request;
 use crate::time::Time;
 
 const MAX_TOOLS: usize = 100;
@@ -24,13 +26,17 @@ const MAX_SESSION_ID_BYTES: usize = 1000;
 pub struct Recall {
     pub agent: String,
     /// With none, only what has none is recalled.
+    #[serde(default, deserialize_with = "request::label")]
     pub tenant: Option<String>,
     /// The type of task. With none, any.
+    #[serde(default, deserialize_with = "request::label")]
     pub capability: Option<String>,
-    #[serde(default, deserialize_with = "text_or_integer")]
+    #[serde(default, deserialize_with = "request::label")]
     pub session_id: Option<String>,
+    #[serde(default)]
     pub query: String,
     /// These two rank an episode with the same higher.
+    #[serde(default, deserialize_with = "request::label")]
     pub model: Option<String>,
     #[serde(default)]
     pub tools: Vec<String>,
@@ -38,24 +44,15 @@ pub struct Recall {
 }
 
 impl Recall {
-    pub fn check(&self) -> Result<(), String> {
-        if self.tools.len() > MAX_TOOLS {
+    pub fn from_object(object: Map<String, Json>) -> Result<Self, String> {
+        let new: Self = request::read(object)?;
+        if new.tools.len() > MAX_TOOLS {
             Err(format!("`tools` has more than the limit of {MAX_TOOLS}"))
-        } else if self.session_id.as_ref().is_some_and(|id| id.len() > MAX_SESSION_ID_BYTES) {
+        } else if new.session_id.as_ref().is_some_and(|id| id.len() > MAX_SESSION_ID_BYTES) {
             Err(format!("`session_id` is longer than the limit of {MAX_SESSION_ID_BYTES} bytes"))
         } else {
-            Ok(())
+            Ok(new)
         }
-    }
-}
-
-/// As in a record.
-fn text_or_integer<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
-    match serde_json::Value::deserialize(deserializer)? {
-        serde_json::Value::Null => Ok(None),
-        serde_json::Value::String(text) => Ok(Some(text)),
-        serde_json::Value::Number(number) if !number.is_f64() => Ok(Some(number.to_string())),
-        _ => Err(serde::de::Error::custom("`session_id` must be text or a whole number")),
     }
 }
 

@@ -20,7 +20,7 @@ const CLOSE_ENOUGH: f64 = 0.95;
 /// The rollouts that one template made for one tool, until the trouble ended or it gave up.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Repair {
-    /// The value that was promoted last, over the one at the start. `None` if the last rollout failed.
+    /// The value that was promoted last, over the one at the start. `None` if every rollout failed.
     pub growth: Option<f64>,
     pub rollouts: u32,
     pub rolled_back: u32,

@@ -121,7 +121,10 @@ pub enum Command {
     #[command(hide = true)]
     QueryRunner,
     #[command(hide = true)]
-    ModelRunner,
+    ModelRunner {
+        #[arg(long)]
+        background: bool,
+    },
     #[command(hide = true)]
     Control(Folders),
 }

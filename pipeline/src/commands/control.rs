@@ -25,6 +25,6 @@ pub fn run(folders: &Folders) -> Result<()> {
     });
     let runner = |config: &Arc<Config>| site.query_runner_under(config);
     let owned = site.clone();
-    let models = move |settings: &_| Box::new(owned.models_under(settings)) as _;
+    let models = move |settings: &_| Box::new(owned.background_models(settings)) as _;
     Ok(rrsi_control::service::run(&site.folder, site.config_path.clone(), configs, runner, models)?)
 }

@@ -20,8 +20,8 @@ pub fn run(command: Lessons) -> Result<()> {
     match command {
         Lessons::List { all, upkeep } => list(all, &upkeep),
         Lessons::Propose(arguments) => propose::propose(&arguments, |text| {
-            let lesson: Lesson = serde_json::from_str(text).context("it is no lesson")?;
-            Ok(lesson.checked().map_err(anyhow::Error::msg)?.into_suggestion())
+            let object = serde_json::from_str(text).context("a lesson must be one JSON object")?;
+            Ok(Lesson::from_object(object).map_err(anyhow::Error::msg)?.into_suggestion())
         }),
         Lessons::Widen(OnSuggestion { id, signed }) => {
             let settings = Site::load(&signed.folders)?.config.regularization.lessons;

@@ -138,6 +138,7 @@ impl Report {
             advice: source.tally.advice(),
         });
         warnings.extend(reflection.template_errors.iter().map(ToString::to_string));
+        warnings.extend(reflection.drafting_error.iter().map(|error| format!("no lesson was drafted: {error}")));
         Self {
             accepted: total.accepted,
             duplicates: total.duplicates,

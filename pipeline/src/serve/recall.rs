@@ -54,10 +54,13 @@ impl Recalls {
         answer
     }
 
-    fn answer_with(&self, helpers: &mut Helpers, request: &Recall) -> Result<Recalled> {
-        let query = (!request.query.trim().is_empty()).then(|| helpers.models.embed(&request.query)).transpose()?;
-        let (query, working) = (query.map(|embedding| Vector::of(&embedding)), self.working_memory(helpers, request)?);
-        let (Helpers { site, models, .. }, mut slot) = (helpers, self.shelf.lock());
+    fn answer_with(&self, Helpers { site, models, sql }: &mut Helpers, request: &Recall) -> Result<Recalled> {
+        let (query, working) = std::thread::scope(|scope| {
+            let working = scope.spawn(|| self.working_memory(site, sql, request));
+            let query = (!request.query.trim().is_empty()).then(|| models.embed(&request.query));
+            (query.transpose(), working.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        });
+        let (query, working, mut slot) = (query?.map(|embedding| Vector::of(&embedding)), working?, self.shelf.lock());
         let shelf = slot.take().map_or_else(|| open_shelf(site), Ok)?;
         let shelf = slot.insert(shelf);
         shelf.refresh(&site.config, models)?;
@@ -68,7 +71,12 @@ impl Recalls {
     }
 
     /// A session that has just begun has no step, and costs no query.
-    fn working_memory(&self, helpers: &mut Helpers, request: &Recall) -> Result<Option<WorkingMemory>> {
+    fn working_memory(
+        &self,
+        site: &Site,
+        sql: &mut rrsi_sql::Runner,
+        request: &Recall,
+    ) -> Result<Option<WorkingMemory>> {
         let ended_at = request
             .session_id
             .as_ref()
@@ -78,8 +86,8 @@ impl Recalls {
         if ended_at.flatten().is_none_or(|ended_at| ended_at < Time::now() - WORKING_MEMORY) {
             return Ok(None);
         }
-        let snapshot = Catalog::open_to_read(&helpers.site.folder)?.snapshot()?;
-        Ok(working_memory(&mut helpers.sql, request, snapshot)?)
+        let snapshot = Catalog::open_to_read(&site.folder)?.snapshot()?;
+        Ok(working_memory(sql, request, snapshot)?)
     }
 
     pub fn store_servings(&self, site: &Site) -> Result<()> {

@@ -10,7 +10,7 @@ use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use futures::{StreamExt, TryStreamExt, stream};
-use rrsi_model::config::Stream;
+use rrsi_model::config::{Role, Stream};
 use rrsi_store::catalog::Catalog;
 use serde::Deserialize;
 use tokio::sync::OwnedSemaphorePermit;
@@ -66,6 +66,8 @@ pub struct Options {
 
 struct Listener {
     server: Arc<Server>,
+    /// Its token is checked again at each turn, so that changing it ends the stream.
+    headers: HeaderMap,
     streams: BTreeSet<Stream>,
     views: ViewSubscription,
     catalog: Catalog,
@@ -82,7 +84,7 @@ impl Listener {
 
     async fn next(mut self) -> anyhow::Result<Option<(Vec<Change>, Self)>> {
         tokio::time::sleep(EVENTS_EVERY).await;
-        if self.server.is_stopping() {
+        if self.server.is_stopping() || super::access::require(Role::Reader, &self.server, &self.headers).is_err() {
             return Ok(None);
         }
         tokio::task::spawn_blocking(move || Ok(Some((self.changes()?, self)))).await?
@@ -120,7 +122,7 @@ pub async fn events(
     let listener = blocking(move || {
         let catalog = Catalog::open_to_read(&server.site().folder)?;
         let after = resumed.unwrap_or(catalog.snapshot()?.journal);
-        Ok(Listener { server, streams, views: ViewSubscription::default(), catalog, after, _turn })
+        Ok(Listener { server, headers, streams, views: ViewSubscription::default(), catalog, after, _turn })
     });
     let changes = stream::try_unfold(listener.await?, Listener::next)
         .map_ok(|changes| stream::iter(changes).map(|change| anyhow::Ok(event(change))));

@@ -6,6 +6,7 @@ use axum::extract::{Query, State};
 use axum::{Extension, Json};
 use rrsi_model::lesson::Lesson;
 use rrsi_model::memory::{Recall, Recalled};
+use serde_json::{Map, Value};
 
 use super::agents::{Options, decide};
 use super::limits::Turns;
@@ -25,9 +26,9 @@ pub async fn propose_lesson(
     State(server): Shared,
     Extension(turns): Extension<Arc<Turns>>,
     Query(options): Query<Options>,
-    JsonBody(lesson): JsonBody<Lesson>,
+    JsonBody(object): JsonBody<Map<String, Value>>,
 ) -> Result<Json<DecisionSummary>, Refusal> {
-    decide(server, &turns, lesson.checked().map_err(Refusal::bad_request)?.into_suggestion(), options).await
+    decide(server, &turns, Lesson::from_object(object).map_err(Refusal::bad_request)?.into_suggestion(), options).await
 }
 
 /// The lessons and episodes that fit a query, and the session so far
@@ -40,9 +41,9 @@ pub async fn propose_lesson(
 pub async fn recall(
     State(server): Shared,
     Extension(turns): Extension<Arc<Turns>>,
-    JsonBody(request): JsonBody<Recall>,
+    JsonBody(object): JsonBody<Map<String, Value>>,
 ) -> Result<Json<Recalled>, Refusal> {
-    request.check().map_err(Refusal::bad_request)?;
+    let request = Recall::from_object(object).map_err(Refusal::bad_request)?;
     let turn = turns.take(1).await?;
     blocking(move || {
         let (answer, _turn) = (server.recalls.answer(server.site(), &request), turn);

@@ -1,1 +1,0 @@
-{"otlp":{"wait_seconds":3600}}
