@@ -50,7 +50,14 @@ fn each_token_opens_only_its_own_routes_and_none_is_open_to_approve() {
 
     site.configure(json!({"tokens": {"agent": TOKENS[0], "reader": TOKENS[1], "admin": TOKENS[2]}}));
     eventually("tokens are needed", || (statuses("POST", "/v1/sql")[0] == 401).then_some(()));
-    for path in ["/v1/check", "/v1/suggestions", "/v1/lessons", "/v1/recall", "/ofrep/v1/evaluate/flags", "/ofrep/v1/evaluate/flags/shop"] {
+    for path in [
+        "/v1/check",
+        "/v1/suggestions",
+        "/v1/lessons",
+        "/v1/recall",
+        "/ofrep/v1/evaluate/flags",
+        "/ofrep/v1/evaluate/flags/shop",
+    ] {
         assert_eq!(statuses("POST", path), [401, 400, 403, 400], "{path}");
     }
     assert_eq!(statuses("POST", "/v1/steps"), [401, 200, 403, 200]);
@@ -58,7 +65,13 @@ fn each_token_opens_only_its_own_routes_and_none_is_open_to_approve() {
         assert_eq!(statuses(method, path), [401, 403, 400, 400], "{path}");
     }
     assert_eq!(statuses("GET", "/v1/live/drift"), [401, 403, 200, 200]);
-    for path in ["suggestions/s1/approve", "suggestions/s1/reject", "suggestions/s1/promote", "agents/shop/rollback", "lessons/l1/widen"] {
+    for path in [
+        "suggestions/s1/approve",
+        "suggestions/s1/reject",
+        "suggestions/s1/promote",
+        "agents/shop/rollback",
+        "lessons/l1/widen",
+    ] {
         assert_eq!(statuses("POST", format!("/v1/{path}").leak()), [401, 403, 403, 409], "{path}");
     }
     assert_eq!(server.get("/healthz"), json!({"status": "ok", "catching_up": false}));

@@ -123,6 +123,12 @@ fn what_fades_is_condensed_into_a_draft_and_retention_spares_nothing() {
     assert_eq!(site.json(&["remember"]), json!({"remembered": 0, "forgotten": 3, "drafts": ["l1"], "memories": 1}));
     assert_eq!(site.rows("SELECT sources FROM lessons"), json!([[["s1", "s2", "s3"]]]));
 
+    site.json(&["approve", "l1"]);
+    let by_task = |number: u32| {
+        site.json(&["recall", "shop", "Ship the next release", "--tenant", "north", "--session", &number.to_string()])
+    };
+    assert!((0..8).any(|number| by_task(number)["lessons"][0]["id"] == "l1"));
+
     site.configure(json!({"storage": {"retention_days": 8}}));
     site.json(&["compact", "--all"]);
     assert_eq!(site.one("SELECT count(*) FROM memories"), 0);

@@ -7,17 +7,17 @@ use rrsi_store::catalog::Catalog;
 use rrsi_store::folder::Folder;
 use serde_json::json;
 
-use crate::server::{QUICK_REFLECTION, call, fresh};
-use crate::site::{Site, TASKS, assert_has, healthy, step};
+use crate::server::{QUICK_REFLECTION, call, fresh, unix_now};
+use crate::site::{Site, TASKS, assert_has, healthy, step, with};
 
 const TUNINGS: &str = "SELECT suggestion_id, setting, old_value, new_value, status FROM tunings";
 
 #[test]
 fn a_multiplier_that_always_needs_a_second_round_is_raised_through_the_anchors() {
     let site = Site::new(&[
-        ("task_config.yaml", TASKS),
+        ("task_config.yaml", &TASKS.replace("max: 9000", "max: 90000")),
         QUICK_REFLECTION,
-        ("regularization.yaml", "review: {approval: manual}"),
+        ("regularization.yaml", "review: {approval: manual}\nrollout: {settle_seconds: 0}"),
     ]);
     site.ingest(healthy(0..20).chain((20..30).map(|number| step(number, "query", "Error: timed out", 4000))));
     site.json(&["reject", "s1"]);
@@ -43,6 +43,16 @@ fn a_multiplier_that_always_needs_a_second_round_is_raised_through_the_anchors()
     assert_has(&site.text(&["explain", "t1"]), &["2.0 rollouts a repair in 3 cases", "Its status is trial"]);
     server.send((0..10).map(|number| fresh(number, call("Error: timed out", 4000))));
     server.await_rows("SELECT parameters FROM suggestions WHERE id = 's8'", json!([[r#"{"timeout_ms":8800}"#]]));
+
+    site.json(&["approve", "s8"]);
+    server.await_rows("SELECT status FROM rollouts WHERE suggestion_id = 's8'", json!([["running"]]));
+    site.json(&["promote", "s8"]);
+    server.send(
+        (10..40)
+            .map(|number| with(fresh(number, call("Error: timed out", 8800)), json!({"timestamp": unix_now() + 5}))),
+    );
+    // The rest of a repair goes by the configured multiplier.
+    server.await_rows("SELECT parameters FROM suggestions WHERE id = 's9'", json!([[r#"{"timeout_ms":13000}"#]]));
 
     let forged = json!({"agent": "@rrsi", "target_module": "reflector", "parameters": {"timeout_multiplier": 3}, "subject": "tuning"});
     assert_eq!(server.post("/v1/suggestions", forged)["decision"], "reject");

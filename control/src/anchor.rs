@@ -13,7 +13,12 @@ const REASONS: usize = 5;
 type Row = Map<String, Value>;
 
 /// The one anchor whose hold a person's approval lifts by itself.
-pub const REVIEW: &str = "review";
+const REVIEW: &str = "review";
+
+/// Whether it is a hold that an approval lifts.
+pub fn is_for_a_person(verdict: &Verdict) -> bool {
+    (verdict.anchor == REVIEW && verdict.outcome == Outcome::Hold && !verdict.failed) || verdict.awaits_approval()
+}
 
 /// The verdict, with the reason of every row, which the journal has no room for.
 pub fn ask(sql: &mut impl Sql, anchor: &str, query: &Query) -> (Verdict, Vec<String>) {
@@ -21,9 +26,8 @@ pub fn ask(sql: &mut impl Sql, anchor: &str, query: &Query) -> (Verdict, Vec<Str
     let rows = answer.iter().flat_map(|answer| &answer.rows);
     let (reasons, mut verdict) =
         (rows.filter_map(|row| row.get("reason")).map(value_text).collect(), verdict(anchor, answer));
-    let is_for_a_person = anchor == REVIEW && verdict.outcome == Outcome::Hold && !verdict.failed;
     let approved_by = query.candidate.as_ref().and_then(|candidate| candidate.approved_by.as_ref());
-    if let Some(person) = approved_by.filter(|_| is_for_a_person) {
+    if let Some(person) = approved_by.filter(|_| is_for_a_person(&verdict)) {
         (verdict.outcome, verdict.reason) = (Outcome::Approve, format!("released by {person}: {}", verdict.reason));
     }
     (verdict, reasons)

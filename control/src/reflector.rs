@@ -14,6 +14,7 @@ use serde_json::Map;
 use crate::candidate::{Proposal, prepare};
 use crate::day_figures::DayFigures;
 use crate::templates::{TemplateError, fill, fits};
+use crate::tuning::ends_repair;
 use crate::{Control, ControlError, Result, versions};
 
 pub(crate) const SOURCE: &str = "reflector";
@@ -97,11 +98,16 @@ impl<S: Sql> Control<S> {
         let failed_rollouts = standings.iter().filter(|earlier| earlier.rollout.as_ref().is_some_and(is_in_vain));
         let failed: Map<_, _> =
             failed_rollouts.flat_map(|earlier| earlier.decision.candidate.suggestion.parameters.clone()).collect();
-        let own = versions::own(&self.catalog, config)?;
+        let (tuned, configured) = (versions::own(&self.catalog, config)?, versions::configured_own(config));
         let wait = Duration::from_hours(config.harness.reflector.wait_after_failure_hours.into());
 
         for (name, template) in config.templates.iter().filter(|(_, template)| fits(template, finding, config)) {
-            let suggestion = match fill((name, template), finding, figures, &current, &failed, &own, config) {
+            // A tuned multiplier is what whole repairs have needed, so it is taken only once in each.
+            let alike = standings.iter().filter(|earlier| earlier.decision.candidate.suggestion.action == *name);
+            let last =
+                alike.filter_map(|earlier| earlier.rollout.as_ref()).rfind(|rollout| rollout.phase != Phase::Cancelled);
+            let own = if last.is_none_or(|last| ends_repair(last, now.wall_now)) { &tuned } else { &configured };
+            let suggestion = match fill((name, template), finding, figures, &current, &failed, own, config) {
                 Ok(Some(suggestion)) => suggestion,
                 Ok(None) => continue,
                 Err(error) => {

@@ -9,7 +9,7 @@ use rrsi_model::suggestion::Stage;
 use rrsi_model::time::Time;
 
 use crate::ControlError::Refused;
-use crate::anchor::REVIEW;
+use crate::anchor::is_for_a_person;
 use crate::regulator::{Cause, Ruling};
 use crate::{Control, Result};
 
@@ -49,13 +49,7 @@ impl<S: Sql> Control<S> {
         let last_try = *self.scratch.retries.get(&earlier.candidate.id).unwrap_or(&earlier.snapshot.wall_now);
         let is_rested = now.wall_now >= last_try + RETRY_AFTER;
         Ok(match earlier.retry_at().filter(|at| *at > earlier.snapshot.now) {
-            _ if earlier.outcome == Outcome::Hold
-                && earlier
-                    .objections()
-                    .any(|verdict| (verdict.anchor == REVIEW && !verdict.failed) || verdict.awaits_approval()) =>
-            {
-                false
-            }
+            _ if earlier.objections().any(is_for_a_person) => false,
             _ if last_try < self.configured_at => true,
             Some(at) => now.now >= at && (last_try < at || is_rested),
             None => is_rested,

@@ -24,7 +24,7 @@ const FORGET_EVERY: Duration = Duration::from_mins(10);
 const STUDY_POLL: Duration = Duration::from_millis(500);
 const STUDY_PATIENCE: Duration = Duration::from_mins(5);
 /// So much work may be done at once after a rest, which lets a few new sessions be recalled without delay.
-const STUDY_BURST: Duration = Duration::from_secs(10);
+const STUDY_BURST: Duration = Duration::from_secs(2);
 const AFTER_FAILURE: Duration = Duration::from_secs(30);
 /// Enough to end a regression suite. A duty in a long query has nothing to tidy.
 const GRACE: Duration = Duration::from_secs(1);

@@ -22,6 +22,11 @@ const REST: Duration = Duration::from_hours(30 * 24);
 /// A repair is over if no rollout follows within this long: after a promotion, and after a failure.
 const QUIET: [Duration; 2] = [DAY, Duration::from_hours(4 * 24)];
 
+/// If no other rollout has followed it by then.
+pub(crate) fn ends_repair(last: &Rollout, by: Time) -> bool {
+    last.ended_at.is_some_and(|at| by >= at + QUIET[usize::from(last.phase.has_failed())])
+}
+
 impl<S: Sql> Control<S> {
     /// A module has one change on trial at a time, so that its results have one cause.
     pub fn tune(&mut self) -> Result<Vec<Decision>> {
@@ -158,15 +163,12 @@ impl<S: Sql> Control<S> {
                     .push((decision, rollout));
             }
         }
-        let is_over = |last: &Rollout, by: Time| {
-            last.ended_at.is_some_and(|at| by >= at + QUIET[usize::from(last.phase.has_failed())])
-        };
         let repair = |chain: &[(Decision, Rollout)]| {
             let ((first, began), (_, ended)) = (chain.first()?, chain.last()?);
             let old = first.candidate.old_values().get(parameter)?.as_f64()?;
             let promoted = chain.iter().rfind(|(_, rollout)| !rollout.phase.has_failed());
             let new = promoted.and_then(|(last, _)| last.candidate.suggestion.parameters.get(parameter)?.as_f64());
-            (began.created_at >= since && old > 0.0 && is_over(ended, self.wall_now())).then(|| Repair {
+            (began.created_at >= since && old > 0.0 && ends_repair(ended, self.wall_now())).then(|| Repair {
                 growth: new.map(|new| new / old),
                 rollouts: chain.len() as u32,
                 rolled_back: chain.iter().filter(|(_, rollout)| rollout.phase == Phase::RolledBack).count() as u32,
@@ -174,7 +176,7 @@ impl<S: Sql> Control<S> {
         };
         let chains = by_tool
             .values()
-            .flat_map(|all| all.chunk_by(|(_, earlier), (_, later)| !is_over(earlier, later.created_at)));
+            .flat_map(|all| all.chunk_by(|(_, earlier), (_, later)| !ends_repair(earlier, later.created_at)));
         Ok(ReplaySet::Repairs(chains.filter_map(repair).collect()))
     }
 }

@@ -18,11 +18,14 @@ pub(crate) fn current(catalog: &Catalog, config: &Config, agent: &str) -> Result
 
 /// The settings of rrsi itself, as they have been tuned.
 pub(crate) fn own(catalog: &Catalog, config: &Config) -> Result<ConfigVersion> {
-    let declared = tuning::declaration(&config.harness);
     match config.harness.reflector.self_tuning {
-        true => under(catalog, OWN_AGENT, &declared),
-        false => Ok(ConfigVersion::declared(OWN_AGENT, &declared)),
+        true => under(catalog, OWN_AGENT, &tuning::declaration(&config.harness)),
+        false => Ok(configured_own(config)),
     }
+}
+
+pub(crate) fn configured_own(config: &Config) -> ConfigVersion {
+    ConfigVersion::declared(OWN_AGENT, &tuning::declaration(&config.harness))
 }
 
 /// An edit that is not yet recorded is taken into account.

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
-use rrsi_model::config::Config;
-use rrsi_model::rollout::Phase;
-use rrsi_model::time::DAY;
+use rrsi_model::config::{Config, ConfigVersion};
+use rrsi_model::rollout::{Phase, Rollout};
+use rrsi_model::time::{DAY, Time};
 use rrsi_model::tuning::{OWN_AGENT, Setting};
 
 use super::faults::leave_alone;
@@ -39,6 +39,8 @@ struct Sums {
     repaired: f64,
     /// Rollouts that were proven worse, and promotions where nothing can help.
     harms: f64,
+    /// What sessions waited longer in the rollouts that were not kept.
+    wasted_seconds: f64,
     hours: f64,
     /// Of a session under the config at the end.
     seconds: f64,
@@ -52,6 +54,7 @@ impl std::ops::Add for Sums {
             rollouts: self.rollouts + other.rollouts,
             repaired: self.repaired + other.repaired,
             harms: self.harms + other.harms,
+            wasted_seconds: self.wasted_seconds + other.wasted_seconds,
             hours: self.hours + other.hours,
             seconds: self.seconds + other.seconds,
         }
@@ -71,8 +74,8 @@ pub fn run(seed: u64, runs: u64) -> Result<bool> {
     let configs = [frozen("")?, frozen(&train(seed)?)?];
     println!("{runs} runs of each fault, fixed → self-tuned");
     println!(
-        "{:32}{:>14}{:>14}{:>14}{:>18}{:>20}",
-        "", "rollouts", "repaired", "harms", "hours to repair", "seconds a session"
+        "{:32}{:>14}{:>14}{:>14}{:>16}{:>18}{:>20}",
+        "", "rollouts", "repaired", "harms", "minutes wasted", "hours to repair", "seconds a session"
     );
     let show = |name: &str, sums: [Sums; 2], runs: f64| {
         let pair =
@@ -80,8 +83,9 @@ pub fn run(seed: u64, runs: u64) -> Result<bool> {
         let counts = [|sums: Sums| sums.rollouts, |sums: Sums| sums.repaired, |sums: Sums| sums.harms]
             .map(|of| format!("{:>14}", pair(0, &of)));
         println!(
-            "{name:32}{}{:>18}{:>20}",
+            "{name:32}{}{:>16}{:>18}{:>20}",
             counts.concat(),
+            pair(0, &|sums| sums.wasted_seconds / 60.0),
             pair(1, &|sums| sums.hours / sums.repaired),
             pair(2, &|sums| sums.seconds / runs)
         );
@@ -99,8 +103,8 @@ pub fn run(seed: u64, runs: u64) -> Result<bool> {
     }
     show("all", totals, runs as f64 * FAULTS.iter().filter(is_touched).count() as f64);
     let [fixed, tuned] = totals.map(|sums| sums.rollouts / sums.repaired);
-    println!("rollouts a repair: {fixed:.2} → {tuned:.2} (target: fewer, with no more harms)\n");
-    Ok(tuned < fixed && totals[1].harms <= totals[0].harms)
+    println!("rollouts a repair: {fixed:.2} → {tuned:.2} (target: fewer, with no more harms or waste)\n");
+    Ok(tuned < fixed && totals[1].harms <= totals[0].harms && totals[1].wasted_seconds <= totals[0].wasted_seconds)
 }
 
 /// Each fault befalls an agent of its own. Returns the settings at the end, as YAML.
@@ -134,24 +138,36 @@ fn train(seed: u64) -> Result<String> {
 fn meet(fault: &Fault, config: &Arc<Config>, random: &mut StdRng) -> Result<Sums> {
     let mut fleet = Fleet::start(config)?;
     let (ending, catalog) = (leave_alone(&mut fleet, fault, random)?, fleet.control.catalog());
-    let mut phases = Vec::new();
-    for id in catalog.suggestions_since(rrsi_model::time::Time::MIN)? {
-        phases.extend(
-            catalog
-                .rollout(&id)?
-                .filter(|rollout| rollout.value.started_at.is_some())
-                .map(|rollout| rollout.value.phase),
+    let mut started = Vec::new();
+    for id in catalog.suggestions_since(Time::MIN)? {
+        started.extend(
+            catalog.rollout(&id)?.map(|recorded| recorded.value).filter(|rollout| rollout.started_at.is_some()),
         );
     }
-    let (rolled_back, promoted) =
-        (phases.iter().filter(|phase| **phase == Phase::RolledBack).count(), fleet.promoted()?);
-    let steps = (0..SESSIONS_TO_MEASURE).flat_map(|_| fault.session(&promoted, &promoted, random).steps);
-    let milliseconds: f64 = steps.filter_map(|step| step["tool_call"]["duration_ms"].as_f64()).sum();
+    let versions = catalog.config_versions()?;
+    let seconds_under = |version: &str| {
+        versions.iter().find(|known| known.version == version).map_or(f64::NAN, |config| seconds(fault, config))
+    };
+    let wasted = |rollout: &Rollout| {
+        rollout.evidence.overall.trial.sessions as f64
+            * (seconds_under(&rollout.version) - seconds_under(&rollout.base_version)).max(0.0)
+    };
+    let rolled_back = started.iter().filter(|rollout| rollout.phase == Phase::RolledBack).count();
     Ok(Sums {
-        rollouts: phases.len() as f64,
+        rollouts: started.len() as f64,
         repaired: ending.hours_to_repair.is_some().into(),
         harms: rolled_back as f64 + f64::from(!fault.is_fixable && ending.has_promotion),
+        wasted_seconds: started.iter().filter(|rollout| rollout.phase.has_failed()).map(wasted).sum(),
         hours: ending.hours_to_repair.unwrap_or_default(),
-        seconds: milliseconds / 1000.0 / f64::from(SESSIONS_TO_MEASURE),
+        seconds: seconds(fault, &fleet.promoted()?),
     })
+}
+
+/// Of a session. Every config gets the same random numbers.
+fn seconds(fault: &Fault, config: &ConfigVersion) -> f64 {
+    let steps = (0..SESSIONS_TO_MEASURE)
+        .flat_map(|seed| fault.session(config, config, &mut StdRng::seed_from_u64(seed.into())).steps);
+    steps.filter_map(|step| step["tool_call"]["duration_ms"].as_f64()).sum::<f64>()
+        / 1000.0
+        / f64::from(SESSIONS_TO_MEASURE)
 }

@@ -20,7 +20,8 @@ pub(crate) const SESSIONS_PER_ERROR: u32 = 60;
 /// More drafts than this are not made while they wait, since a person must read each.
 const MOST_WAITING: usize = 20;
 /// A longer input is a document, and no call to learn from.
-const CORRECTIONS: &str = "SELECT session_id, agent, tenant, tool, error_signature, failed_input, corrected_input,
+const CORRECTIONS: &str =
+    "SELECT session_id, agent, tenant, task, tool, error_signature, failed_input, corrected_input,
                                   prior_tool, left(prior_input, 4000) AS prior_input
                            FROM corrections
                            WHERE succeeded AND length(failed_input) + length(corrected_input) <= 8000";

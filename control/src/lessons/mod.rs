@@ -8,6 +8,7 @@ use rrsi_model::lesson::{Lesson, LessonState, LessonStatus};
 use rrsi_model::query::Sql;
 
 pub(crate) use self::drafting::{Attempts, SESSIONS_PER_ERROR};
+use crate::anchor::is_for_a_person;
 use crate::{Control, Result};
 
 impl<S: Sql> Control<S> {
@@ -18,6 +19,9 @@ impl<S: Sql> Control<S> {
         let mut state = self.catalog.lesson(&candidate.id)?.unwrap_or_else(waiting);
         match decision.outcome {
             Outcome::Approve | Outcome::Canary => state.begin_trial(&self.config.regularization.lessons, now),
+            Outcome::Hold if decision.objections().all(is_for_a_person) => {
+                state.reason = "a person must read it".into()
+            }
             Outcome::Queue | Outcome::Hold => state.reason = decision.reason(),
             Outcome::Reject => state.end(LessonStatus::Rejected, decision.reason()),
         }

@@ -59,10 +59,12 @@ impl Regularization {
     /// What anchors see as `$` parameters: `$section_key`, and the user's own as `$name`.
     pub fn parameters(&self) -> BTreeMap<String, Value> {
         let all = serde_json::json!(self);
-        let built_in = ["safety", "simplicity", "utility", "budget", "review"].into_iter().flat_map(|section| {
-            let keys = all[section].as_object().into_iter().flatten();
-            keys.map(move |(key, value)| (format!("{section}_{key}"), value.clone()))
-        });
+        let built_in = ["safety", "simplicity", "utility", "budget", "review", "lessons", "evaluator"]
+            .into_iter()
+            .flat_map(|section| {
+                let keys = all[section].as_object().into_iter().flatten();
+                keys.map(move |(key, value)| (format!("{section}_{key}"), value.clone()))
+            });
         let phrases: Vec<_> = self.boundary.rules.iter().flat_map(|rule| rule.phrases.clone()).collect();
         self.thresholds
             .clone()

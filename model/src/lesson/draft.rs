@@ -17,6 +17,7 @@ const MIN_SHARE: f64 = 0.25;
 /// Some call comes before any other, so it takes more to blame one.
 const MIN_PRIOR_SHARE: f64 = 0.5;
 const MAX_REMEDIES: usize = 2;
+const MAX_TASKS: usize = 8;
 const EXAMPLE_CHARACTERS: usize = 200;
 
 /// A failed call, and the later one that worked: one row of `corrections`.
@@ -25,6 +26,7 @@ pub struct Correction {
     pub session_id: String,
     pub agent: String,
     pub tenant: Option<String>,
+    pub task: Option<String>,
     pub tool: String,
     pub error_signature: Option<String>,
     pub failed_input: String,
@@ -162,5 +164,9 @@ pub fn draft(corrections: &[&Correction], min_sessions: usize) -> Option<Lesson>
             .map(|id| (*id).to_owned())
             .collect(),
         origin: Some(origin),
+        tasks: BTreeSet::from_iter(corrections.iter().filter_map(|one| one.task.clone()))
+            .into_iter()
+            .take(MAX_TASKS)
+            .collect(),
     })
 }

@@ -55,6 +55,10 @@ pub struct Lesson {
     #[serde(default)]
     #[schemars(skip)]
     pub origin: Option<[String; 2]>,
+    /// Of some of the sessions that it was drafted from. They find it, and are never served.
+    #[serde(default)]
+    #[schemars(skip)]
+    pub tasks: Vec<String>,
 }
 
 impl Lesson {
@@ -68,6 +72,7 @@ impl Lesson {
         [self.when.clone(), self.action.clone(), format!("{} {}", self.when, self.action)]
             .into_iter()
             .chain(error)
+            .chain(self.tasks.clone())
             .collect()
     }
 
@@ -76,7 +81,7 @@ impl Lesson {
         if let Some(misplaced) = ["tenant", "capability"].into_iter().find(|name| object.contains_key(*name)) {
             return Err(format!("`{misplaced}` belongs in `scope`"));
         }
-        let lesson = Self { origin: None, ..request::read(object)? };
+        let lesson = Self { origin: None, tasks: Vec::new(), ..request::read(object)? };
         lesson.check().map(|()| lesson)
     }
 

@@ -12,6 +12,7 @@ fn correction(number: usize, failed: &str, corrected: &str) -> Correction {
         session_id: format!("s{number}"),
         agent: "a".into(),
         tenant: Some("t".into()),
+        task: None,
         tool: "shell".into(),
         error_signature: Some("lock is held".into()),
         failed_input: input(failed),

@@ -28,7 +28,7 @@ impl Stored {
     fn entry(&self, number: usize) -> Entry {
         let (Self { agent, tenant, capability, .. }, at) = (self.clone(), NOW - self.age_days * DAY);
         if self.is_lesson {
-            let (when, action, verification, sources, origin) = Default::default();
+            let (when, action, verification, sources, origin, tasks) = Default::default();
             let lesson = Lesson {
                 agent,
                 scope: Scope { tenant, capability },
@@ -38,6 +38,7 @@ impl Stored {
                 verification,
                 sources,
                 origin,
+                tasks,
             };
             let state = LessonState::waiting(number.to_string(), lesson, "", at);
             return Entry::lesson(

@@ -105,10 +105,13 @@ impl ReplaySet {
         let is_allowed = |value: &f64| declared.admits(&(*value).into());
         match (self, setting) {
             (Self::Repairs(all), _) => {
+                let configured = declared.default.as_f64()?;
                 let growths = Vec::from_iter(all.iter().filter_map(|repair| repair.growth));
                 let values = growths.iter().copied().map(allowed).filter(|value| *value > current);
-                let (value, rounds) = lowest(values.filter(is_allowed), |value| mean_rounds(&growths, value))?;
-                (growths.len() >= MIN_REPAIRS && mean_rounds(&growths, current) - rounds >= MIN_SAVED_ROLLOUTS)
+                let (value, rounds) =
+                    lowest(values.filter(is_allowed), |value| mean_rounds(&growths, value, configured))?;
+                (growths.len() >= MIN_REPAIRS
+                    && mean_rounds(&growths, current, configured) - rounds >= MIN_SAVED_ROLLOUTS)
                     .then(|| (value, format!("replayed, these repairs take {rounds:.1} rollouts each")))
             }
             (Self::Recalls(all), Setting::MinSimilarity) => {
@@ -152,9 +155,9 @@ fn lowest(values: impl Iterator<Item = f64>, cost: impl Fn(f64) -> f64) -> Optio
     values.map(|value| (value, cost(value))).min_by(|a, b| a.1.total_cmp(&b.1).then(a.0.total_cmp(&b.0)))
 }
 
-/// How many multiplications reach a value that is known to work.
-fn mean_rounds(growths: &[f64], multiplier: f64) -> f64 {
-    let rounds = |growth: &f64| (CLOSE_ENOUGH * growth).log(multiplier.max(1.01)).ceil().max(1.0);
+/// How many multiplications reach a value that is known to work: one by `first`, and the others by `later`.
+fn mean_rounds(growths: &[f64], first: f64, later: f64) -> f64 {
+    let rounds = |growth: &f64| 1.0 + (CLOSE_ENOUGH * growth / first).log(later.max(1.01)).ceil().max(0.0);
     growths.iter().map(rounds).sum::<f64>() / growths.len() as f64
 }
 

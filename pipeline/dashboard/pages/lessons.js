@@ -66,7 +66,7 @@ const totals = ([row]) =>
 function card(row) {
   const tenants = row.widened_by ? "every tenant" : row.tenant === null ? "no tenant" : `tenant ${row.tenant}`;
   const about = [row.kind.replace("_", " "), row.agent, tenants, row.capability, `from ${row.source}`];
-  const title = link({ page: "suggestion", id: row.id }, h("strong", "", row.id));
+  const title = link({ page: "suggestion", id: row.id }, h("strong", "logged", row.id));
   const head = h("div", "step-head", title, badge(row.status), h("span", "logged", about.filter(Boolean).join(" · ")));
   const sessions = row.sources.map((/** @type {string} */ id) => h("div", "logged", sessionLink(id)));
   const lines = facts([
