@@ -19,7 +19,7 @@ use crate::site::Site;
 /// A sync for each recall would cost more than the recall. A crash loses both arms alike.
 const STORE_EVERY: Duration = Duration::from_millis(500);
 /// The first recall is what starts sessions being remembered, so it gives that a moment.
-const FIRST_WAIT: Duration = Duration::from_secs(20);
+const FIRST_WAIT: Duration = Duration::from_secs(10);
 
 struct Helpers {
     site: Site,

@@ -21,6 +21,7 @@ use datafusion::datasource::{MemTable, ViewTable, provider_as_source};
 use datafusion::logical_expr::{LogicalPlanBuilder, col, lit};
 use rrsi_model::named_enum;
 use rrsi_model::pane::window::HEALTH_PERIODS;
+use rrsi_model::query::Snapshot;
 use rrsi_model::time::Time;
 use rrsi_store::columns::Columns;
 use rrsi_store::files::FileKind;
@@ -131,7 +132,8 @@ async fn build_real(scope: &Scope<'_>, name: &str, need: Need) -> Result<Option<
     let rows = if let Some(table) = Computed::from_name(name) {
         compute(scope, table, need).await?
     } else if let Some(table) = journal::TABLES.iter().find(|table| table.name == name) {
-        scope.catalog.read_table(table, snapshot).map_err(external)?
+        let before_all = Snapshot { journal: -1, commit: -1, ..*snapshot };
+        scope.catalog.read_table(table, if need == Need::Columns { &before_all } else { snapshot }).map_err(external)?
     } else if let Some(csv) = scope.config.tables.get(name) {
         lookup::read(name, csv)?
     } else {
