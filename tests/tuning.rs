@@ -1,10 +1,14 @@
 //! rrsi tunes its own settings. Past outcomes are put in the store, since they take days to come about.
 
+use std::time::Duration;
+
 use rrsi_model::config::ConfigVersion;
 use rrsi_model::rollout::{Phase, Rollout};
 use rrsi_model::time::{DAY, Time};
+use rrsi_model::tuning::{OWN_AGENT, declaration};
 use rrsi_store::catalog::Catalog;
 use rrsi_store::folder::Folder;
+use rrsi_store::journal::Promotion;
 use serde_json::json;
 
 use crate::server::{QUICK_REFLECTION, call, fresh, unix_now};
@@ -58,6 +62,35 @@ fn a_multiplier_that_always_needs_a_second_round_is_raised_through_the_anchors()
     assert_eq!(server.post("/v1/suggestions", forged)["decision"], "reject");
     assert_eq!(site.json(&["rollback", "@rrsi"])["values"]["reflector"]["timeout_multiplier"], 1.5);
     server.await_rows(TUNINGS, json!([["t1", "timeout_multiplier", 1.5, 2.2, "reverted"]]));
+}
+
+#[test]
+fn a_tuned_step_that_is_rolled_back_waits_as_long_as_the_steps_that_it_stood_for() {
+    let cases = [
+        (2.2, Phase::RolledBack, 7, false),
+        (2.2, Phase::RolledBack, 13, true),
+        (2.2, Phase::Undecided, 7, true),
+        (1.5, Phase::RolledBack, 7, true),
+    ];
+    for (multiplier, phase, hours_ago, goes_on) in cases {
+        let site = Site::new(&[("task_config.yaml", &TASKS.replace("max: 9000", "max: 90000"))]);
+        let timeouts = |from: i64| (from..from + 10).map(|number| step(number, "query", "Error: timed out", 4000));
+        site.ingest(healthy(0..20));
+        let catalog = Catalog::open(&Folder::new(site.path("data"))).unwrap();
+        let config = ConfigVersion::declared(OWN_AGENT, &declaration(&Default::default()))
+            .with_changes("reflector", json!({"timeout_multiplier": multiplier}).as_object().unwrap());
+        let at = Time::now() - Duration::from_hours(hours_ago);
+        let tuned = Promotion { config, at, suggestion_id: None, previous: None, by: None, reason: "tuned".into() };
+        catalog.record_declaration(OWN_AGENT, &declaration(&Default::default())).unwrap();
+        catalog.record_promotion(&tuned).unwrap();
+
+        let first = site.ingest(timeouts(20))["suggestions"][0]["parameters"].take();
+        assert_eq!(first, json!({"timeout_ms": (4000.0_f64 * multiplier).round() as i64}));
+        let waiting = catalog.rollout("s1").unwrap().unwrap().value;
+        catalog.record_rollout(&Rollout { phase, ended_at: Some(at), ..waiting }).unwrap();
+        let next = site.ingest(timeouts(30))["suggestions"].take();
+        assert_eq!(next != json!([]), goes_on, "{multiplier} {phase:?} {hours_ago}: {next}");
+    }
 }
 
 #[test]

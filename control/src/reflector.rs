@@ -8,6 +8,7 @@ use rrsi_model::finding::Finding;
 use rrsi_model::query::{Snapshot, Sql};
 use rrsi_model::rollout::{Phase, Rollout};
 use rrsi_model::suggestion::{Candidate, Suggestion};
+use rrsi_model::tuning::Setting;
 use rrsi_store::journal::Standing;
 use serde_json::Map;
 
@@ -115,7 +116,16 @@ impl<S: Sql> Control<S> {
                     continue;
                 }
             };
-            match in_the_way(&suggestion, &standings, &current, now, wait) {
+            // Or a tuned multiplier would come to harmful values sooner than the configured one does.
+            let rolled_back = standings.iter().filter(|earlier| {
+                earlier
+                    .rollout
+                    .as_ref()
+                    .is_some_and(|rollout| is_in_vain(rollout) && rollout.phase == Phase::RolledBack)
+            });
+            let skipped =
+                rolled_back.map(|earlier| steps_skipped(name, &earlier.decision.candidate, &tuned, &configured));
+            match in_the_way(&suggestion, &standings, &current, now, wait, skipped.max().unwrap_or(0)) {
                 Some(earlier) if reflection.standing.contains(earlier) => {}
                 Some(earlier) => reflection.standing.push(earlier.clone()),
                 None if candidates.iter().any(|made| overlap(&made.suggestion, &suggestion)) => {}
@@ -150,13 +160,26 @@ fn is_mended(finding: &Finding, standings: &[Standing], settle: Duration) -> boo
     promotions.filter_map(|rollout| rollout.ended_at).any(|promoted_at| finding.last_seen <= promoted_at + settle)
 }
 
-/// An earlier suggestion that is still open, or failed too recently. Each failure doubles the wait.
+/// How many steps of the configured multiplier the tuned one passed over, in this change by this template.
+fn steps_skipped(template: &str, made: &Candidate, tuned: &ConfigVersion, configured: &ConfigVersion) -> usize {
+    let skipped_by = |setting: &Setting| {
+        let is_its_own = made.source == SOURCE && made.suggestion.action == template;
+        let (_, parameter) = setting.template().filter(|(name, _)| is_its_own && *name == template)?;
+        let change = made.changes.iter().find(|change| change.parameter == parameter)?;
+        let growth = (change.new.as_f64()? / change.old_number()?).min(setting.value_in(tuned));
+        Some((growth.log(setting.value_in(configured).max(1.01)).round() as usize).saturating_sub(1))
+    };
+    Setting::ALL.iter().find_map(skipped_by).unwrap_or(0)
+}
+
+/// An earlier suggestion that is still open, or failed too recently. Each failure doubles the wait, as does each skipped step.
 fn in_the_way<'s>(
     suggestion: &Suggestion,
     standings: &'s [Standing],
     current: &ConfigVersion,
     now: Snapshot,
     wait: Duration,
+    skipped_steps: usize,
 ) -> Option<&'s Decision> {
     let alike: Vec<_> =
         standings.iter().filter(|earlier| overlap(&earlier.decision.candidate.suggestion, suggestion)).collect();
@@ -170,7 +193,7 @@ fn in_the_way<'s>(
     let failures: Vec<_> =
         alike.iter().filter_map(|earlier| Some((since_failure(earlier, current, now)?, &earlier.decision))).collect();
     let (elapsed, decision) = failures.last()?;
-    (*elapsed < wait * (1 << (failures.len() - 1).min(5))).then_some(decision)
+    (*elapsed < wait * (1 << (failures.len() - 1 + skipped_steps).min(5))).then_some(decision)
 }
 
 /// How long ago, if it was a change to this config that failed.
