@@ -113,6 +113,27 @@ fn use_raises_a_value_and_what_is_useless_is_forgotten_unless_it_has_feedback() 
 }
 
 #[test]
+fn a_signal_after_the_session_was_judged_counts_once() {
+    let site = Site::new(&[QUICK_ROLLOUTS]);
+    let (server, task) = (site.serve(&[]), "Reset my password");
+    server.send(["a", "b", "c"].map(|id| session(id, None, task)));
+    let recall = || server.post("/v1/recall", json!({"agent": "shop", "session_id": "user", "query": task}));
+    eventually("they are remembered", || (ids(&recall()).len() == 3).then_some(()));
+    let values = |a: f64, b: f64, c: f64| {
+        server.await_rows("SELECT round(value, 2) FROM memories ORDER BY session_id", json!([[a], [b], [c]]));
+    };
+    let signal = |signal: &str, episode: &str| json!({"session_id": "user", "signal": signal, "episodes": [episode]});
+    server.send([fresh("user", json!({"eval_score": 1, "episodes": ["a"]}))]);
+    values(1.3, 1.0, 1.0);
+    server.send([signal("useless", "b")]);
+    values(1.3, 0.8, 1.0);
+    server.send([signal("used", "c")]);
+    values(1.3, 0.8, 1.3);
+    server.send([signal("useless", "a")]);
+    values(1.1, 0.8, 1.3);
+}
+
+#[test]
 fn what_fades_is_condensed_into_a_draft_and_retention_spares_nothing() {
     let site = Site::new(&[]);
     let thumb = json!({"session_id": "s0", "signal": "thumbs_down", "timestamp": START});

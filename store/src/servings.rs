@@ -50,11 +50,25 @@ impl Catalog {
     }
 
     /// With no `due_at`, it is judged.
-    pub fn update_serving(&self, serving: &Serving, due_at: Option<Time>, was_useful: Option<bool>) -> Result<()> {
+    pub fn set_serving_due(&self, serving: &Serving, due_at: Option<Time>) -> Result<()> {
         self.execute(
-            "UPDATE servings SET due_at = ?, was_useful = ? WHERE session_id = ? AND is_lesson = ? AND memory = ?",
-            params![due_at.map(|time| time.0), was_useful, serving.session_id, serving.is_lesson, serving.memory],
+            "UPDATE servings SET due_at = ? WHERE session_id = ? AND is_lesson = ? AND memory = ?",
+            params![due_at.map(|time| time.0), serving.session_id, serving.is_lesson, serving.memory],
         )
+    }
+
+    /// False if that was known.
+    pub fn set_was_useful(&self, serving: &Serving, was_useful: bool) -> Result<bool> {
+        let update = "UPDATE servings SET was_useful = ?1
+                      WHERE session_id = ?2 AND is_lesson = ?3 AND memory = ?4 AND was_useful IS NOT ?1";
+        let values = params![was_useful, serving.session_id, serving.is_lesson, serving.memory];
+        Ok(self.connection.prepare_cached(update)?.execute(values)? > 0)
+    }
+
+    /// Of episodes only: a lesson's trial counts each session once.
+    pub fn reopen_servings(&self, session_id: &str, now: Time) -> Result<()> {
+        let update = "UPDATE servings SET due_at = ? WHERE session_id = ? AND is_lesson = 0 AND +due_at ISNULL";
+        self.execute(update, params![now.0, session_id])
     }
 
     /// Of episodes.

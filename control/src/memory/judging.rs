@@ -1,4 +1,4 @@
-//! Once a session has finished, what it recalled is judged by how it went.
+//! Once a session has finished, what it recalled is judged by how it went. What it says later of an episode still counts.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -6,18 +6,54 @@ use std::time::Duration;
 use rrsi_model::episode::Episode;
 use rrsi_model::lesson::LessonState;
 use rrsi_model::memory::Serving;
-use rrsi_model::query::Sql;
+use rrsi_model::query::{Snapshot, Sql};
 use rrsi_model::time::{DAY, Time};
+use serde::Deserialize;
 
 use crate::{Control, Result};
 
 const AT_ONCE: u32 = 4000;
 const LEAST_WAIT: Duration = Duration::from_secs(1);
+/// Under which the store keeps the last commit that was searched for late signals.
+const SIGNALS: &str = "signals";
+const COMMITS_AT_ONCE: i64 = 100;
+
+#[derive(Deserialize)]
+struct Session {
+    session_id: String,
+}
 
 impl<S: Sql> Control<S> {
     /// Whether more are due.
     pub fn judge_servings(&mut self) -> Result<bool> {
         let snapshot = self.snapshot()?;
+        let has_more = self.judge_due(snapshot)?;
+        Ok(self.reopen_servings(snapshot)? || has_more)
+    }
+
+    /// Has the sessions judged again whose new records list an episode. Whether any is due now, or more commits wait.
+    fn reopen_servings(&mut self, snapshot: Snapshot) -> Result<bool> {
+        let after = self.catalog.studied(SIGNALS)?;
+        if after >= snapshot.commit || !self.catalog.is_recall_used()? {
+            return Ok(false);
+        } else if after == 0 {
+            // Whatever has been judged so far has seen these.
+            return Ok(self.catalog.set_studied(SIGNALS, snapshot.commit).map(|()| false)?);
+        }
+        let through = snapshot.commit.min(after + COMMITS_AT_ONCE);
+        let query = format!(
+            "SELECT DISTINCT session_id FROM records
+             WHERE commit_id > {after} AND commit_id <= {through} AND extra LIKE '%\"episodes\"%'"
+        );
+        let sessions: Vec<Session> = self.sql.rows(&query, snapshot)?;
+        self.catalog.atomically(|| {
+            sessions.iter().try_for_each(|row| self.catalog.reopen_servings(&row.session_id, snapshot.wall_now))?;
+            self.catalog.set_studied(SIGNALS, through)
+        })?;
+        Ok(through < snapshot.commit || !sessions.is_empty())
+    }
+
+    fn judge_due(&mut self, snapshot: Snapshot) -> Result<bool> {
         let due = self.catalog.due_servings(snapshot.wall_now, AT_ONCE)?;
         if due.is_empty() {
             return Ok(false);
@@ -66,7 +102,11 @@ impl<S: Sql> Control<S> {
             }
             _ => (None, None),
         };
-        was_useful.into_iter().try_for_each(|was_useful| self.catalog.revalue(&serving.memory, was_useful, now))?;
-        Ok(self.catalog.update_serving(serving, due_at, was_useful)?)
+        if let Some(was_useful) = was_useful
+            && self.catalog.set_was_useful(serving, was_useful)?
+        {
+            self.catalog.revalue(&serving.memory, was_useful, now)?;
+        }
+        Ok(self.catalog.set_serving_due(serving, due_at)?)
     }
 }
