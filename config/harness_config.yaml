@@ -111,6 +111,7 @@ models:                         # owner/name on Hugging Face, or a folder that s
 #  classifier: ./my-judge       # scores the sessions that have no score
 #  good_label: positive         # by default its last
   cores: 0.1                    # for scoring and remembering sessions
+  seconds: 60                   # to load a model, and again for each text
 
 recall:
 #  remember: true               # by default, sessions are remembered from the first recall on

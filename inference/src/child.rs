@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
@@ -16,6 +17,8 @@ use crate::network::Network;
 
 /// So that not every recall waits for a network that is not there.
 const RETRY_AFTER: Duration = Duration::from_secs(30);
+/// The child's exit code.
+pub const OUT_OF_TIME: i32 = 3;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Setup {
@@ -45,18 +48,31 @@ fn loaded<T>(slot: &mut Slot<T>, load: impl FnOnce() -> Result<T>) -> Result<&T>
     tried.as_ref().map_err(|(problem, _)| anyhow!("{problem}"))
 }
 
+/// tract cannot be interrupted, so work that takes too long ends the process.
+fn in_time<T>(settings: &ModelSettings, work: impl FnOnce() -> T) -> T {
+    let ((_working, ended), limit) = (mpsc::channel::<()>(), Duration::from_secs(settings.seconds.get().into()));
+    std::thread::spawn(move || {
+        if ended.recv_timeout(limit) == Err(RecvTimeoutError::Timeout) {
+            std::process::exit(OUT_OF_TIME);
+        }
+    });
+    work()
+}
+
 impl Loaded {
     fn answer(&mut self, request: Request, Setup { settings, base }: &Setup) -> Result<Value> {
         match request {
             Request::Embed(text) => {
-                let network = loaded(&mut self.embedder, || Network::load(&find(&settings.embeddings, base)?));
-                let vector = network.and_then(|network| embed(network, &text));
+                let load = |files| in_time(settings, || Network::load(&files));
+                let network = loaded(&mut self.embedder, || load(find(&settings.embeddings, base)?));
+                let vector = network.and_then(|network| in_time(settings, || embed(network, &text)));
                 Ok(json!(vector.with_context(|| format!("the model {}", settings.embeddings))?))
             }
             Request::Classify(text) => {
                 let name = settings.classifier.as_ref().context("harness_config.yaml has no models.classifier")?;
-                let load = || Classifier::load(&find(name, base)?, settings.good_label.as_deref());
-                let score = loaded(&mut self.classifier, load).and_then(|classifier| classifier.score(&text));
+                let load = |files| in_time(settings, || Classifier::load(&files, settings.good_label.as_deref()));
+                let classifier = loaded(&mut self.classifier, || load(find(name, base)?));
+                let score = classifier.and_then(|classifier| in_time(settings, || classifier.score(&text)));
                 Ok(json!(score.with_context(|| format!("the model {name}"))?))
             }
         }

@@ -9,7 +9,7 @@ use rrsi_model::models::{ModelError, Models};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::child::{Request, Setup};
+use crate::child::{OUT_OF_TIME, Request, Setup};
 
 /// Starts its child at the first text, and again after any that ends it.
 pub struct Runner {
@@ -39,11 +39,19 @@ impl Runner {
     }
 
     fn request<Reply: DeserializeOwned>(&mut self, request: &Request) -> Result<Reply, ModelError> {
+        // One that was killed while idle must not fail the next text.
+        self.process.take_if(|process| !matches!(process.child.try_wait(), Ok(None)));
         let mut exchange = || -> io::Result<Result<Reply, String>> {
             let (mut process, mut line) = (self.process.take().map_or_else(|| self.start(), Ok)?, String::new());
             process.send(request)?;
             if process.replies.read_line(&mut line)? == 0 {
-                return Err(io::Error::other(process.child.wait()?.to_string()));
+                let (status, seconds) = (process.child.wait()?, self.setup.settings.seconds);
+                let too_slow =
+                    format!("the model passed its limit of {seconds} s (models.seconds in harness_config.yaml)");
+                return match status.code() {
+                    Some(OUT_OF_TIME) => Ok(Err(too_slow)),
+                    _ => Err(io::Error::other(status.to_string())),
+                };
             }
             self.process = Some(process);
             Ok(serde_json::from_str(&line)?)

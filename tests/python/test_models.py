@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -76,3 +77,24 @@ def test_a_classifier_in_a_folder_gives_the_chance_of_its_good_label(server, min
         server.command("evaluator", command)
         rows = json.loads(server.command("sql", "SELECT score, auc FROM model_scores", "--format", "json"))
         assert rows == [{"score": pytest.approx(expected[1], abs=1e-3), "auc": auc}]
+
+
+def test_a_model_that_takes_minutes_is_stopped(server, minilm):
+    nodes = [
+        helper.make_node("Cast", ["input_ids"], ["numbers"], to=TensorProto.FLOAT),
+        helper.make_node("ReduceMean", ["numbers"], ["mean"]),
+        helper.make_node("Mul", ["mean", "square"], ["x0"]),
+        *(helper.make_node("MatMul", [f"x{n}", f"x{n}"], [f"x{n + 1}"]) for n in range(500)),
+    ]
+    ids = helper.make_tensor_value_info("input_ids", TensorProto.INT64, [1, "tokens"])
+    output = helper.make_tensor_value_info("x500", TensorProto.FLOAT, None)
+    square = numpy_helper.from_array(np.zeros((2000, 2000), np.float32), "square")
+    graph, folder = helper.make_graph(nodes, "slow", [ids], [output], [square]), server.folder / "config/slow"
+    folder.mkdir()
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)]), folder / "model.onnx")
+    shutil.copy(minilm / "tokenizer.json", folder)
+    server.configure("harness_config.yaml", {"models": {"embeddings": "./slow", "classifier": "./slow", "seconds": 2}})
+    for command in ["embed", "classify"]:
+        with pytest.raises(subprocess.CalledProcessError) as stopped:
+            server.command("models", command, "text")
+        assert "limit of 2 s (models.seconds" in stopped.value.stderr

@@ -16,6 +16,8 @@ section! {
         good_label: Option<String> = None,
         /// The share of a core that scoring and remembering sessions may take.
         cores: Share = UpTo(0.1),
+        /// For loading a model, and again for each text. A download does not count.
+        seconds: NonZeroU32 = positive(60),
     }
 }
 
