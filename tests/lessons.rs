@@ -71,6 +71,28 @@ fn a_draft_comes_from_the_log_alone_once_and_stays_with_its_tenant() {
 }
 
 #[test]
+fn every_tenant_gets_its_draft_however_busy_the_others_are() {
+    let site = Site::new(&[]).offline();
+    let sessions = |tenant: &str, count: u32, later: i64| {
+        let steps = (0..count).flat_map(|number| stuck(&format!("{tenant}-{later}-{number}"), tenant, "--unseal"));
+        Vec::from_iter(steps.map(|step| {
+            let timestamp = step["timestamp"].as_i64().unwrap() + later;
+            with(step, json!({"timestamp": timestamp}))
+        }))
+    };
+    site.ingest(sessions("", 5, 0));
+    let quiet = ["a", "b", "c", "d", "o'e"].into_iter().flat_map(|tenant| sessions(tenant, 3, 10));
+    let passing = (0..70).flat_map(|number| sessions(&format!("once{number}"), 1, 30));
+    site.ingest(quiet.chain(sessions("busy", 70, 20)).chain(passing));
+    assert_eq!(site.one("SELECT count(*) FROM lessons"), 5);
+    site.ingest(sessions("busy", 70, 40));
+    assert_eq!(
+        site.rows("SELECT tenant FROM lessons ORDER BY 1"),
+        json!([["a"], ["b"], ["busy"], ["c"], ["d"], ["o'e"], [null]])
+    );
+}
+
+#[test]
 fn a_lesson_needs_its_parts_the_anchors_and_a_person() {
     let site =
         Site::new(&[("regularization.yaml", "anchors: {review: false}\nsimplicity: {max_parameters: 1}")]).offline();

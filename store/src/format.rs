@@ -11,7 +11,7 @@ use crate::folder::Folder;
 use crate::{Result, StoreError};
 
 /// Raise it for any change to what is stored, add a migration, and keep the samples in `tests/formats`.
-pub const FORMAT_VERSION: i64 = 6;
+pub const FORMAT_VERSION: i64 = 7;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 /// The log shrinks back to this size after a large transaction or a long reader.
 const LOG_BYTES: i64 = 16 << 20;

@@ -16,6 +16,8 @@ use crate::reflector::SOURCE;
 use crate::{Control, Result};
 
 const ERRORS_PER_ROUND: usize = 8;
+/// A draft is of one tenant, so each is read by itself, and a busy one cannot crowd out the others.
+const TENANTS_PER_ERROR: u32 = 4;
 pub(crate) const SESSIONS_PER_ERROR: u32 = 60;
 /// More drafts than this are not made while they wait, since a person must read each.
 const MOST_WAITING: usize = 20;
@@ -34,15 +36,18 @@ struct Session {
     session_id: String,
 }
 
-fn is_drafted(known: &[LessonState], [agent, tool, error]: &[String; 3], tenant: Option<&String>) -> bool {
-    let is_about_it = |state: &&LessonState| {
+fn drafts_about<'k>(
+    known: &'k [LessonState],
+    [agent, tool, error]: &'k [String; 3],
+) -> impl Iterator<Item = &'k LessonState> {
+    known.iter().filter(move |state| {
         state.lesson.agent == *agent
             && state.lesson.origin.as_ref().is_some_and(|origin| origin.each_ref() == [tool, error])
-    };
-    known
-        .iter()
-        .filter(is_about_it)
-        .any(|state| state.widened_by.is_some() || state.lesson.scope.tenant.as_ref() == tenant)
+    })
+}
+
+fn is_drafted(known: &[LessonState], error: &[String; 3], tenant: Option<&String>) -> bool {
+    drafts_about(known, error).any(|state| state.widened_by.is_some() || state.lesson.scope.tenant.as_ref() == tenant)
 }
 
 impl<S: Sql> Control<S> {
@@ -63,16 +68,20 @@ impl<S: Sql> Control<S> {
             ])
         };
         let (known, attempts) = (self.catalog.lessons()?, &mut self.scratch.drafting);
-        let mut errors =
-            Vec::from_iter(findings.iter().filter_map(lasting_error).filter(|error| !is_drafted(&known, error, None)));
+        let is_open = |error: &[String; 3]| drafts_about(&known, error).all(|state| state.widened_by.is_none());
+        let mut errors = Vec::from_iter(findings.iter().filter_map(lasting_error).filter(is_open));
         attempts.retain(|error, _| errors.contains(error));
-        errors.sort_by_key(|error| attempts.get(error).copied());
+        errors.sort_by_key(|error| (attempts.get(error).copied(), drafts_about(&known, error).count()));
         errors.truncate(ERRORS_PER_ROUND);
         if errors.is_empty() {
             return Ok(Vec::new());
         }
         attempts.extend(errors.iter().map(|error| (error.clone(), snapshot.wall_now)));
-        let sessions: Vec<Session> = self.sql.rows(&newest_sessions_with(&errors), snapshot)?;
+        let query = newest_sessions_with(&errors, &known, settings.lesson_sessions.get(), snapshot.wall_now);
+        let sessions: Vec<Session> = self.sql.rows(&query, snapshot)?;
+        if sessions.is_empty() {
+            return Ok(Vec::new());
+        }
         self.draft_from(sessions.into_iter().map(|row| row.session_id), snapshot)
     }
 
@@ -111,17 +120,33 @@ impl<S: Sql> Control<S> {
     }
 }
 
-fn newest_sessions_with(errors: &[[String; 3]]) -> String {
+/// Of a few tenants that have no draft yet, from a place in their order that the clock picks.
+fn newest_sessions_with(errors: &[[String; 3]], known: &[LessonState], min_sessions: u32, round: Time) -> String {
     let condition = |error: &[String; 3]| {
+        let drafted = drafts_about(known, error).map(|state| state.lesson.scope.tenant.as_deref().unwrap_or_default());
+        let drafted = Vec::from_iter(drafted.map(quoted)).join(", ");
+        let others = if drafted.is_empty() { drafted } else { format!("AND coalesce(tenant, '') NOT IN ({drafted})") };
         let [agent, tool, error] = error.each_ref().map(|text| quoted(text));
-        format!("(agent = {agent} AND tool = {tool} AND error_signature = {error})")
+        format!("(agent = {agent} AND tool = {tool} AND error_signature = {error} {others})")
     };
     format!(
-        "SELECT DISTINCT session_id FROM (
-             SELECT session_id, row_number() OVER (PARTITION BY agent, tool, error_signature ORDER BY max(ts) DESC, session_id) AS place
+        "WITH met AS (
+             SELECT agent, tool, error_signature, tenant, session_id,
+                    row_number() OVER (PARTITION BY agent, tool, error_signature, tenant ORDER BY max(ts) DESC, session_id) AS place
              FROM failed_calls WHERE ts >= $findings_since AND ({})
-             GROUP BY agent, tool, error_signature, session_id
-         ) WHERE place <= {SESSIONS_PER_ERROR}",
-        Vec::from_iter(errors.iter().map(condition)).join(" OR ")
+             GROUP BY agent, tool, error_signature, tenant, session_id
+         ), newest AS (
+             SELECT *, count(*) OVER (PARTITION BY agent, tool, error_signature, tenant) AS sessions
+             FROM met WHERE place <= {SESSIONS_PER_ERROR}
+         ), numbered AS (
+             SELECT *, CAST(dense_rank() OVER (PARTITION BY agent, tool, error_signature ORDER BY tenant) AS BIGINT) AS number
+             FROM newest WHERE sessions >= {min_sessions}
+         ), in_turn AS (
+             SELECT session_id, (number + {}) % max(number) OVER (PARTITION BY agent, tool, error_signature) AS turn
+             FROM numbered
+         )
+         SELECT DISTINCT session_id FROM in_turn WHERE turn < {TENANTS_PER_ERROR}",
+        Vec::from_iter(errors.iter().map(condition)).join(" OR "),
+        round.0
     )
 }

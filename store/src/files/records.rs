@@ -61,7 +61,7 @@ fn encode_some<const HAS_TEXTS: bool>(rows: &mut Rows, batch: &Batch, some: &[Ro
 /// takes time in proportion to the failures and not to all steps.
 pub fn encode_failures(rows: &mut Rows, batch: &Batch, failures: &[&Row], commit: i64) {
     let mut columns = rows.append(failures);
-    for field in [SessionId, Agent, Tool, ErrorSignature] {
+    for field in [SessionId, Agent, Tenant, Tool, ErrorSignature] {
         columns.label(field.name(), |row| batch.label(row, field));
     }
     columns
