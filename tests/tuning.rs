@@ -67,8 +67,8 @@ fn a_multiplier_that_always_needs_a_second_round_is_raised_through_the_anchors()
 #[test]
 fn a_tuned_step_that_is_rolled_back_waits_as_long_as_the_steps_that_it_stood_for() {
     let cases = [
-        (2.2, Phase::RolledBack, 7, false),
-        (2.2, Phase::RolledBack, 13, true),
+        (2.2, Phase::RolledBack, 17, false),
+        (2.2, Phase::RolledBack, 19, true),
         (2.2, Phase::Undecided, 7, true),
         (1.5, Phase::RolledBack, 7, true),
     ];

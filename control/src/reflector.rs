@@ -193,7 +193,11 @@ fn in_the_way<'s>(
     let failures: Vec<_> =
         alike.iter().filter_map(|earlier| Some((since_failure(earlier, current, now)?, &earlier.decision))).collect();
     let (elapsed, decision) = failures.last()?;
-    (*elapsed < wait * (1 << (failures.len() - 1 + skipped_steps).min(5))).then_some(decision)
+    let after_step = |step: usize| wait * (1 << step.min(5));
+    let last_step = failures.len() - 1 + skipped_steps;
+    // The waits that the skipped steps would have had are made up for at the first failure.
+    let made_up = if failures.len() == 1 { (0..last_step.min(5)).map(after_step).sum() } else { Duration::ZERO };
+    (*elapsed < made_up + after_step(last_step)).then_some(decision)
 }
 
 /// How long ago, if it was a change to this config that failed.

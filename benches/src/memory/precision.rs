@@ -15,6 +15,9 @@ const RESULTS: usize = 5;
 /// Of the tools that either called.
 const SHARED_TOOLS: f64 = 0.5;
 
+/// What it finds for a session, best first.
+type Method<'m> = &'m dyn Fn(&Episode) -> Vec<&'m Episode>;
+
 fn is_relevant(a: &Episode, b: &Episode) -> bool {
     let [a, b] = [a, b].map(|episode| BTreeSet::from_iter(&episode.tools));
     a.intersection(&b).count() as f64 >= SHARED_TOOLS * a.union(&b).count() as f64
@@ -64,18 +67,23 @@ pub fn run(log: &Path) -> Result<()> {
         all.sort_by(|a, b| b.0.total_cmp(&a.0));
         Vec::from_iter(all.into_iter().map(|(_, other)| other))
     };
+    let within_agent = |asker: &Episode| {
+        let is_allowed = |other: &&Episode| (&other.agent, &other.tenant) == (&asker.agent, &asker.tenant);
+        Vec::from_iter(by_similarity(asker).into_iter().filter(is_allowed))
+    };
+    let methods: [(&str, Method<'_>); 3] =
+        [("recall", &by_recall), ("similarity in scope", &within_agent), ("similarity alone", &by_similarity)];
     let askers = Vec::from_iter(episodes.iter().filter(|episode| episode.succeeded && !episode.tools.is_empty()));
     ensure!(!askers.is_empty(), "no session has a task, a tool and success");
     println!("{} sessions of {} tasks, of which {} ask", episodes.len(), vectors.len(), askers.len());
     println!("{:52}{:>12}{:>12}{:>16}", "", "of those", "of five", "results a query");
     for (case, is_new) in [("its task has been done before", false), ("its task is new", true)] {
-        for (name, is_recall) in [("recall", true), ("similarity alone", false)] {
+        for (name, ranked) in methods {
             let (mut results, mut relevant) = (0.0, 0.0);
             for asker in &askers {
                 let is_known =
                     |other: &&Episode| other.session_id != asker.session_id && !(is_new && other.task == asker.task);
-                let ranked = if is_recall { by_recall(asker) } else { by_similarity(asker) };
-                for other in ranked.into_iter().filter(is_known).take(RESULTS) {
+                for other in ranked(asker).into_iter().filter(is_known).take(RESULTS) {
                     (results, relevant) = (results + 1.0, relevant + f64::from(is_relevant(asker, other)));
                 }
             }

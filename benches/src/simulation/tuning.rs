@@ -1,4 +1,4 @@
-//! One rrsi meets a series of faults and tunes itself. Its settings are then frozen, and meet other faults beside the defaults.
+//! One rrsi meets a series of faults and tunes itself. Fresh ones are then given its tuned settings, and meet other faults beside the defaults.
 
 use std::sync::Arc;
 
@@ -8,7 +8,8 @@ use rand::rngs::StdRng;
 use rrsi_model::config::{Config, ConfigVersion};
 use rrsi_model::rollout::{Phase, Rollout};
 use rrsi_model::time::{DAY, Time};
-use rrsi_model::tuning::{OWN_AGENT, Setting};
+use rrsi_model::tuning::{OWN_AGENT, declaration};
+use rrsi_store::journal::Promotion;
 
 use super::faults::leave_alone;
 use super::fleet::{self, AGENT, Fleet};
@@ -70,8 +71,8 @@ fn is_touched(fault: &&Fault) -> bool {
 }
 
 pub fn run(seed: u64, runs: u64) -> Result<bool> {
-    let frozen = |settings: &str| fleet::config(&format!("reflector: {{self_tuning: false, {settings}}}"));
-    let configs = [frozen("")?, frozen(&train(seed)?)?];
+    let tuned = train(seed)?;
+    let reflectors = [(fleet::config("reflector: {self_tuning: false}")?, None), (fleet::config("")?, Some(&tuned))];
     println!("{runs} runs of each fault, fixed → self-tuned");
     println!(
         "{:32}{:>14}{:>14}{:>14}{:>16}{:>18}{:>20}",
@@ -93,8 +94,8 @@ pub fn run(seed: u64, runs: u64) -> Result<bool> {
     let mut totals = [Sums::default(); 2];
     for fault in FAULTS.iter().filter(is_touched) {
         let mut sums = [Sums::default(); 2];
-        for (at, config) in configs.iter().enumerate() {
-            for one in repeat(fault.name, seed, runs, |_, random| meet(fault, config, random)) {
+        for (at, (config, tuned)) in reflectors.iter().enumerate() {
+            for one in repeat(fault.name, seed, runs, |_, random| meet(fault, config, *tuned, random)) {
                 sums[at] = sums[at] + one?;
             }
             totals[at] = totals[at] + sums[at];
@@ -107,8 +108,8 @@ pub fn run(seed: u64, runs: u64) -> Result<bool> {
     Ok(tuned < fixed && totals[1].harms <= totals[0].harms && totals[1].wasted_seconds <= totals[0].wasted_seconds)
 }
 
-/// Each fault befalls an agent of its own. Returns the settings at the end, as YAML.
-fn train(seed: u64) -> Result<String> {
+/// Each fault befalls an agent of its own. Returns the settings at the end.
+fn train(seed: u64) -> Result<Promotion> {
     let (mut config, random) = (Config::clone(&*fleet::config("")?), &mut StdRng::seed_from_u64(seed));
     let (agents, declared) = (
         Vec::from_iter((0..2 * TRAINING.len()).map(|number| format!("{AGENT}-{number}"))),
@@ -129,14 +130,18 @@ fn train(seed: u64) -> Result<String> {
             tuning.suggestion_id, tuning.setting, tuning.old, tuning.new, tuning.status, tuning.reason
         );
     }
-    let own = fleet.control.catalog().promoted(OWN_AGENT)?.context("it tuned nothing")?.value.config;
-    Ok([Setting::TimeoutMultiplier, Setting::BackoffMultiplier]
-        .map(|setting| format!("{setting}: {}", setting.value_in(&own)))
-        .join(", "))
+    let own = fleet.control.catalog().promoted(OWN_AGENT)?.context("it tuned nothing")?.value;
+    Ok(Promotion { suggestion_id: None, previous: None, ..own })
 }
 
-fn meet(fault: &Fault, config: &Arc<Config>, random: &mut StdRng) -> Result<Sums> {
+/// Tuned values are promoted, and not configured, since the reflector treats the two differently.
+/// One fault gives too few repairs to tune them further.
+fn meet(fault: &Fault, config: &Arc<Config>, tuned: Option<&Promotion>, random: &mut StdRng) -> Result<Sums> {
     let mut fleet = Fleet::start(config)?;
+    if let Some(tuned) = tuned {
+        fleet.control.catalog().record_declaration(OWN_AGENT, &declaration(&config.harness))?;
+        fleet.control.catalog().record_promotion(tuned)?;
+    }
     let (ending, catalog) = (leave_alone(&mut fleet, fault, random)?, fleet.control.catalog());
     let mut started = Vec::new();
     for id in catalog.suggestions_since(Time::MIN)? {
