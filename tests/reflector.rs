@@ -90,6 +90,32 @@ fn each_class_of_failure_has_a_template_and_high_risk_goes_first() {
 }
 
 #[test]
+fn a_stronger_model_is_not_tried_for_low_scores_that_an_outage_explains() {
+    let cases = [
+        ("Error: timed out", 10, 0.1, false),
+        ("Error: 503 Service Unavailable", 10, 0.1, false),
+        ("Error: 503 Service Unavailable", 2, 0.5, true),
+        ("Error: invalid argument", 10, 0.4, true),
+    ];
+    for (error, low_one_in, spared_share, is_tried) in cases {
+        let site = Site::with_tasks();
+        let session = |number: i64, output: &str, is_low: bool| {
+            with(step(number, "undeclared", output, 5), json!({"model": "mid", "eval_score": u8::from(!is_low)}))
+        };
+        let spared = (0..40).map(|number| session(number, "1", number % low_one_in == 0));
+        site.ingest(spared.chain((40..60).map(|number| session(number, error, true))));
+        let finding =
+            "SELECT share_without_outages, next_step LIKE '%mend the failing%' FROM findings WHERE tool IS NULL";
+        assert_eq!(site.rows(finding), json!([[spared_share, !is_tried]]), "{error}");
+        assert_eq!(
+            site.one("SELECT count(*) > 0 FROM suggestions WHERE action = 'upgrade_model'"),
+            is_tried,
+            "{error}"
+        );
+    }
+}
+
+#[test]
 fn a_rate_limit_gets_a_longer_wait_where_one_is_declared_and_other_errors_do_not() {
     let tasks = TASKS.replace("pool: {type: integer, default: 2}", "retry_delay_ms: {type: integer, default: 100}");
     for (error, action, parameters) in [

@@ -22,6 +22,9 @@ pub struct Finding {
     pub sessions: i64,
     /// Of the tool's calls, or of the scored sessions.
     pub share: f64,
+    /// Of low scores: among the sessions with no timeout or transient error, if there are 20.
+    #[serde(default)]
+    pub share_without_outages: Option<f64>,
     /// Where the range that these figures cover starts.
     pub since: Time,
     /// Whether the last 24 hours alone make it a finding.
@@ -85,6 +88,9 @@ impl Finding {
                 format!(
                     "If blank output is normal for {tool}, declare it empty_ok; if not, make it say why it has nothing."
                 )
+            }
+            _ if self.share_without_outages.is_some_and(|spared| spared < self.share / 2.0) => {
+                "Sessions with no timeout or transient error score far better: mend the failing tools first.".into()
             }
             _ if declares("model") => "Read the example session; if the model is at fault, try a stronger one.".into(),
             _ => "Read the example session. Declare a model parameter for the agent to let another be tried.".into(),

@@ -90,6 +90,7 @@ pub fn encode(findings: &[Finding]) -> RecordBatch {
         .integer("steps", |finding| finding.steps)
         .integer("sessions", |finding| finding.sessions)
         .number("share", |finding| finding.share)
+        .number("share_without_outages", |finding| finding.share_without_outages)
         .time("since", |finding| finding.since)
         .time("last_seen", |finding| finding.last_seen)
         .flag("recent", |finding| finding.recent)
