@@ -159,7 +159,7 @@ fn keeper<S: Sql>() -> Duty<S> {
 /// Remembers and scores sessions, and rests so that this takes no more than `models.cores` of the time.
 fn student<S: Sql>(start: impl Fn(&ModelSettings) -> Box<dyn Models> + Send + 'static) -> Duty<S> {
     let mut studies = [Work::RememberAtOnce, Work::RememberSettled, Work::Score]
-        .map(|work| (Study::new(work, STUDY_PATIENCE), Complaints::default()));
+        .map(|work| (Study::new(work, STUDY_PATIENCE).in_small_pages(), Complaints::default()));
     let (mut running, mut paid_until) = (None::<(ModelSettings, Box<dyn Models>)>, Instant::now());
     Box::new(move |control, _| {
         let settings = control.config.harness.models.clone();

@@ -68,7 +68,7 @@ fn main() -> ExitCode {
         Command::Digest(arguments) => commands::digest::run(&arguments),
         Command::ModelRunner { background } => {
             if background {
-                priority::Priority::Background.take();
+                priority::Priority::Study.take();
             }
             rrsi_inference::serve_models().map_err(Into::into)
         }

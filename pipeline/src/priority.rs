@@ -1,9 +1,11 @@
-//! Who goes first when the cores are busy: agents' requests, then the dataflow, then SQL and merging.
+//! Who goes first when the cores are busy: agents' requests, then the dataflow, then SQL and merging, then scoring and remembering.
 
 #[derive(Clone, Copy)]
 pub enum Priority {
     Dataflow = 2,
     Background = 9,
+    /// Any lower, and a model might not load within its time limit.
+    Study = 15,
 }
 
 impl Priority {

@@ -14,6 +14,7 @@ use super::evaluator::Scoring;
 use crate::{Control, Result};
 
 const PAGE: usize = 200;
+const SMALL_PAGE: usize = 50;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Work {
@@ -42,6 +43,7 @@ pub struct Study {
     work: Work,
     /// After this long, what is left of a pass gives way to newer commits.
     patience: Duration,
+    page: usize,
     pass: Option<Pass>,
     finished_through: i64,
     /// How many sessions it has remembered or scored.
@@ -50,7 +52,12 @@ pub struct Study {
 
 impl Study {
     pub fn new(work: Work, patience: Duration) -> Self {
-        Self { work, patience, pass: None, finished_through: 0, done: 0 }
+        Self { work, patience, page: PAGE, pass: None, finished_through: 0, done: 0 }
+    }
+
+    /// For work under a budget, which can rest only between pages.
+    pub fn in_small_pages(self) -> Self {
+        Self { page: SMALL_PAGE, ..self }
     }
 
     pub fn is_through(&self, commit: i64) -> bool {
@@ -87,8 +94,8 @@ impl<S: Sql> Control<S> {
             None => Pass { key, after, through: newest, last_hash: None, began: Instant::now() },
         };
 
-        let page = self.next_page(&pass, scoring.as_ref(), snapshot)?;
-        let is_last = page.len() < PAGE || (newest > pass.through && pass.began.elapsed() > study.patience);
+        let page = self.next_page(&pass, study.page, scoring.as_ref(), snapshot)?;
+        let is_last = page.len() < study.page || (newest > pass.through && pass.began.elapsed() > study.patience);
         pass.last_hash = page.last().map(|listed| listed.session_hash);
         if !page.is_empty() {
             let episodes = self.episodes(page.into_iter().map(|listed| listed.session_id), snapshot)?;
@@ -107,13 +114,19 @@ impl<S: Sql> Control<S> {
     }
 
     /// A session with a later commit belongs to a later pass.
-    fn next_page(&mut self, pass: &Pass, scoring: Option<&Scoring>, snapshot: Snapshot) -> Result<Vec<Listed>> {
+    fn next_page(
+        &mut self,
+        pass: &Pass,
+        size: usize,
+        scoring: Option<&Scoring>,
+        snapshot: Snapshot,
+    ) -> Result<Vec<Listed>> {
         let Pass { after, through, last_hash, .. } = pass;
         let rest = last_hash.map_or(String::new(), |hash| format!("AND session_hash > {hash}"));
         let wanted = scoring.map_or("true".into(), Scoring::condition);
         let sql = format!(
             "SELECT session_id, session_hash FROM session_summaries WHERE commit_id > {after} {rest} GROUP BY 1, 2
-             HAVING max(commit_id) <= {through} AND max(ended_at) >= $oldest AND {wanted} ORDER BY 2 LIMIT {PAGE}"
+             HAVING max(commit_id) <= {through} AND max(ended_at) >= $oldest AND {wanted} ORDER BY 2 LIMIT {size}"
         );
         let oldest = snapshot.now - self.config.harness.recall.max_days.get() * DAY;
         Ok(self.sql.ask(&Query::new(sql, snapshot).with("oldest", oldest))?.into_rows()?)
