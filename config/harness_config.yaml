@@ -83,6 +83,9 @@ mappings:                       # for JSON logs in another format
 #      tool_call.duration_ms: {path: elapsed, unit: s}
 #      eval_score: {path: stars, range: [1, 5]}
 
+# An `environment` that matches is shown, and decides nothing. By default: staging, dev, test, qa, sandbox and the like.
+#non_production_pattern: (?i)staging|dev
+
 classes:
   slow_ms: 5000
   low_score: 0.6

@@ -50,18 +50,21 @@ rollout:
   max_session_seconds: 3600     # or has gone on for this long
   check_seconds: 10
 #  lease_seconds: 60            # six checks, and at least 10
-  canary_share: 0.05
+#  canary_share: 0.05           # unless set, up to 0.25 for a quiet agent
   canary_sessions: 200
   min_sessions: 100             # in each arm
-  min_capability_sessions: 30
+  min_capability_sessions: 30   # in each arm, before a capability or a tenant is tested for harm
   alpha: 0.05
   max_fall: 0.02                # of the score, and of the share of failure-free sessions
-  max_growth: 0.10              # of cost and time per session,
+  max_growth: 0.10              # of cost per successful session and of time per session,
   growth_per_point: 0.05        # plus this for each point gained in either of those two
-  deadline_hours: 72
+  max_violation_rise: 0.005     # of the share of sessions that break a boundary rule
+#  deadline_hours: 72           # unless set, up to 60 days for a quiet agent
   give_up_hours: 2              # from this age, a rollout ends if it is proven to mend
   worthwhile_share: 0.15        # less than this share of the failures that it is about
   watch_hours: 24
+  agents:                       # any of the keys above, for one agent
+#    support: {deadline_hours: 336}
 
 lessons:                        # confidence is the chance that a lesson helps
   first_confidence: 0.3

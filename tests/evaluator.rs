@@ -68,7 +68,7 @@ fn its_scores_fill_only_gaps_and_count_only_if_it_is_good_enough() {
     assert_eq!(server.rows("SELECT status FROM rollouts"), json!([["running"]]));
     site.write("config/regularization.yaml", rollouts(0.7));
     server.await_rows(
-        "SELECT status, reason LIKE '%score%100 of the scores are model-labelled' FROM rollouts",
+        "SELECT status, reason LIKE '%score% of the scores are model-labelled' FROM rollouts",
         json!([["rolled_back", true]]),
     );
 }

@@ -1,7 +1,9 @@
 //! `formats/N` is a data folder as format N was written, with its config and what its tables held.
 //! Every later release must open each of them whole. They are never changed.
 
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
 use rrsi_store::format::FORMAT_VERSION;
 use serde_json::{Map, Value, json};
@@ -45,8 +47,16 @@ fn records() -> Vec<Value> {
     let failures = (10..25)
         .zip(outputs)
         .map(|(number, output)| with(step(number, "charge", output, 6000), json!({"cost_usd": 0.1})));
-    let others =
-        [with(step(9, "query", "é", 1), full), json!({"session_id": "s1", "eval_score": 1, "timestamp": START})];
+    let model_call = json!({
+        "session_id": "s25", "step_id": 1, "timestamp": START, "model": "mid", "environment": "staging", "release": "1",
+        "user": "u", "provider": "p",
+        "model_call": {"duration_ms": 9, "first_token_ms": 2, "error": "429", "finish_reason": "error", "response_id": "r"},
+    });
+    let others = [
+        model_call,
+        with(step(9, "query", "é", 1), full),
+        json!({"session_id": "s1", "eval_score": 1, "timestamp": START}),
+    ];
     healthy(0..6).chain(failures).chain(others).collect()
 }
 
@@ -94,6 +104,10 @@ fn write_sample(to: &Path) {
         &format!("SELECT status FROM rollouts WHERE suggestion_id = '{}'", id.as_str().unwrap()),
         json!([["running"]]),
     );
+    let in_its_arm =
+        |id: String| with(fresh(&id, call("ok", 1)), json!({"config_version": server.flag(&id)["variant"]}));
+    server.send((0..20).map(|number| in_its_arm(format!("arm{number}"))));
+    server.await_rows("SELECT count(*) > 0 FROM files WHERE kind = 'arm_panes'", json!([[true]]));
     site.json(&["promote", id.as_str().unwrap(), "--by", "operator"]);
     server.post("/v1/suggestions", suggestion("agent", json!({"note": "Be brief."}), "score"));
     (0..3).for_each(|_| drop(server.propose("query", json!({"timeout_ms": 99_000}), "cost")));
@@ -177,4 +191,59 @@ fn a_folder_of_a_newer_format_is_refused_untouched() {
     let elsewhere = Site::new(&[]);
     assert_has(&elsewhere.error(&["restore", site.path("backup").to_str().unwrap()]), &["data format 99"]);
     assert!(site.files_in("") == before && !elsewhere.path("data").exists());
+}
+
+fn copy_of_format_7() -> Site {
+    let site = Site::new(&[]);
+    ["data", "config"].into_iter().for_each(|part| copy_folder(&sample(7).join(part), &site.path("")));
+    site
+}
+
+fn format_of(site: &Site) -> i64 {
+    site.catalog().pragma_query_value(None, "user_version", |row| row.get(0)).unwrap()
+}
+
+const OUTCOMES: &str = "SELECT count(succeeded), count(*) FILTER (WHERE NOT failure_free), count(*) FILTER (WHERE NOT succeeded) FROM sessions";
+
+#[test]
+fn format_7_can_be_backed_up_as_it_is_and_gains_outcomes_when_it_is_upgraded() {
+    let site = copy_of_format_7();
+    site.json(&["backup", "backup"]);
+    assert_eq!((site.json(&["verify"])["problems"].take(), format_of(&site)), (json!([]), 7));
+    let upgrade = site.run(&["sql", "SELECT 1"]);
+    assert_has(&String::from_utf8_lossy(&upgrade.stderr), &["from data format 7 to 8", "100% read"]);
+    // Sixteen sessions end in a failed call, and 21 scored low.
+    let expected = json!([[site.one("SELECT count(DISTINCT session_id) FROM steps"), 16, 37]]);
+    assert_eq!((site.rows(OUTCOMES), format_of(&site)), (expected.clone(), FORMAT_VERSION));
+    assert_has(&site.text(&["replay", "s1"]), &["Every verdict is the same"]);
+
+    let restored = Site::new(&[]);
+    restored.json(&["restore", site.path("backup").to_str().unwrap()]);
+    assert_eq!(restored.rows(OUTCOMES), expected);
+}
+
+#[test]
+fn an_upgrade_that_fails_or_is_killed_leaves_the_folder_whole() {
+    let expected = copy_of_format_7().rows(OUTCOMES);
+    let site = copy_of_format_7();
+    // The new files are written, and then the transaction that would list them fails.
+    site.catalog()
+        .execute_batch("CREATE TRIGGER stop BEFORE INSERT ON files BEGIN SELECT RAISE(ABORT, 'a fault'); END")
+        .unwrap();
+    assert_has(&site.error(&["sql", "SELECT 1"]), &["was not upgraded", "a fault"]);
+    let found = site.json(&["verify"]);
+    assert_eq!((format_of(&site), &found["problems"], &found["uncommitted_files"]), (7, &json!([]), &json!(1)));
+    site.catalog().execute_batch("DROP TRIGGER stop").unwrap();
+
+    for wait_ms in (0..).map(|round| 2 * round).take_while(|_| format_of(&site) == 7) {
+        let mut upgrade =
+            site.command(&["sql", "SELECT 1"]).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        BufReader::new(upgrade.stderr.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(wait_ms * wait_ms));
+        upgrade.kill().and_then(|()| upgrade.wait()).unwrap();
+        assert_eq!(site.json(&["verify"])["problems"], json!([]));
+    }
+    assert_eq!(site.rows(OUTCOMES), expected);
+    site.json(&["compact"]);
+    assert_eq!(site.json(&["verify"])["uncommitted_files"], 0);
 }

@@ -11,6 +11,12 @@ fn timeouts(numbers: std::ops::Range<i64>, duration_ms: i64) -> impl Iterator<It
     numbers.map(move |number| step(number, "query", "Error: timed out", duration_ms))
 }
 
+/// An agent whose usual score is 0.95, and whose next model has a price.
+fn site_that_may_upgrade() -> Site {
+    let tasks = format!("{TASKS}    capabilities: {{default: {{baseline: 0.95}}}}\n");
+    Site::new(&[("task_config.yaml", &tasks), ("prices.yaml", "models: {big: [{from: 2026-01-01, input: 9}]}")])
+}
+
 fn in_session(session: &str, step_id: i64, record: Value) -> Value {
     with(record, json!({"session_id": session, "step_id": step_id}))
 }
@@ -64,7 +70,7 @@ fn a_long_log_is_reported_whole_but_only_its_last_day_makes_suggestions() {
 
 #[test]
 fn each_class_of_failure_has_a_template_and_high_risk_goes_first() {
-    let site = Site::with_tasks();
+    let site = site_that_may_upgrade();
     let blanks = (200..230).map(|number| step(number, "query", " ", 5));
     let low = (300..360).map(|number| with(step(number, "charge", "1", 5), json!({"model": "mid", "eval_score": 0.2})));
     site.ingest(healthy(0..100).chain(timeouts(100..120, 4000)).chain(blanks).chain(low.clone()));
@@ -81,7 +87,7 @@ fn each_class_of_failure_has_a_template_and_high_risk_goes_first() {
     );
 
     // The low scores waited for the tools' fixes. With no failing tool, it is the model's turn.
-    let site = Site::with_tasks();
+    let site = site_that_may_upgrade();
     site.ingest(healthy(0..100).chain(low));
     assert_eq!(
         site.rows(SUGGESTIONS),
@@ -98,7 +104,7 @@ fn a_stronger_model_is_not_tried_for_low_scores_that_an_outage_explains() {
         ("Error: invalid argument", 10, 0.4, true),
     ];
     for (error, low_one_in, spared_share, is_tried) in cases {
-        let site = Site::with_tasks();
+        let site = site_that_may_upgrade();
         let session = |number: i64, output: &str, is_low: bool| {
             with(step(number, "undeclared", output, 5), json!({"model": "mid", "eval_score": u8::from(!is_low)}))
         };

@@ -44,10 +44,12 @@ fn a_fault_is_found_mended_watched_and_rolled_back_when_the_fix_turns_bad() {
     drop(server);
     let server = site.serve(&[]);
     assert_eq!(server.served("query", "timeout_ms", json!(6000)), 400);
-    assert_has(
-        &server.drive("s1", "rolled_back", |_, _| call("Error: no such table", 10)),
-        &["after its promotion", "failure_free"],
-    );
+    let only_with_the_fix = |config: &Value, number| match config["query"]["timeout_ms"] == 6000 {
+        true => call("Error: no such table", 10),
+        false => slow_database(config, number),
+    };
+    assert_has(&server.drive("s1", "rolled_back", only_with_the_fix), &["after its promotion", "failure_free"]);
+    assert_eq!(server.rows("SELECT count(*) > 0 FROM rollout_metrics WHERE phase = 'recheck'"), json!([[true]]));
     eventually("the old config is back", || (server.served("query", "timeout_ms", json!(4000)) == 400).then_some(()));
     assert_eq!(server.rows("SELECT suggestion_id FROM promotions ORDER BY entry"), json!([[null], ["s1"], [null]]));
     assert_eq!(
@@ -223,4 +225,128 @@ fn the_regression_suite_goes_first_sized_to_the_traffic() {
         [35, "mid", 6000]
     ]);
     assert_eq!(Value::from_iter(asked), expected);
+}
+
+#[test]
+fn an_unrelated_fault_reopens_the_split_and_does_not_undo_a_good_change() {
+    let site = site_with(&[]);
+    let server = site.serve(&[]);
+    longer(&server);
+    server.drive("s1", "watch", slow_database);
+    server.propose("agent", json!({"model": "tiny"}), "cost");
+    server.await_rows(PHASES, json!([["watch"], ["canary"]]));
+    let outage = |_: &Value, _| call("Error: no such table", 10);
+    server.send((0..400).map(|number| {
+        let session = format!("outage-{number}");
+        with(fresh(&session, outage(&Value::Null, 0)), json!({"config_version": server.flag(&session)["variant"]}))
+    }));
+    server.await_rows("SELECT phase, status FROM rollouts", json!([["recheck", "promoted"], ["canary", "running"]]));
+    eventually("half get the old config", || {
+        (150..250).contains(&server.served("query", "timeout_ms", json!(4000))).then_some(())
+    });
+    assert_eq!(server.served("agent", "model", json!("tiny")), 0, "the next change waits");
+
+    assert_has(&server.drive("s1", "watch", outage), &["kept after a recheck"]);
+    eventually("the next change goes on", || (server.served("agent", "model", json!("tiny")) > 0).then_some(()));
+    assert_eq!(server.served("query", "timeout_ms", json!(6000)), 400);
+}
+
+#[test]
+fn sessions_that_were_exposed_before_a_lease_lapsed_are_weighed_before_it_is_renewed() {
+    let site = site_with(&[]);
+    let server = site.serve(&[]);
+    longer(&server);
+    eventually("the split is served", || (server.served("query", "timeout_ms", json!(6000)) > 0).then_some(()));
+    let control = server.control().unwrap();
+    kill_process(control, Signal::STOP).unwrap();
+    let harmed = Vec::from_iter((0..600).map(|number| {
+        let flag = server.flag(&number.to_string());
+        let score = if flag["metadata"]["promoted"] == true { 0.9 } else { 0.09 };
+        fresh(number, with(call("[1]", 10), json!({"config_version": flag["variant"], "eval_score": score})))
+    }));
+    // If control was stopped within a transaction, nothing can commit until it is gone.
+    kill_process(control, Signal::KILL).unwrap();
+    server.send(harmed);
+    server
+        .await_rows("SELECT status, reason LIKE '%score 0.900 → 0.090%' FROM rollouts", json!([["rolled_back", true]]));
+}
+
+#[test]
+fn a_scoped_change_is_tried_and_promoted_only_for_its_tenants() {
+    let site = site_with(&[]);
+    let server = site.serve(&[]);
+    let scoped = |scope| {
+        server.post("/v1/suggestions", with(suggestion("query", json!({"timeout_ms": 6000}), "no_worse"), scope))
+    };
+    for (slip, reason) in [
+        (json!({"scope": {"tennant": "acme"}}), "tennant"),
+        (json!({"scope": {"tenant": []}}), "a name"),
+        (json!({"tenant": "acme"}), "no such key"),
+    ] {
+        assert_has(scoped(slip)["reason"].as_str().unwrap(), &["schema", reason]);
+    }
+    let id = scoped(json!({"scope": {"tenant": ["acme", "initech"]}}))["id"].as_str().unwrap().to_owned();
+    let flag = |session: &str, tenant: &str| {
+        server.post("/ofrep/v1/evaluate/flags/shop", json!({"context": {"targetingKey": session, "tenant": tenant}}))
+    };
+    let longer_for = |tenant| {
+        (0..100)
+            .filter(|number| flag(&format!("probe-{number}"), tenant)["value"]["query"]["timeout_ms"] == 6000)
+            .count()
+    };
+    eventually("the split is served", || (longer_for("acme") > 30).then_some(()));
+    assert_eq!(longer_for("globex"), 0);
+
+    let mut numbers = 0..;
+    eventually("it is promoted", || {
+        server.send(numbers.by_ref().take(400).map(|number: u32| {
+            let tenant = ["acme", "globex"][number as usize % 2];
+            fresh(
+                number,
+                with(
+                    call("[1]", 10),
+                    json!({"tenant": tenant, "config_version": flag(&number.to_string(), tenant)["variant"]}),
+                ),
+            )
+        }));
+        (server.rows(&format!("SELECT status FROM rollouts WHERE suggestion_id = '{id}'")) == json!([["promoted"]]))
+            .then_some(())
+    });
+    drop(server);
+    let server = site.serve(&[]);
+    let flag = |tenant: &str| {
+        server.post("/ofrep/v1/evaluate/flags/shop", json!({"context": {"targetingKey": "a", "tenant": tenant}}))
+    };
+    assert_eq!(["initech", "globex"].map(|tenant| flag(tenant)["value"]["query"]["timeout_ms"].take()), [6000, 4000]);
+    let slow = |tenant| {
+        fresh(tenant, with(call("[1]", 5000), json!({"tenant": tenant, "config_version": flag(tenant)["variant"]})))
+    };
+    server.send(["initech", "globex"].map(slow));
+    assert_eq!(server.rows("SELECT tenant FROM steps WHERE failure_class = 'TIMEOUT'"), json!([["globex"]]));
+}
+
+#[test]
+fn a_proposal_for_a_quiet_agent_says_how_long_it_will_take() {
+    let week = || {
+        (0..3500).map(|number| {
+            with(
+                crate::site::step(number, "query", "[1]", 10),
+                json!({"timestamp": crate::site::START + number * 173, "eval_score": u8::from(number % 5 > 0)}),
+            )
+        })
+    };
+    let site = Site::with_tasks();
+    site.ingest(week());
+    let file = site.write("s.json", suggestion("agent", json!({"model": "tiny"}), "cost").to_string());
+    assert_has(
+        &site.text(&["propose", file, "--dry-run"]),
+        &["at 500 sessions a day", "about 33.", "deadline is 60.0 days"],
+    );
+    site.write("config/regularization.yaml", "rollout: {agents: {shop: {deadline_hours: 336}}}");
+    let plan = site.json(&["propose", file])["plan"].take();
+    assert_eq!([&plan["canary_share"], &plan["deadline_hours"]], [0.25, 336.0]);
+    for (slip, problem) in [("{shop: {dedline_hours: 1}}", "dedline_hours"), ("{shopp: {}}", "does not declare")] {
+        site.write("config/regularization.yaml", format!("rollout: {{agents: {slip}}}"));
+        assert_has(&site.error(&["propose", file]), &[problem]);
+    }
 }

@@ -77,8 +77,11 @@ fn a_tuned_step_that_is_rolled_back_waits_as_long_as_the_steps_that_it_stood_for
         let timeouts = |from: i64| (from..from + 10).map(|number| step(number, "query", "Error: timed out", 4000));
         site.ingest(healthy(0..20));
         let catalog = Catalog::open(&Folder::new(site.path("data"))).unwrap();
-        let config = ConfigVersion::declared(OWN_AGENT, &declaration(&Default::default()))
-            .with_changes("reflector", json!({"timeout_multiplier": multiplier}).as_object().unwrap());
+        let config = ConfigVersion::declared(OWN_AGENT, &declaration(&Default::default())).with_changes(
+            "reflector",
+            json!({"timeout_multiplier": multiplier}).as_object().unwrap(),
+            &Default::default(),
+        );
         let at = Time::now() - Duration::from_hours(hours_ago);
         let tuned = Promotion { config, at, suggestion_id: None, previous: None, by: None, reason: "tuned".into() };
         catalog.record_declaration(OWN_AGENT, &declaration(&Default::default())).unwrap();

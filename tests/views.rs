@@ -93,6 +93,7 @@ impl Running {
                 live: if access.committer.is_some() { Arc::clone(&running.live) } else { Arc::default() },
                 access,
                 classifier: Arc::new(Arc::new(Classifier::new(&config, &[])).into()),
+                trials: Arc::default(),
                 resets: Default::default(),
                 clock: Clock::NewestStep,
                 config: Arc::new(config.clone()),
@@ -128,10 +129,11 @@ impl Running {
 }
 
 fn check_live(fleet: &Fleet, live: &Live) {
-    let health = live.tool_health.lock();
+    let health = live.health.lock();
     fleet.check_health(
         &health
             .iter()
+            .filter(|((key, _), _)| key.tool.is_some())
             .map(|((key, period), row)| with(with(json!(key), json!(row)), json!({"period": period})))
             .collect(),
     );
@@ -201,7 +203,7 @@ fn views_and_commits_keep_up_with_a_stream_that_stays_open() {
     let site = Site::new(&[]);
     let running = Running::start(&site, CRAMPED, [2, 1], 1 << 20);
     let calls = |live: &Live, period| {
-        live.tool_health.lock().iter().filter(|(key, _)| key.1.name() == period).map(|(_, row)| row.steps).sum::<i64>()
+        live.health.lock().iter().filter(|(key, _)| key.1.name() == period).map(|(_, row)| row.steps).sum::<i64>()
     };
     running.send(lines(healthy(0..10)));
     running.wait_until(|live| calls(live, "1m") == 10 && live.committed.lock().total().accepted == 10);

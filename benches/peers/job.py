@@ -24,7 +24,7 @@ ERROR_PREFIXES = ("Error", "Traceback", '{"error')
 CLASS = f"""CASE
     WHEN output LIKE '{TIMEOUT_PREFIX}%' THEN 'TIMEOUT'
     WHEN {" OR ".join(f"output LIKE '{prefix}%'" for prefix in ERROR_PREFIXES)} THEN 'TOOL_ERROR'
-    WHEN output = '' THEN 'EMPTY_OUTPUT'
+    WHEN output = '' AND tool <> 'shell' THEN 'EMPTY_OUTPUT'
     ELSE 'OK'
 END"""
 

@@ -41,7 +41,7 @@ def main(source: str, _scratch: str, threads: str) -> None:
         pw.this.tool,
         timeouts=pw.cast(int, output.str.startswith(TIMEOUT_PREFIX)),
         errors=pw.cast(int, first),
-        empties=pw.cast(int, output == ""),
+        empties=pw.cast(int, (output == "") & (pw.this.tool != "shell")),
         cost_nanos=pw.cast(int, pw.this.cost_usd * 1e9 + 0.25),
     )
     sums = {name: pw.reducers.sum(pw.this[name]) for name in COLUMNS[3:]}

@@ -8,7 +8,7 @@ when: day.timed_out_median_ms and (tuned.timeout_multiplier * day.timed_out_medi
 parameters:
   # Where a longer limit has been tried and did not help, go on from that.
   timeout_ms: (tuned.timeout_multiplier * [day.timed_out_median_ms, failed.timeout_ms | default(0)] | max) | significant(2)
-trigger: "{{ (day.timeouts / day.calls) | percent }} of {{ finding.tool }} calls time out"
+trigger: "{{ (day.timeouts / day.calls) | percent }} of {{ finding.tool or finding.model }} calls time out"
 expected_gain: "calls that need up to {{ new.timeout_ms }} ms succeed"
 risk: "a call that hangs waits {{ new.timeout_ms - old.timeout_ms }} ms longer"
 verification: timeout_rate

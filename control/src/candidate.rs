@@ -58,5 +58,6 @@ pub fn prepare(
         cost,
         stage,
         approved_by,
+        plan: None,
     }
 }

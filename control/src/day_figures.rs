@@ -1,7 +1,8 @@
 //! The last 24 hours of each tool and agent, from which suggestions are filled and justified.
 
 use rrsi_model::config::AGENT_MODULE;
-use rrsi_model::query::{QueryError, Snapshot, Sql, quoted};
+use rrsi_model::finding::Finding;
+use rrsi_model::query::{Query, QueryError, Snapshot, Sql};
 use serde::{Deserialize, Serialize};
 
 const QUERY: &str = include_str!("day_figures.sql");
@@ -10,10 +11,14 @@ const QUERY: &str = include_str!("day_figures.sql");
 pub struct Figures {
     pub agent: String,
     pub tool: Option<String>,
+    /// Its `tool` is then empty.
+    pub is_model: bool,
     pub calls: i64,
     pub timeouts: i64,
     pub tool_errors: i64,
     pub empty_outputs: i64,
+    pub model_errors: i64,
+    pub truncated: i64,
     pub low_scores: i64,
     pub mean_ms: Option<f64>,
     pub p95_ms: Option<f64>,
@@ -24,13 +29,20 @@ pub struct DayFigures(pub Vec<Figures>);
 
 impl DayFigures {
     pub fn read(sql: &mut impl Sql, snapshot: Snapshot) -> Result<Self, QueryError> {
-        sql.rows(QUERY, snapshot).map(Self)
+        Self::read_for("", sql, snapshot)
     }
 
     /// Quicker, where one agent's are enough.
     pub fn read_for(agent: &str, sql: &mut impl Sql, snapshot: Snapshot) -> Result<Self, QueryError> {
-        let query = format!("WITH panes AS (SELECT * FROM call_panes WHERE agent = {})\n{QUERY}", quoted(agent));
-        sql.rows(&query, snapshot).map(Self)
+        sql.ask(&Query::new(QUERY, snapshot).with("agent", agent))?.into_rows().map(Self)
+    }
+
+    /// Those of the calls that the finding is about.
+    pub fn behind(&self, finding: &Finding) -> Option<&Figures> {
+        match finding.is_of_model_calls() {
+            true => self.0.iter().find(|figures| figures.agent == finding.agent && figures.is_model),
+            false => self.of(&finding.agent, finding.module()),
+        }
     }
 
     pub fn of(&self, agent: &str, module: &str) -> Option<&Figures> {
@@ -42,7 +54,7 @@ impl DayFigures {
 
 impl Figures {
     pub fn justification(&self) -> String {
-        let failures = self.timeouts + self.tool_errors + self.empty_outputs;
+        let failures = self.timeouts + self.tool_errors + self.empty_outputs + self.model_errors + self.truncated;
         let subject =
             self.tool.as_ref().map_or_else(|| format!("steps of {}", self.agent), |tool| format!("calls of {tool}"));
         let times = self.mean_ms.zip(self.p95_ms).map_or_else(

@@ -105,6 +105,7 @@ fn describe(
             let Tuning { setting, old, new, status, reason, .. } = Tuning::deserialize(body).ok()?;
             Some(("Settings of rrsi itself", id, format!("{setting} {old} → {new}: {status}; {reason}")))
         }
+        EntryKind::RoutineBlanks => None,
         EntryKind::Evaluator => {
             let quality = Evaluator::deserialize(body).ok()?.quality;
             Some((

@@ -5,6 +5,7 @@
 mod alerts;
 mod anchor;
 pub mod audit;
+mod blanks;
 mod candidate;
 mod day_figures;
 mod delivery;

@@ -25,8 +25,8 @@ pub struct Rollback {
 
 impl Rollback {
     pub fn summary(&self) -> Value {
-        let ConfigVersion { agent, version, values } = &self.served.config;
-        json!({"agent": agent, "stopped": self.stopped, "version": version, "values": values})
+        let ConfigVersion { agent, version, values, overrides } = &self.served.config;
+        json!({"agent": agent, "stopped": self.stopped, "version": version, "values": values, "overrides": overrides})
     }
 }
 

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use rrsi_model::config::{AGENT_MODULE, ConfigVersion};
+use rrsi_model::config::{AGENT_MODULE, ConfigVersion, MODEL};
 use rrsi_model::decision::{Decision, Outcome};
 use rrsi_model::finding::Finding;
+use rrsi_model::pane::scores::ScoreKey;
 use rrsi_model::query::{Snapshot, Sql};
+use rrsi_model::record::FailureClass;
 use rrsi_model::rollout::{Phase, Rollout};
-use rrsi_model::suggestion::{Candidate, Suggestion};
+use rrsi_model::suggestion::{Candidate, Metric, Suggestion, value_text};
 use rrsi_model::tuning::Setting;
 use rrsi_store::journal::Standing;
 use serde_json::Map;
@@ -18,6 +20,7 @@ use crate::templates::{TemplateError, fill, fits};
 use crate::tuning::ends_repair;
 use crate::{Control, ControlError, Result, versions};
 
+const FINDINGS: &str = "SELECT * FROM findings";
 pub(crate) const SOURCE: &str = "reflector";
 /// How many of a tool's newest suggestions can be in the way of another.
 pub(crate) const STANDINGS: u32 = 200;
@@ -25,7 +28,7 @@ pub(crate) const STANDINGS: u32 = 200;
 /// What one round of reflection found and decided.
 #[derive(Debug, Default)]
 pub struct Reflection {
-    /// By the sessions they touch.
+    /// The most harmful first.
     pub findings: Vec<Finding>,
     pub decisions: Vec<Decision>,
     /// Earlier decisions that kept a finding from making a new suggestion.
@@ -41,28 +44,42 @@ pub struct Reflection {
 impl<S: Sql> Control<S> {
     /// Finds what keeps failing, and decides on each suggestion that the templates make of it.
     pub fn reflect(&mut self) -> Result<Reflection> {
-        let snapshot = self.snapshot()?;
-        let findings: Vec<Finding> = self.sql.rows("SELECT * FROM findings", snapshot)?;
+        let mut snapshot = self.snapshot()?;
+        let mut findings: Vec<Finding> = self.sql.rows(FINDINGS, snapshot)?;
+        if self.learn_routine_blanks(&findings, snapshot)? {
+            snapshot = self.snapshot()?;
+            findings = self.sql.rows(FINDINGS, snapshot)?;
+        }
         self.catalog.set_last_findings(snapshot.now, &findings)?;
         let has_template =
             |finding: &&Finding| self.config.templates.values().any(|template| fits(template, finding, &self.config));
-        let answerable: Vec<_> = findings.iter().filter(|finding| finding.recent).filter(has_template).collect();
+        let answerable: Vec<_> =
+            findings.iter().filter(|finding| finding.recent && !finding.non_production).filter(has_template).collect();
         let mut reflection = Reflection::default();
         if !answerable.is_empty() {
             let day = DayFigures::read(&mut self.sql, snapshot)?;
             let _one_decider = self.catalog.folder().lock_for_deciding()?;
             let mut candidates = Vec::new();
-            let (of_tools, of_scores): (Vec<_>, Vec<_>) =
-                answerable.into_iter().partition(|finding| finding.tool.is_some());
-            for finding in of_tools {
-                self.suggest(finding, &day, snapshot, &mut candidates, &mut reflection)?;
+            let (of_scores, of_calls): (Vec<_>, Vec<_>) =
+                answerable.into_iter().partition(|finding| finding.failure_class == FailureClass::ScoreLow);
+            let drifting: Vec<ScoreKey> = match of_scores.is_empty() {
+                true => Vec::new(),
+                false => self.sql.rows("SELECT agent, capability FROM drift WHERE status = 'drifting'", snapshot)?,
+            };
+            for finding in of_calls {
+                self.suggest(finding, false, &day, snapshot, &mut candidates, &mut reflection)?;
             }
-            // A failing tool lowers scores too, so its fix gets the agent's turn, and its watch, first.
+            // A failing call lowers scores too, so its fix gets the agent's turn, and its watch, first.
             let open = self.catalog.open_rollouts()?.into_iter().map(|open| open.value);
-            let mending = open.filter(|rollout| rollout.target_module != AGENT_MODULE).map(|rollout| rollout.agent);
+            let mending = open
+                .filter(|rollout| rollout.target_module != AGENT_MODULE || rollout.verification == Metric::ErrorRate)
+                .map(|rollout| rollout.agent);
             let mending: Vec<_> = mending.chain(candidates.iter().map(|made| made.suggestion.agent.clone())).collect();
             for finding in of_scores.into_iter().filter(|finding| !mending.contains(&finding.agent)) {
-                self.suggest(finding, &day, snapshot, &mut candidates, &mut reflection)?;
+                let is_its = |key: &ScoreKey| {
+                    key.agent == finding.agent && finding.capability.as_deref() == Some(&key.capability)
+                };
+                self.suggest(finding, !drifting.iter().any(is_its), &day, snapshot, &mut candidates, &mut reflection)?;
             }
             candidates.sort_by_key(|candidate| !candidate.high_risk);
             for candidate in candidates {
@@ -79,17 +96,18 @@ impl<S: Sql> Control<S> {
     fn suggest(
         &self,
         finding: &Finding,
+        is_at_usual_score: bool,
         day: &DayFigures,
         now: Snapshot,
         candidates: &mut Vec<Candidate>,
         reflection: &mut Reflection,
     ) -> Result<()> {
         let (config, agent) = (&self.config, &finding.agent);
-        let Some((current, figures)) = self.current_version(agent)?.zip(day.of(agent, finding.module())) else {
+        let Some((current, figures)) = self.current_version(agent)?.zip(day.behind(finding)) else {
             return Ok(());
         };
         let standings = self.catalog.standings(agent, finding.module(), STANDINGS)?;
-        if is_mended(finding, &standings, config.regularization.rollout.settle()) {
+        if is_mended(finding, &standings, config.regularization.rollout.of_agent(agent).settle()) {
             return Ok(());
         }
         // Why a person undid a change says nothing about what to try next.
@@ -116,6 +134,12 @@ impl<S: Sql> Control<S> {
                     continue;
                 }
             };
+            // Whatever a template says: nobody could tell what an unpriced model costs, and a usual score needs no mending.
+            if let Some(model) = suggestion.parameters.get(MODEL)
+                && (is_at_usual_score || config.prices.of_model(&value_text(model)).is_none())
+            {
+                continue;
+            }
             // Or a tuned multiplier would come to harmful values sooner than the configured one does.
             let rolled_back = standings.iter().filter(|earlier| {
                 earlier
@@ -156,7 +180,7 @@ fn overlap(a: &Suggestion, b: &Suggestion) -> bool {
 /// A finding covers 24 hours, so it outlives its fix. It counts again once it recurs under the new config.
 fn is_mended(finding: &Finding, standings: &[Standing], settle: Duration) -> bool {
     let rollouts = standings.iter().filter_map(|earlier| earlier.rollout.as_ref());
-    let promotions = rollouts.filter(|rollout| matches!(rollout.phase, Phase::Watch | Phase::Kept));
+    let promotions = rollouts.filter(|rollout| rollout.phase.is_promoted() && rollout.scope.is_everyone());
     promotions.filter_map(|rollout| rollout.ended_at).any(|promoted_at| finding.last_seen <= promoted_at + settle)
 }
 

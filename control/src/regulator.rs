@@ -56,7 +56,7 @@ impl<S: Sql> Control<S> {
                 (Stage::Proposal, _) => self.await_rollout(decision),
                 (_, Cause::Promotion(person)) => {
                     let mut rollout = self.undecided_rollout(id)?;
-                    rollout.promote(format!("promoted by {person}, unproven: {}", rollout.reason), self.snapshot()?);
+                    rollout.promote(format!("promoted by {person}, unproven: {}", rollout.reason), self.wall_now());
                     self.promote(&Rollout { by: Some(person.clone()), ..rollout }, candidate)
                 }
                 _ => match self.catalog.rollout(id)? {
@@ -81,8 +81,18 @@ impl<S: Sql> Control<S> {
     }
 
     /// Every anchor sees the same commit, the same journal and the same `now()`.
-    pub(crate) fn examine(&mut self, candidate: Candidate) -> Result<Decision> {
+    pub(crate) fn examine(&mut self, mut candidate: Candidate) -> Result<Decision> {
         let snapshot = self.snapshot()?;
+        if candidate.stage == Stage::Proposal
+            && candidate.suggestion.subject == Subject::Config
+            && candidate.base_version.is_some()
+        {
+            // A proposer gets a decision even where history cannot be read. The plan is made again at the start.
+            candidate.plan = self
+                .plan(&candidate.suggestion, snapshot)
+                .inspect_err(|error| tracing::warn!("cannot plan a rollout: {error}"))
+                .ok();
+        }
         let ask = |(name, sql)| {
             let (verdict, _) = anchor::ask(&mut self.sql, name, &anchor::query(sql, &candidate, snapshot));
             Verdict { shadow: self.config.switch_of(name) == Switch::Shadow, ..verdict }

@@ -112,7 +112,7 @@ fn judge<S: Sql>() -> Duty<S> {
     let mut complaints = Complaints::default();
     Box::new(move |control, _| {
         complaints.note("check a rollout", control.check_rollouts());
-        control.config.regularization.rollout.check_every()
+        control.config.regularization.rollout.shortest_check()
     })
 }
 

@@ -54,7 +54,10 @@ pub fn check_templates(config: &Config) -> Result<(), TemplateError> {
 /// Whether the template is for this class of failure, and all that it sets is declared.
 pub fn fits(template: &Template, finding: &Finding, config: &Config) -> bool {
     let declared = config.tasks.parameters(&finding.agent, finding.module());
+    // An agent's own failure has the class of a tool's, but no call that could be changed.
+    let is_of_agent = finding.failure_class.is_failed_call() && finding.tool.is_none() && finding.model.is_none();
     template.failure_class == finding.failure_class
+        && !is_of_agent
         && declared.is_some_and(|declared| template.parameters.keys().all(|name| declared.contains_key(name)))
 }
 

@@ -1,6 +1,6 @@
 //! Which config each agent is served: declared, then changed by promotions and rollbacks.
 
-use rrsi_model::config::{AgentConfig, Config, ConfigVersion};
+use rrsi_model::config::{AgentConfig, Config, ConfigVersion, Scope};
 use rrsi_model::rollout::{Phase, Rollout};
 use rrsi_model::suggestion::Suggestion;
 use rrsi_model::time::Time;
@@ -38,7 +38,7 @@ fn under(catalog: &Catalog, agent: &str, declared: &AgentConfig) -> Result<Confi
 
 pub(crate) fn after(suggestion: &Suggestion, base: Option<ConfigVersion>) -> ConfigVersion {
     let base = base.unwrap_or_else(|| ConfigVersion::declared(&suggestion.agent, &AgentConfig::default()));
-    base.with_changes(&suggestion.target_module, &suggestion.parameters)
+    base.with_changes(&suggestion.target_module, &suggestion.parameters, &suggestion.scope)
 }
 
 /// Records each agent whose declaration is new, with the version that follows, and ends its rollouts.
@@ -81,8 +81,11 @@ pub(crate) fn serve_own(catalog: &Catalog, config: &Config, tuning: &Tuning, now
     }
     let change =
         Map::from_iter([(tuning.setting.to_string(), json!(if is_reverted { tuning.old } else { tuning.new }))]);
-    let config = under(catalog, OWN_AGENT, &tuning::declaration(&config.harness))?
-        .with_changes(tuning.setting.module(), &change);
+    let config = under(catalog, OWN_AGENT, &tuning::declaration(&config.harness))?.with_changes(
+        tuning.setting.module(),
+        &change,
+        &Scope::default(),
+    );
     let (suggestion_id, previous) = ((!is_reverted).then(|| id.clone()), promoted.map(|last| last.entry));
     serve(catalog, &Promotion { config, at: now, suggestion_id, previous, by: None, reason: tuning.reason.clone() })
 }
@@ -158,7 +161,7 @@ fn end_open_rollouts(
     let open = catalog.open_rollouts()?.into_iter().map(|open| open.value);
     for mut rollout in open.filter(|rollout| rollout.agent == agent && is_meant(rollout)) {
         match rollout.phase {
-            Phase::Watch => rollout.keep(),
+            Phase::Watch | Phase::Recheck => rollout.keep(),
             _ => rollout.end(Phase::Cancelled, reason.to_owned(), now),
         }
         catalog.record_rollout(&rollout)?;

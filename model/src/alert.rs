@@ -55,3 +55,8 @@ pub fn one_line(text: &str, max_characters: usize) -> String {
     let cut = text.chars().nth(max_characters).map(|_| '…');
     text.chars().take(max_characters).map(visible).chain(cut).collect()
 }
+
+/// With at most two decimals and no trailing zeros.
+pub fn short_number(number: f64) -> String {
+    format!("{number:.2}").trim_end_matches('0').trim_end_matches('.').to_owned()
+}

@@ -18,6 +18,27 @@ named_enum! {
     }
 }
 
+impl Signal {
+    /// `extra` is the JSON object of a record's unknown fields.
+    #[inline]
+    pub fn in_extra(extra: &str) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Extra {
+            signal: Signal,
+        }
+        extra.contains("\"signal\"").then(|| serde_json::from_str::<Extra>(extra).ok())?.map(|extra| extra.signal)
+    }
+
+    /// For or against its session. `None` if it is about something else.
+    pub fn vote(self) -> Option<i64> {
+        match self {
+            Self::ThumbsUp => Some(1),
+            Self::ThumbsDown | Self::Undo | Self::Retry => Some(-1),
+            Self::Used | Self::Useless => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Episode {
     pub session_id: String,

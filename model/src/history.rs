@@ -40,7 +40,7 @@ pub trait History: Send + Sync + 'static {
     /// Calls `found` for at least the last `count` records with no timestamp, oldest first.
     fn untimed_fingerprints(&self, count: usize, found: &mut dyn FnMut(Fingerprint)) -> HistoryResult<()>;
 
-    /// The stored summaries of these sessions. One session may have several.
+    /// The newest stored summary of each of these sessions that has one.
     fn sessions(&self, ids: &[&str]) -> HistoryResult<Vec<(Label, Session)>>;
 
     /// One worker's share of a commit.

@@ -10,7 +10,6 @@ use serde_json::{Map, Value};
 
 use crate::pane::calls::COARSE;
 use crate::pane::window::Period;
-use crate::rollout::{Evidence, Rollout};
 use crate::suggestion::Candidate;
 use crate::time::Time;
 
@@ -120,9 +119,6 @@ pub fn quoted(text: &str) -> String {
 
 pub trait Sql {
     fn ask(&mut self, query: &Query) -> Result<Answer, QueryError>;
-
-    /// What the sessions of the rollout's current stretch show.
-    fn evidence(&mut self, rollout: &Rollout, snapshot: Snapshot) -> Result<Evidence, QueryError>;
 
     fn rows<Row: DeserializeOwned>(&mut self, sql: &str, snapshot: Snapshot) -> Result<Vec<Row>, QueryError> {
         self.ask(&Query::new(sql, snapshot))?.into_rows()

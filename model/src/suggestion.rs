@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::config::{Config, ConfigVersion, Effort, Parameter, ParameterType, same_value};
+use crate::config::{Config, ConfigVersion, Effort, Parameter, ParameterType, Scope, same_value};
 use crate::finding::Finding;
 use crate::lesson::Lesson;
 use crate::money::Nanos;
+use crate::rollout::{Measure, Plan};
 use crate::{named_enum, tuning};
 
 /// The journal wraps a suggestion in more JSON, and must be able to read it back.
@@ -23,6 +24,14 @@ named_enum! {
         Score = "score",
         Cost = "cost",
         Latency = "latency",
+        /// Nothing has to improve. Every guardrail must still be proven within its margin.
+        NoWorse = "no_worse",
+    }
+}
+
+impl Metric {
+    pub fn measure(self) -> Option<Measure> {
+        Measure::from_name(self.name())
     }
 }
 
@@ -92,6 +101,8 @@ pub struct Suggestion {
     pub budget: Budget,
     pub estimated_cost_usd: f64,
     pub dependencies: Vec<String>,
+    #[serde(default)]
+    pub scope: Scope,
     #[schemars(skip)]
     pub malformed: Vec<String>,
     #[schemars(skip)]
@@ -122,10 +133,11 @@ impl Suggestion {
                     .filter(|dollars| *dollars >= 0.0)
                     .map(|dollars| new.estimated_cost_usd = dollars.min(Nanos::MAX_AMOUNT.dollars() * 1000.0))
                     .ok_or_else(|| "expected dollars, zero or more".to_owned()),
-                // Remarks of the proposer's own change nothing.
-                _ => Ok(()),
+                "scope" => Scope::read(value).map(|scope| new.scope = scope),
+                // It may be a misspelt limit, without which the change would go further than it was meant to.
+                _ => Err("there is no such key".into()),
             };
-            new.malformed.extend(outcome.err().map(|problem| format!("{field}: {problem:.200}")));
+            new.malformed.extend(outcome.err().map(|problem| format!("{field:.80}: {problem:.200}")));
         }
         new
     }
@@ -158,9 +170,10 @@ impl Suggestion {
             }
         };
         let declared = own.as_ref().or(config.tasks.parameters(&self.agent, &self.target_module));
+        let base = base.map(|base| base.for_session(self.scope.example()));
         let change = |(parameter, new): (&String, &Value)| {
             let declared = declared.and_then(|declared| declared.get(parameter));
-            let old = base.and_then(|base| base.value(&self.target_module, parameter));
+            let old = base.as_ref().and_then(|base| base.value(&self.target_module, parameter));
             Change {
                 parameter: parameter.clone(),
                 old: old.cloned(),
@@ -232,6 +245,8 @@ pub struct Candidate {
     pub stage: Stage,
     /// The person who has read and released it.
     pub approved_by: Option<String>,
+    /// Of its rollout, as last worked out.
+    pub plan: Option<Plan>,
 }
 
 impl Candidate {
@@ -249,7 +264,9 @@ impl Candidate {
             Some(old) => format!("{parameter} {:.200} → {:.200}", value_text(old), value_text(new)),
             None => format!("{parameter} → {:.200}", value_text(new)),
         };
-        self.changes.iter().map(describe).collect::<Vec<_>>().join(", ")
+        let changes = self.changes.iter().map(describe).collect::<Vec<_>>().join(", ");
+        let scope = &self.suggestion.scope;
+        if scope.is_everyone() { changes } else { format!("{changes}, for {scope:.200}") }
     }
 }
 

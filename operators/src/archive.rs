@@ -10,6 +10,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rrsi_model::Label;
 use rrsi_model::history::{Commit, Draft, History, HistoryResult, Progress, Sealed};
+use rrsi_model::pane::arms::{ArmKey, ArmSums};
 use rrsi_model::pane::calls::{CallKey, Calls, pane_start};
 use rrsi_model::pane::ledger::{Bill, LedgerKey};
 use rrsi_model::pane::load::{Load, LoadKey};
@@ -47,6 +48,7 @@ pub struct Share<D> {
     ledger: PaneSums<LedgerKey, Bill>,
     scores: PaneSums<ScoreKey, Scores>,
     load: PaneSums<LoadKey, Load>,
+    arms: PaneSums<ArmKey, ArmSums>,
     sessions: HashMap<Label, Arc<Session>>,
     traces: trace::Changes,
 }
@@ -63,6 +65,7 @@ impl<D: Draft> Share<D> {
             Entry::Panes(panes) => {
                 panes.scores.iter().for_each(|pane| self.scores.add(pane));
                 panes.load.iter().for_each(|pane| self.load.add(pane));
+                panes.arms.iter().for_each(|pane| self.arms.add(pane));
                 if !panes.ledger.is_empty() {
                     let earlier = std::mem::replace(&mut self.newest, panes);
                     earlier.calls.iter().for_each(|pane| self.calls.add(pane));
@@ -85,7 +88,13 @@ impl<D: Draft> Share<D> {
             ledger.into_iter().for_each(|pane| self.ledger.absorb(pane));
             ledger = self.ledger.into_panes();
         }
-        let panes = Panes { calls, ledger, scores: self.scores.into_panes(), load: self.load.into_panes() };
+        let panes = Panes {
+            calls,
+            ledger,
+            scores: self.scores.into_panes(),
+            load: self.load.into_panes(),
+            arms: self.arms.into_panes(),
+        };
         Ok((self.draft.seal(&panes, &Vec::from_iter(self.sessions), &self.traces)?, self.progress))
     }
 }
@@ -109,7 +118,7 @@ impl<H: History> Gatherer<Entry> for Drafter<H> {
     }
 
     fn begin(&self, due: Tick) -> Self::Partial {
-        let (progress, newest, calls, ledger, scores, load, sessions, traces) = Default::default();
+        let (progress, newest, calls, ledger, scores, load, arms, sessions, traces) = Default::default();
         Share {
             draft: self.0.access.history.draft(self.0.commit_of(due)),
             progress,
@@ -118,6 +127,7 @@ impl<H: History> Gatherer<Entry> for Drafter<H> {
             ledger,
             scores,
             load,
+            arms,
             sessions,
             traces,
         }

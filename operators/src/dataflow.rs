@@ -11,6 +11,7 @@ use rrsi_model::config::Config;
 use rrsi_model::drift::BaselineResets;
 use rrsi_model::history::{Access, History};
 use rrsi_model::pane::Panes;
+use rrsi_model::rollout::Trials;
 use rrsi_model::time::Time;
 use timely::dataflow::operators::Concat;
 use timely::dataflow::operators::vec::Map;
@@ -24,6 +25,7 @@ use crate::network::Network;
 use crate::panes::fold_into_panes;
 use crate::resends::drop_resends;
 use crate::run_state::RunState;
+use crate::session_table::Summary;
 use crate::sessions::track_sessions;
 use crate::traces::{Parcel, join_traces};
 use crate::worker::work;
@@ -32,11 +34,15 @@ use crate::{DataflowError, Flow, views};
 /// Replaced while the dataflow runs, as config versions are made.
 pub type CurrentClassifier = RwLock<Arc<Classifier>>;
 
+/// Replaced as rollouts move on. It must know of a split before any session is served it.
+pub type CurrentTrials = RwLock<Arc<Trials>>;
+
 /// This process's part of one run.
 pub struct Dataflow<H: History> {
     pub access: Access<H>,
     pub config: Arc<Config>,
     pub classifier: Arc<CurrentClassifier>,
+    pub trials: Arc<CurrentTrials>,
     pub resets: BaselineResets,
     pub clock: Clock,
     pub intake: Arc<Intake>,
@@ -51,18 +57,19 @@ pub struct Dataflow<H: History> {
 pub(crate) fn wire<'scope, H: History>(
     batches: Flow<'scope, Rc<Batch>>,
     spans: Flow<'scope, Parcel>,
+    model_scores: Flow<'scope, Summary>,
     restored: Flow<'scope, Arc<Panes>>,
     times: Flow<'scope, Time>,
     run: &Arc<RunState<H>>,
 ) -> Flow<'scope, ()> {
     let (of_spans, traces) = join_traces(spans, run);
     let accepted = drop_resends(batches.concat(of_spans), run);
-    let (sessions, scores) = track_sessions(accepted.clone(), run);
-    let panes = fold_into_panes(accepted.clone(), run).concat(scores);
+    let (sessions, of_sessions) = track_sessions(accepted.clone(), model_scores, run);
+    let panes = fold_into_panes(accepted.clone(), run).concat(of_sessions);
 
     let clock = clock_readings(run.clock, accepted.clone(), times);
     let all_panes = panes.clone().concat(restored);
-    let health = views::tool_health(cap(all_panes.clone(), &run.config), clock.clone(), run);
+    let health = views::health(cap(all_panes.clone(), &run.config), clock.clone(), run);
     let cost = views::cost_ledger(cap(all_panes.clone(), &run.config), clock.clone(), run);
     let drift = views::drift(cap(all_panes, &run.config), clock, run);
 

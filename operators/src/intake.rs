@@ -109,6 +109,7 @@ struct State {
     last_receipt: Receipt,
     waiting: HashMap<Receipt, OnCommit>,
     workers: Vec<Thread>,
+    model_scores: Vec<(String, f64)>,
 }
 
 impl State {
@@ -175,6 +176,7 @@ impl Intake {
             last_receipt: Receipt(0),
             waiting: HashMap::default(),
             workers: Vec::new(),
+            model_scores: Vec::new(),
         };
         Self { state: Mutex::new(state), has_room: Condvar::new(), pacing }
     }
@@ -215,6 +217,17 @@ impl Intake {
         state.queue.push_back(chunk);
         state.wake_workers();
         Ok(())
+    }
+
+    /// By session. They are stored elsewhere, so their owner offers them again to each new dataflow.
+    pub fn offer_model_scores(&self, scores: impl IntoIterator<Item = (String, f64)>) {
+        self.state.lock().model_scores.extend(scores);
+    }
+
+    pub(crate) fn take_model_scores(&self) -> Vec<(String, f64)> {
+        let mut state = self.state.lock();
+        state.has_records |= !state.model_scores.is_empty();
+        std::mem::take(&mut state.model_scores)
     }
 
     /// The dataflow ends once it has committed what is queued.

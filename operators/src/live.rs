@@ -20,7 +20,8 @@ pub type Rows<K, Row> = Mutex<HashMap<K, Row>>;
 
 #[derive(Default)]
 pub struct Live {
-    pub tool_health: Rows<(CallKey, Period), Health>,
+    /// The rows of `tool_health` and of `model_health`.
+    pub health: Rows<(CallKey, Period), Health>,
     /// By day, for the clock's month.
     pub cost_ledger: Rows<(Time, SharedKey<LedgerKey>), Spend>,
     pub drift: Rows<ScoreKey, Drift>,

@@ -81,7 +81,7 @@ fn claims_of(batch: &Batch, reader: u64, peers: u64) -> impl Iterator<Item = Cla
         Claims { owner, places, fingerprints: Vec::with_capacity(room), slices: Vec::new() }
     };
     let mut by_owner = Vec::from_iter((0..peers).map(none_yet));
-    for (row, facts) in (0..).zip(batch.rows().iter().map(|row| &row.facts)) {
+    for (row, facts) in (0..).zip(batch.rows().iter().map(|row| &row.facts)).filter(|(_, facts)| !facts.shares_record) {
         let claims = &mut by_owner[(facts.fingerprint.route() % peers) as usize];
         claims.places.rows.push(row);
         claims.fingerprints.push(facts.fingerprint);

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashMapExt};
 use rrsi_model::Label;
 use rrsi_model::history::{History, HistoryResult};
-use rrsi_model::pane::scores::{ScoreKey, Scores};
-use rrsi_model::pane::{Additive, Pane, PaneSums, ScorePane};
+use rrsi_model::pane::{Additive, Pane, PaneSums, Panes};
+use rrsi_model::rollout::{Enrolment, Trials};
 use rrsi_model::session::Session;
 
 use crate::Tick;
@@ -17,42 +17,68 @@ pub type Summary = (Label, Arc<Session>);
 pub struct SessionTable {
     sessions: HashMap<Label, (Arc<Session>, Tick)>,
     budget: usize,
+    enrolment: Enrolment,
 }
 
 impl SessionTable {
     pub fn new(budget: usize) -> Self {
-        Self { sessions: HashMap::default(), budget }
+        Self { sessions: HashMap::default(), budget, enrolment: Enrolment::default() }
     }
 
-    /// Returns the sessions that had a record, and panes that take their old scores away and add their new ones.
+    /// Returns the sessions that changed, and panes that take their old scores and arms away and add their new ones.
+    /// Any record changes its session, so the summaries also tell which commits have a session's records.
     pub fn apply(
         &mut self,
-        parts: Vec<Summary>,
+        mut parts: Vec<Summary>,
         tick: Tick,
+        trials: &Trials,
         history: &impl History,
-    ) -> HistoryResult<(Vec<Summary>, Vec<ScorePane>)> {
+    ) -> HistoryResult<(Vec<Summary>, Panes)> {
+        // In the order of reading, whichever worker read them.
+        parts.sort_by_cached_key(|(_, part)| part.state.first_arrival);
         let mut of_tick: HashMap<Label, Arc<Session>> = HashMap::with_capacity(parts.len());
         for (id, part) in parts {
             of_tick.entry(id).and_modify(|known| Arc::make_mut(known).merge(&part)).or_insert(part);
         }
         let absent = Vec::from_iter(of_tick.keys().filter(|id| !self.sessions.contains_key(*id)).map(Label::as_str));
         for (id, stored) in history.sessions(&absent)? {
-            Arc::make_mut(&mut self.sessions.entry(id).or_default().0).merge(&stored);
+            self.sessions.insert(id, (Arc::new(stored), tick));
         }
 
-        let (mut changed, mut scores) = (Vec::with_capacity(of_tick.len()), PaneSums::<ScoreKey, Scores>::default());
-        for (id, mut new) in of_tick {
-            let old = self.sessions.get(&id).map(|(old, _)| Arc::clone(old));
-            old.iter().for_each(|old| Arc::make_mut(&mut new).merge(old));
-            self.sessions.insert(id.clone(), (Arc::clone(&new), tick));
-            if old.as_ref() != Some(&new) {
-                let taken_back = old.and_then(|old| old.pane()).map(|old| Pane { value: old.value.negated(), ..old });
-                taken_back.into_iter().chain(new.pane()).for_each(|pane| scores.absorb(pane));
+        let (mut changed, mut scores) = (Vec::with_capacity(of_tick.len()), PaneSums::default());
+        for (id, part) in of_tick {
+            let old = self.sessions.get(&id).map(|(old, _)| old);
+            // The evaluator's scores are offered again after each restart, and matter only to a rollout.
+            let is_news = |score| {
+                old.is_some_and(|old| old.state.model_score != Some(score) && !old.state.observations.is_empty())
+            };
+            if part.state.model_score.is_some_and(|score| *part == Session::of_model_score(score) && !is_news(score)) {
+                continue;
             }
-            // Also if it is the same, so that the summaries tell which commits have a session's records.
+            let (old_pane, mut new) = match self.sessions.remove(&id) {
+                Some((mut old, _)) => {
+                    let old_pane = old.pane();
+                    Arc::make_mut(&mut old).merge(&part);
+                    (old_pane, old)
+                }
+                None => (None, part),
+            };
+            Arc::make_mut(&mut new).state.trail.settle();
+            let taken_back = old_pane.map(|old| Pane { value: old.value.negated(), ..old });
+            taken_back.into_iter().chain(new.pane()).for_each(|pane| scores.absorb(pane));
             changed.push((id, new));
         }
-        Ok((changed, scores.into_panes()))
+
+        let mut arms = PaneSums::default();
+        if !trials.is_empty() {
+            self.enrolment.keep_only(trials);
+            changed.iter().for_each(|(id, session)| self.enrolment.note_openings(id, session, trials));
+            changed
+                .iter_mut()
+                .for_each(|(id, session)| self.enrolment.update(id, Arc::make_mut(session), trials, &mut arms));
+        }
+        self.sessions.extend(changed.iter().map(|(id, session)| (id.clone(), (Arc::clone(session), tick))));
+        Ok((changed, Panes { scores: scores.into_panes(), arms: arms.into_panes(), ..Panes::default() }))
     }
 
     /// If over budget, forgets the quarter that has been quiet for longest.

@@ -1,4 +1,4 @@
-//! Counts of tool calls that only grow, as a monitoring system wants them.
+//! Counts of tool and model calls that only grow, as a monitoring system wants them.
 
 use std::sync::Arc;
 

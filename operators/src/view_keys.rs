@@ -60,7 +60,8 @@ impl ViewKey for CallKey {
 
     fn overflow(&self, config: &Config) -> Self {
         let tool = self.tool.as_ref().map(|tool| kept_if(config.tasks.tool(&self.agent, tool).is_some(), tool));
-        Self { agent: declared_agent(&self.agent, config), tool }
+        let model = self.model.as_ref().map(|model| kept_if(config.prices.of_model(model).is_some(), model));
+        Self { agent: declared_agent(&self.agent, config), tool, model }
     }
 }
 

@@ -16,6 +16,7 @@ use rrsi_model::pane::ledger::{LedgerKey, Spend};
 use rrsi_model::pane::scores::ScoreKey;
 use rrsi_model::pane::window::{DRIFT_PERIODS, HEALTH_PERIODS, Period};
 use rrsi_model::pane::{Additive, Pane, PaneSums, ScorePane};
+use rrsi_model::record::StepKind;
 use rrsi_model::time::Time;
 use serde::{Deserialize, Serialize};
 use timely::dataflow::channels::pact::{Exchange, Pipeline};
@@ -45,18 +46,19 @@ impl Hash for InPeriod {
     }
 }
 
-pub fn tool_health<'scope, H: History>(
+/// Of tools and of models.
+pub fn health<'scope, H: History>(
     panes: Flow<'scope, Capped<CallKey>>,
     clock: Flow<'scope, Time>,
     run: &Arc<RunState<H>>,
 ) -> Shown<'scope> {
-    let of_tools = sum_at_owner(panes.filter(|pane| pane.key.tool.is_some()), run);
+    let calls = sum_at_owner(panes.filter(|pane| pane.key.kind() != StepKind::Agent), run);
     if run.clock == Clock::Wall {
-        count_calls(of_tools.clone(), run);
+        count_calls(calls.clone(), run);
     }
-    let sums = windowed(of_tools, clock, &HEALTH_PERIODS).map(|(key, period)| InPeriod(key, period)).count_total();
+    let sums = windowed(calls, clock, &HEALTH_PERIODS).map(|(key, period)| InPeriod(key, period)).count_total();
     let sums = sums.map(|(InPeriod(key, period), calls)| ((CallKey::clone(&key), period), calls));
-    show(sums, &run.live, |live| &live.tool_health, |_, calls| Health::of(&calls.0))
+    show(sums, &run.live, |live| &live.health, |_, calls| Health::of(&calls.0))
 }
 
 pub fn cost_ledger<'scope, H: History>(

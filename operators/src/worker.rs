@@ -9,6 +9,7 @@ use rrsi_model::batch::Batch;
 use rrsi_model::history::{History, HistoryResult};
 use rrsi_model::pane::Panes;
 use rrsi_model::record::Arrival;
+use rrsi_model::session::Session;
 use rrsi_model::time::Time;
 use serde::{Deserialize, Serialize};
 use timely::dataflow::operators::vec::Broadcast;
@@ -19,6 +20,7 @@ use timely::worker::Worker;
 use crate::dataflow::wire;
 use crate::intake::{Next, TICK};
 use crate::run_state::RunState;
+use crate::session_table::Summary;
 use crate::traces::{Parcel, parcels};
 use crate::{Clock, Tick};
 
@@ -38,6 +40,7 @@ enum News {
 struct Inputs {
     batches: InputHandleVec<Tick, Rc<Batch>>,
     spans: InputHandleVec<Tick, Parcel>,
+    model_scores: InputHandleVec<Tick, Summary>,
     times: InputHandleVec<Tick, Time>,
     news: InputHandleVec<Tick, News>,
 }
@@ -46,6 +49,7 @@ impl Inputs {
     fn advance_to(&mut self, tick: Tick) {
         self.batches.advance_to(tick);
         self.spans.advance_to(tick);
+        self.model_scores.advance_to(tick);
         self.times.advance_to(tick);
         self.news.advance_to(tick);
     }
@@ -56,12 +60,14 @@ fn has_room(shown: &ProbeHandle<Tick>, tick: Tick) -> bool {
 }
 
 pub fn work<H: History>(worker: &mut Worker, run: &Arc<RunState<H>>) {
-    let (batches, spans, times, news) = Default::default();
+    let (batches, spans, model_scores, times, news) = Default::default();
     let (mut inputs, mut stored, shown) =
-        (Inputs { batches, spans, times, news }, InputHandleVec::new(), ProbeHandle::new());
+        (Inputs { batches, spans, model_scores, times, news }, InputHandleVec::new(), ProbeHandle::new());
     worker.dataflow(|scope| {
         let (batches, spans) = (inputs.batches.to_stream(scope), inputs.spans.to_stream(scope));
-        wire(batches, spans, stored.to_stream(scope), inputs.times.to_stream(scope), run).probe_with(&shown);
+        let model_scores = inputs.model_scores.to_stream(scope);
+        wire(batches, spans, model_scores, stored.to_stream(scope), inputs.times.to_stream(scope), run)
+            .probe_with(&shown);
         let intake = Arc::clone(&run.intake);
         inputs.news.to_stream(scope).broadcast().inspect(move |news| match *news {
             News::Reached(tick, arrival) => intake.catch_up(tick, arrival),
@@ -116,6 +122,11 @@ fn take_chunks<H: History>(worker: &mut Worker, run: &RunState<H>, mut inputs: I
         {
             last_reading = now;
             inputs.times.send(now);
+        }
+        if is_first {
+            for (session_id, score) in run.intake.take_model_scores() {
+                inputs.model_scores.send((session_id.into(), Arc::new(Session::of_model_score(score))));
+            }
         }
         if !shown.less_than(&run.first_tick) {
             run.live.is_restored.store(true, Ordering::Release);

@@ -22,10 +22,13 @@ macro_rules! compiled_in {
 pub const STARTER_FILES: [(&str, &str); 4] =
     compiled_in!("task_config.yaml", "regularization.yaml", "harness_config.yaml", "prices.yaml");
 
-const BUILT_IN_TEMPLATES: [(&str, &str); 5] = compiled_in!(
+const BUILT_IN_TEMPLATES: [(&str, &str); 8] = compiled_in!(
     "templates/adjust_timeout.yaml",
     "templates/back_off.yaml",
+    "templates/back_off_model.yaml",
+    "templates/raise_max_tokens.yaml",
     "templates/retry_empty_output.yaml",
+    "templates/retry_model_call.yaml",
     "templates/retry_transient_error.yaml",
     "templates/upgrade_model.yaml"
 );

@@ -19,6 +19,7 @@ mod serve;
 mod site;
 mod source;
 mod text;
+mod upgrade;
 
 use std::process::ExitCode;
 

@@ -9,7 +9,7 @@ use rrsi_model::planning::{Forecast, Used, WhatIf, history_since, unpriced_share
 use rrsi_model::query::{Answer, Query, Snapshot, Sql};
 use rrsi_model::time::{DAY, Time};
 use rrsi_sql::spend::{Dimension, spend_by, usage_by, with_sessions_of};
-use rrsi_store::files::{FileKind, SAMPLED_ONE_IN};
+use rrsi_store::files::SAMPLED_ONE_IN;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -199,8 +199,7 @@ impl Question {
         let to_read = "SELECT sum(row_count) AS records FROM files WHERE kind = 'records' AND max_ts >= $records_since";
         let records = self.ask(sql, to_read.into(), snapshot)?.rows[0]["records"].as_i64().unwrap_or(0);
         let is_exact = self.exact || records <= MAX_EXACT_RECORDS;
-        let (table, one_in) =
-            if is_exact { (FileKind::Records, 1) } else { (FileKind::SampledRecords, SAMPLED_ONE_IN) };
+        let one_in = if is_exact { 1 } else { SAMPLED_ONE_IN };
 
         let mut by = Vec::from_iter(self.by()?.into_iter().filter(|label| *label != Dimension::Tool));
         by.extend(by.is_empty().then_some(Dimension::Agent));
@@ -212,7 +211,7 @@ impl Question {
                  FROM cost_per_success WHERE \"day\" BETWEEN CAST(CAST($since AS TIMESTAMP) AS DATE) AND CAST(CAST($until AS TIMESTAMP) AS DATE){labels}
                  GROUP BY GROUPING SETS (({keys}), ())
              ) ORDER BY is_total DESC, sessions DESC, {keys} {limit}",
-            with = with_sessions_of(table, "ts >= $records_since"),
+            with = with_sessions_of(!is_exact, "$records_since"),
             keys = names(&by),
             first = by[0],
             labels = self.and_labels(|label| label != Dimension::Tool),

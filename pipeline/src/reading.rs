@@ -76,9 +76,11 @@ pub fn read(site: &Site, sources: &[Source], options: ReadOptions, processes: us
     })?;
     rrsi_control::versions::declare(&catalog, &site.config)?;
     let (mut positions, versions) = (options.positions(&catalog)?, catalog.config_versions()?);
+    let trials = Arc::new(catalog.open_trials(&site.config)?);
     let cluster = options.cluster.map(|address| First::open(address, site, &writer, sources, || {})).transpose()?;
     if let Some(cluster) = &cluster {
         tracing::info!("starting at {processes} processes; `rrsi join {}` adds one", cluster.address());
+        cluster.share_trials(&trials);
         cluster.share_versions(&versions);
         cluster.await_processes(processes);
         started = Instant::now();
@@ -91,6 +93,7 @@ pub fn read(site: &Site, sources: &[Source], options: ReadOptions, processes: us
             access: writer.access(None)?,
             config: Arc::clone(&site.config),
             classifier: Arc::new(Arc::new(Classifier::new(&site.config, &versions)).into()),
+            trials: Arc::new(Arc::clone(&trials).into()),
             resets: catalog.baseline_resets(i64::MAX)?,
             clock: Clock::NewestStep,
             intake: Arc::default(),

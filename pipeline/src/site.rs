@@ -39,6 +39,12 @@ impl Site {
     }
 
     pub fn unconfigured(folders: &Folders) -> Result<Self> {
+        let site = Self::as_found(folders)?;
+        site.upgrade_data().map(|()| site)
+    }
+
+    /// With no config, and the data in whichever format it has. So it can be backed up or repaired before an upgrade.
+    pub fn as_found(folders: &Folders) -> Result<Self> {
         let config_path =
             folders.config.clone().or_else(|| Path::new(DEFAULT_CONFIG).exists().then(|| DEFAULT_CONFIG.into()));
         let program = std::env::current_exe().context("cannot find this program to run SQL with")?;

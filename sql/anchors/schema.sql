@@ -35,8 +35,8 @@ objections AS (
     UNION ALL
     SELECT 7, 'it states no risk' FROM suggestion WHERE words(risk) = ''
     UNION ALL
-    SELECT 8, 'verification must be timeout_rate, error_rate, empty_rate, score, cost or latency'
+    SELECT 8, 'verification must be timeout_rate, error_rate, empty_rate, score, cost, latency or no_worse'
     FROM suggestion
-    WHERE verification NOT IN ('timeout_rate', 'error_rate', 'empty_rate', 'score', 'cost', 'latency')
+    WHERE verification NOT IN ('timeout_rate', 'error_rate', 'empty_rate', 'score', 'cost', 'latency', 'no_worse')
 )
 SELECT 'reject' AS outcome, reason FROM objections WHERE reason IS NOT NULL ORDER BY position, reason

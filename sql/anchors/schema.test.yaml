@@ -42,4 +42,4 @@ cases:
     suggestion: {risk: " ", verification: luck}
     rows:
       - reason: it states no risk
-      - reason: verification must be timeout_rate, error_rate, empty_rate, score, cost or latency
+      - reason: verification must be timeout_rate, error_rate, empty_rate, score, cost, latency or no_worse

@@ -9,8 +9,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use rrsi_model::config::{Config, SqlLimits};
-use rrsi_model::query::{Query, QueryError, Snapshot};
-use rrsi_model::rollout::Rollout;
+use rrsi_model::query::{Query, QueryError};
 use rrsi_store::folder::Folder;
 use serde::{Deserialize, Serialize};
 
@@ -35,7 +34,6 @@ pub struct Setup {
 pub enum Request {
     Rows(Box<Query>),
     CheckAnchor(Box<Query>),
-    Evidence(Box<Rollout>, Snapshot),
     Export(Box<Query>, PathBuf, FileType),
 }
 
@@ -60,7 +58,6 @@ fn serve() -> io::Result<()> {
             let outcome = match request {
                 Request::Rows(query) => runtime.block_on(engine.answer(&query)),
                 Request::CheckAnchor(query) => runtime.block_on(engine.check_anchor(&query)),
-                Request::Evidence(rollout, snapshot) => runtime.block_on(engine.evidence(&rollout, snapshot)),
                 Request::Export(query, path, file_type) => runtime.block_on(engine.export(&query, &path, file_type)),
             };
             outcome.map_err(|error| describe(&error))

@@ -22,8 +22,8 @@ use futures::TryStreamExt;
 use rrsi_model::config::Config;
 use rrsi_model::decision::ANCHOR_COLUMNS;
 use rrsi_model::pane::window::Period;
-use rrsi_model::query::{Query, Snapshot};
-use rrsi_model::rollout::Rollout;
+use rrsi_model::query::Query;
+use rrsi_model::session::{RoutineBlanks, Standards};
 use rrsi_store::catalog::Catalog;
 use rrsi_store::columns::TIME_ZONE;
 use rrsi_store::folder::Folder;
@@ -34,7 +34,7 @@ use crate::child::Setup;
 use crate::export::{self, FileType};
 use crate::fault::{first_mention, first_token, placed};
 use crate::statement::{self, Literal, Literals};
-use crate::{answer, evidence, functions, tables};
+use crate::{answer, functions, tables};
 
 /// Operators spill at this share of the memory limit; the rest is for what they do not count.
 const POOL_SHARE: f64 = 0.5;
@@ -50,6 +50,7 @@ pub struct Scope<'e> {
     pub config: &'e Config,
     pub query: &'e Query,
     pub catalog: Catalog,
+    routine_blanks: RoutineBlanks,
     state: SessionState,
     tables: Arc<MemorySchemaProvider>,
     literals: Literals,
@@ -74,6 +75,7 @@ impl Engine {
         for function in [
             functions::price_nanos(Arc::clone(&config)),
             functions::provider_of(Arc::clone(&config)),
+            functions::is_failed_call(),
             functions::words(),
             functions::show(),
             functions::json_texts(),
@@ -125,12 +127,6 @@ impl Engine {
         Ok(RawValue::NULL.to_owned())
     }
 
-    /// A serialized [`rrsi_model::rollout::Evidence`].
-    pub async fn evidence(&self, rollout: &Rollout, snapshot: Snapshot) -> Result<Box<RawValue>> {
-        let query = Query::new("", snapshot);
-        serde_json::value::to_raw_value(&evidence::gather(&self.scope(&query)?, rollout).await?).map_err(external)
-    }
-
     fn scope<'e>(&'e self, query: &'e Query) -> Result<Scope<'e>> {
         let mut state = self.state.clone();
         state.execution_props_mut().query_execution_start_time = Some(query.snapshot.now.utc());
@@ -154,11 +150,42 @@ impl Engine {
         }
         literals.insert("classes_low_score".into(), Literal::Json(self.config.harness.classes.low_score.0.into()));
         let catalog = Catalog::open_to_read(&self.folder).map_err(external)?;
-        Ok(Scope { config: &self.config, query, catalog, state, tables, literals, need: tables::Need::Rows })
+        let routine_blanks = catalog.routine_blanks(snapshot.journal).map_err(external)?;
+        for function in functions::outcome_tests(self.config.harness.classes.low_score.0, routine_blanks.clone()) {
+            state.register_udf(Arc::new(function))?;
+        }
+        Ok(Scope {
+            config: &self.config,
+            query,
+            catalog,
+            routine_blanks,
+            state,
+            tables,
+            literals,
+            need: tables::Need::Rows,
+        })
     }
 }
 
 impl Scope<'_> {
+    pub fn standards(&self) -> Standards<'_> {
+        Standards { low_score: self.config.harness.classes.low_score.0, routine_blanks: &self.routine_blanks }
+    }
+
+    /// Hands over each batch of the result as it comes.
+    pub async fn scan(
+        &self,
+        sql: &str,
+        more: &[(&str, Literal)],
+        mut visit: impl FnMut(&RecordBatch) -> rrsi_store::Result<()>,
+    ) -> Result<()> {
+        let mut batches = self.execute(&self.plan(sql, more).await?).await?;
+        while let Some(batch) = batches.try_next().await? {
+            visit(&batch).map_err(external)?;
+        }
+        Ok(())
+    }
+
     async fn plan_query(&self, is_anchor: bool) -> Result<LogicalPlan> {
         let (Query { sql, parameters, .. }, mut literals) = (self.query, self.literals.clone());
         literals.extend(parameters.iter().map(|(name, value)| (name.clone(), Literal::Json(value.clone()))));

@@ -6,7 +6,6 @@
 mod answer;
 mod child;
 mod engine;
-mod evidence;
 mod export;
 mod fault;
 mod functions;

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use std::sync::LazyLock;
 
 use rrsi_model::query::{QueryError, Snapshot, Sql};
+use rrsi_model::record::Field;
 use rrsi_store::files::FileKind;
 use serde::{Deserialize, Serialize};
 
@@ -62,6 +63,8 @@ pub fn read(sql: &mut impl Sql) -> Result<Vec<TableReference>, QueryError> {
     let mut by_table: BTreeMap<String, Vec<ColumnReference>> = BTreeMap::new();
     for Listed { table_name, column_name, data_type } in sql.rows(query, Snapshot::default())? {
         let about = note(&format!("{table_name}.{column_name}")).or_else(|| note(&format!(".{column_name}")));
+        let about =
+            about.or_else(|| Field::COLUMNS.iter().find(|(column, _)| *column == column_name).map(|(_, about)| *about));
         let about = about.filter(|_| crate::is_built_in_table(&table_name)).unwrap_or_default();
         by_table.entry(table_name).or_default().push(ColumnReference {
             name: column_name,

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use rrsi_model::config::Config;
 use rrsi_model::query::{Answer, Query, QueryError, Snapshot, Sql};
-use rrsi_model::rollout::{Evidence, Rollout};
 use rrsi_store::folder::{Folder, Lock};
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
@@ -100,10 +99,6 @@ impl Runner {
 impl Sql for Runner {
     fn ask(&mut self, query: &Query) -> Result<Answer, QueryError> {
         self.request(&Request::Rows(Box::new(query.clone())))
-    }
-
-    fn evidence(&mut self, rollout: &Rollout, snapshot: Snapshot) -> Result<Evidence, QueryError> {
-        self.request(&Request::Evidence(Box::new(rollout.clone()), snapshot))
     }
 }
 

@@ -1,7 +1,9 @@
 //! SQL about money, summed by just the labels that a question needs. `cost_ledger` would first sum by tenant.
 
 use rrsi_model::named_enum;
-use rrsi_store::files::FileKind;
+use rrsi_store::files::{FileKind, SAMPLED_HASHES};
+
+use crate::tables::{STEPS, outcomes_where};
 
 named_enum! {
     pub enum Dimension {
@@ -33,12 +35,17 @@ fn fill(by: &[Dimension], more_keys: &[&str], condition: &str) -> String {
         .replace("{condition}", condition)
 }
 
-/// A `WITH` clause after which `cost_per_success` is that of the records that meet the condition.
-pub fn with_sessions_of(records: FileKind, condition: &str) -> String {
+/// A `WITH` clause after which `cost_per_success` is that of the records from the time `since` on, or of their sample.
+pub fn with_sessions_of(is_sampled: bool, since: &str) -> String {
+    let (records, of_sample) = match is_sampled {
+        true => (FileKind::SampledRecords, format!(" AND session_hash >= 0 AND session_hash < {SAMPLED_HASHES}")),
+        false => (FileKind::Records, String::new()),
+    };
     format!(
-        "WITH records AS (SELECT * FROM {records} WHERE {condition}), steps AS ({}), scores AS ({}), sessions AS ({}),
-              cost_per_success AS ({})",
-        include_str!("../views/steps.sql"),
+        "WITH records AS (SELECT * FROM {records} WHERE ts >= {since}), steps AS ({}), session_outcomes AS ({}),
+              scores AS ({}), sessions AS ({}), cost_per_success AS ({})",
+        *STEPS,
+        outcomes_where(&format!("ended_at >= {since}{of_sample}")),
         include_str!("../views/scores.sql"),
         include_str!("../views/sessions.sql"),
         include_str!("../views/cost_per_success.sql"),

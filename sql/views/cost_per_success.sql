@@ -1,5 +1,4 @@
--- A session is priced if it has a cost and no unpriced step. It succeeded if its score is not low,
--- or with no score, if no step failed. What the failed ones cost counts too.
+-- A session is priced if it has a cost and no unpriced step. What the failed ones cost counts too.
 SELECT "day", agent, tenant, model, sessions, priced_sessions, successes, cost_nanos,
        CAST(cost_nanos AS DOUBLE) / 1e9 AS cost_usd,
        CAST(cost_nanos AS DOUBLE) / 1e9 / nullif(successes, 0) AS cost_per_success_usd
@@ -11,7 +10,7 @@ FROM (
     FROM (
         SELECT CAST(ended_at AS DATE) AS "day", agent, tenant, model, cost_nanos,
                cost_nanos IS NOT NULL AND unpriced_steps = 0 AS is_priced,
-               coalesce(score >= $classes_low_score, failures = 0) AS is_success
+               succeeded AS is_success
         FROM sessions
     )
     GROUP BY "day", agent, tenant, model

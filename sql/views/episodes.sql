@@ -3,7 +3,7 @@ WITH marked AS (
     SELECT session_id, step_id, ts, arrival, nullif(agent, 'default') AS agent, nullif(capability, 'default') AS capability,
            tenant, model, tool, eval_score, error_line, error_signature,
            nullif(trim(left(task, 1000)), '') AS task, left(final_output, 1000) AS answer,
-           coalesce(failure_class IN ('TIMEOUT', 'TOOL_ERROR', 'EMPTY_OUTPUT'), false) AS failed,
+           is_failed_call(failure_class) AS failed,
            coalesce(json_texts(extra, 'signal')[1], '') AS signal,
            json_texts(extra, 'lessons') AS lessons, json_texts(extra, 'episodes') AS episodes
     FROM records
@@ -25,9 +25,8 @@ summed AS (
            count(*) FILTER (WHERE signal = 'undo') AS undos, count(*) FILTER (WHERE signal = 'retry') AS user_retries,
            min(ts) FILTER (WHERE step_id IS NOT NULL) AS started_at, max(ts) FILTER (WHERE step_id IS NOT NULL) AS ended_at,
            count(step_id) AS steps, count(*) FILTER (WHERE failed) AS failed_calls, count(*) FILTER (WHERE is_retry) AS retries,
-           coalesce(last_value(failed ORDER BY step_id, ts, arrival) FILTER (WHERE tool IS NOT NULL), false) AS ends_in_failure,
            last_value(answer IS NOT NULL ORDER BY step_id, ts, arrival) FILTER (WHERE step_id IS NOT NULL) AS is_answered,
-           first_value(tool ORDER BY step_id, ts, arrival) FILTER (WHERE failed) AS failed_tool,
+           first_value(coalesce(tool, model) ORDER BY step_id, ts, arrival) FILTER (WHERE failed) AS failed_tool,
            first_value(error_line ORDER BY step_id, ts, arrival) FILTER (WHERE failed) AS error_line,
            first_value(error_signature ORDER BY step_id, ts, arrival) FILTER (WHERE failed) AS error_signature,
            flatten(array_agg(lessons) FILTER (WHERE signal <> 'useless' AND lessons IS NOT NULL)) AS used_lessons,
@@ -37,16 +36,13 @@ summed AS (
     GROUP BY session_id
 ),
 judged AS (
-    SELECT * EXCEPT (is_answered, tools, used_lessons, used_episodes, useless),
+    SELECT summed.* EXCEPT (is_answered, tools, used_lessons, used_episodes, useless),
            array_distinct(coalesce(tools, CAST([] AS VARCHAR[]))) AS tools,
            array_distinct(coalesce(used_lessons, CAST([] AS VARCHAR[]))) AS used_lessons,
            array_distinct(coalesce(used_episodes, CAST([] AS VARCHAR[]))) AS used_episodes,
            array_distinct(coalesce(useless, CAST([] AS VARCHAR[]))) AS useless,
-           CASE WHEN score IS NOT NULL THEN score >= $classes_low_score
-                WHEN thumbs_up + thumbs_down + undos + user_retries > 0 THEN thumbs_up > thumbs_down + undos + user_retries
-                ELSE NOT ends_in_failure
-           END AS succeeded
-    FROM summed
+           ends_in_failure, succeeded, non_production
+    FROM summed JOIN session_outcomes ON session_outcomes.session_id = summed.session_id
     WHERE steps > 0 AND (score IS NOT NULL OR is_answered OR ended_at <= $episodes_quiet_since)
 )
 SELECT *, concat(

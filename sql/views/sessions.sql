@@ -29,5 +29,7 @@ from_scores AS (
 SELECT from_steps.session_id, agent, capability, tenant, model, config_version, mixed_versions, started_at, ended_at,
        steps, failures, coalesce(from_scores.score, from_steps.score) AS score,
        input_tokens, cache_read_tokens, cache_write_tokens, output_tokens,
-       CAST(cost_nanos AS DOUBLE) / 1e9 AS cost_usd, cost_nanos, unpriced_steps
+       CAST(cost_nanos AS DOUBLE) / 1e9 AS cost_usd, cost_nanos, unpriced_steps,
+       succeeded, failure_free, looped, recovered_calls, duration_ms, environment, release, "user", non_production
 FROM from_scores RIGHT JOIN from_steps ON from_scores.session_id = from_steps.session_id
+LEFT JOIN session_outcomes ON session_outcomes.session_id = from_steps.session_id

@@ -4,7 +4,14 @@ SELECT session_id, step_id, ts, coalesce(ts_source, 'record') AS ts_source, futu
        input_tokens, cache_read_tokens, cache_write_tokens, output_tokens,
        CAST(cost_nanos AS DOUBLE) / 1e9 AS cost_usd, cost_nanos, reported_nanos IS NOT NULL AS cost_reported,
        errored, coalesce(failure_class, 'OK') AS failure_class, error_line,
-       error_signature, boundary_rule, extra, arrival, commit_id
+       error_signature, boundary_rule, extra, arrival, commit_id,
+       -- Steps of format 7 have no stored kind.
+       CASE WHEN tool IS NOT NULL THEN 'tool'
+            WHEN kind IS NOT NULL THEN kind
+            WHEN input_tokens > 0 OR output_tokens > 0 OR duration_ms IS NOT NULL THEN 'model'
+            ELSE 'agent'
+       END AS kind,
+       error_kind, non_production IS NOT NULL AS non_production, {other_fields}
 FROM (
     SELECT *, CASE
         WHEN reported_nanos IS NOT NULL THEN CAST(reported_nanos AS DECIMAL(38, 0))

@@ -162,9 +162,9 @@ impl Catalog {
     /// `read_since` is the oldest step of this run so far.
     pub(crate) fn commit(&self, commit: &rrsi_model::history::Commit<Sealed>, read_since: Option<Time>) -> Result<()> {
         self.atomically(|| {
-            let last = "SELECT newest_step, read_since FROM commits ORDER BY id DESC LIMIT 1";
-            let (newest_before, since_before) =
-                self.one(last, [], |row| Ok((time(row, 0)?, time(row, 1)?)))?.unwrap_or_default();
+            let last = "SELECT newest_step, read_since, next_arrival FROM commits ORDER BY id DESC LIMIT 1";
+            let (newest_before, since_before, arrival_before) =
+                self.one(last, [], |row| Ok((time(row, 0)?, time(row, 1)?, row.get(2)?)))?.unwrap_or_default();
             let tally = commit.progress.total();
             self.execute(
                 "INSERT INTO commits VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
@@ -173,8 +173,9 @@ impl Catalog {
                     Time::now().0,
                     newest_before.max(tally.newest_step()).map(|time| time.0),
                     read_since.or(since_before).map(|time| time.0),
-                    commit.progress.next_arrival.0,
-                    tally.accepted as i64,
+                    // A commit of spans or model scores alone has read no chunk.
+                    commit.progress.next_arrival.0.max(arrival_before),
+                    (tally.accepted + tally.extra_rows) as i64,
                     tally.duplicates as i64,
                     tally.rejected as i64,
                 ],

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use arrow_array::builder::{ListBuilder, StringBuilder};
 use arrow_array::{
-    Array, ArrayRef, ArrowPrimitiveType, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int64Array,
-    PrimitiveArray, RecordBatch, StringArray, TimestampMicrosecondArray,
+    Array, ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, Date32Array, Decimal128Array, Float64Array,
+    Int64Array, PrimitiveArray, RecordBatch, StringArray, TimestampMicrosecondArray,
 };
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::DataType;
@@ -36,9 +36,9 @@ impl<'r, R> Columns<'r, R> {
         self.with(name, builder.finish())
     }
 
-    pub fn texts(self, name: &str, values: impl Fn(&R) -> &[String]) -> Self {
+    pub fn texts<T: IntoIterator<Item = &'r String>>(self, name: &str, values: impl Fn(&'r R) -> T) -> Self {
         let mut builder = ListBuilder::new(StringBuilder::new());
-        self.rows.iter().for_each(|row| builder.append_value(values(row).iter().map(Some)));
+        self.rows.iter().for_each(|row| builder.append_value(values(row).into_iter().map(Some)));
         self.with(name, builder.finish())
     }
 
@@ -92,6 +92,27 @@ pub fn column<'b, A: Array + 'static>(batch: &'b RecordBatch, name: &'static str
     batch.column_by_name(name).and_then(|array| array.as_any().downcast_ref()).ok_or(StoreError::Column(name))
 }
 
+/// A column of text by row number, for a table that is too large to look each name up for each row.
+pub fn texts<'b>(batch: &'b RecordBatch, name: &'static str) -> Result<impl Fn(usize) -> Option<&'b str> + use<'b>> {
+    let texts: &StringArray = column(batch, name)?;
+    Ok(move |row| texts.is_valid(row).then(|| texts.value(row)))
+}
+
+/// Likewise for numbers and times.
+pub fn values<'b, T: ArrowPrimitiveType>(
+    batch: &'b RecordBatch,
+    name: &'static str,
+) -> Result<impl Fn(usize) -> Option<T::Native> + use<'b, T>> {
+    let values: &PrimitiveArray<T> = column(batch, name)?;
+    Ok(move |row| values.is_valid(row).then(|| values.value(row)))
+}
+
+/// Likewise for a flag, which is stored as null where it is false.
+pub fn flags<'b>(batch: &'b RecordBatch, name: &'static str) -> Result<impl Fn(usize) -> bool + use<'b>> {
+    let flags: &BooleanArray = column(batch, name)?;
+    Ok(move |row| flags.is_valid(row) && flags.value(row))
+}
+
 /// One row of a batch, read by column name. For small tables; large ones are read by column.
 #[derive(Clone, Copy)]
 pub struct Cells<'b> {
@@ -120,6 +141,8 @@ impl<'b> Cells<'b> {
     cell_reader!(optional_text, text, StringArray, &'b str, |text| text);
     cell_reader!(optional_integer, integer, Int64Array, i64, |integer| integer);
     cell_reader!(optional_number, number, Float64Array, f64, |number| number);
+    cell_reader!(optional_flag, flag, BooleanArray, bool, |flag| flag);
+    cell_reader!(optional_bytes, bytes, BinaryArray, &'b [u8], |bytes| bytes);
     cell_reader!(optional_time, time, TimestampMicrosecondArray, Time, Time);
     cell_reader!(optional_day, day, Date32Array, Time, |day| Time(i64::from(day) * DAY_MICROS));
     cell_reader!(optional_nanos, nanos, Decimal128Array, Nanos, Nanos);

@@ -128,6 +128,7 @@ impl Draft for FileDraft {
         self.append(FileKind::LedgerPanes, &panes.ledger, panes::encode_ledger)?;
         self.append(FileKind::ScorePanes, &panes.scores, panes::encode_scores)?;
         self.append(FileKind::LoadPanes, &panes.load, panes::encode_load)?;
+        self.append(FileKind::ArmPanes, &panes.arms, panes::encode_arms)?;
         self.append(FileKind::SessionSummaries, summaries, sessions::encode)?;
         FileKind::ALL.iter().try_for_each(|kind| self.upload(*kind))?;
         self.written.traces = traces::Encoded::of(changes)?;

@@ -11,10 +11,17 @@ use crate::{Result, StoreError};
 impl Catalog {
     /// The files of one kind that have rows up to a commit, oldest first. A merged one may have later rows too.
     pub fn files(&self, kind: FileKind, up_to_commit: i64) -> Result<Vec<FileEntry>> {
-        let query = "SELECT path, row_count, bytes, min_ts, max_ts, untimed, coverage, first_commit, last_commit, level,
+        self.files_after(kind, -1, up_to_commit)
+    }
+
+    /// Only those that have rows after a commit.
+    pub(crate) fn files_after(&self, kind: FileKind, after_commit: i64, up_to_commit: i64) -> Result<Vec<FileEntry>> {
+        let query =
+            "SELECT path, row_count, bytes, min_ts, max_ts, untimed, coverage, first_commit, last_commit, level,
                             summed, json_quote(tier), checksums
-                     FROM files WHERE kind = ? AND first_commit <= ? ORDER BY last_commit, first_commit, level DESC, rowid";
-        let files = self.rows(query, params![kind.name(), up_to_commit], |row| {
+                     FROM files WHERE kind = ? AND last_commit > ? AND first_commit <= ?
+                     ORDER BY last_commit, first_commit, level DESC, rowid";
+        let files = self.rows(query, params![kind.name(), after_commit, up_to_commit], |row| {
             Ok(FileEntry {
                 kind,
                 path: row.get(0)?,
@@ -72,8 +79,7 @@ impl Catalog {
     /// Rows that `by` lacks are counted, so that the totals can still be checked.
     pub(crate) fn replace_files(&self, inputs: &[FileEntry], by: Option<&FileEntry>) -> Result<()> {
         self.atomically(|| {
-            inputs.iter().try_for_each(|input| self.execute("DELETE FROM files WHERE path = ?", [&input.path]))?;
-            self.discard(inputs.iter().map(|input| &input.path), Time::now())?;
+            self.strike_off(inputs)?;
             let removed = inputs.iter().map(|input| input.rows).sum::<i64>() - by.map_or(0, |by| by.rows);
             if by.is_none() || !inputs[0].kind.is_pane() {
                 self.count_removed(inputs[0].kind, removed)?;
@@ -84,6 +90,12 @@ impl Catalog {
                 self.add_file(by)
             })
         })
+    }
+
+    /// They no longer count, and are deleted once no query can be reading them. The caller is in a transaction.
+    pub(crate) fn strike_off(&self, files: &[FileEntry]) -> Result<()> {
+        files.iter().try_for_each(|file| self.execute("DELETE FROM files WHERE path = ?", [&file.path]))?;
+        self.discard(files.iter().map(|file| &file.path), Time::now())
     }
 
     pub(crate) fn discard<'p>(&self, mut paths: impl Iterator<Item = &'p String>, at: Time) -> Result<()> {

@@ -146,6 +146,10 @@ impl Folder {
         self.wait_for("backup.lock")
     }
 
+    pub(crate) fn lock_for_migrating(&self) -> Result<Lock> {
+        self.wait_for("migration.lock")
+    }
+
     pub(crate) fn lock_for_creating(&self) -> Result<Lock> {
         self.wait_for("creator.lock")
     }

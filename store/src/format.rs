@@ -11,7 +11,9 @@ use crate::folder::Folder;
 use crate::{Result, StoreError};
 
 /// Raise it for any change to what is stored, add a migration, and keep the samples in `tests/formats`.
-pub const FORMAT_VERSION: i64 = 7;
+pub const FORMAT_VERSION: i64 = 8;
+/// Its files can be checked, copied and repaired as they are. For anything else it is migrated first.
+const OLDEST_RELEASED: i64 = 7;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 /// The log shrinks back to this size after a large transaction or a long reader.
 const LOG_BYTES: i64 = 16 << 20;
@@ -63,8 +65,8 @@ pub(crate) fn check_header(catalog: &[u8], folder: &Folder) -> Result<()> {
 fn check(found: i64, folder: &Folder) -> Result<()> {
     let path = folder.path().to_owned();
     match found {
-        0 | FORMAT_VERSION => Ok(()),
-        ..FORMAT_VERSION => Err(StoreError::UnreleasedFormat { path, found }),
+        0 | OLDEST_RELEASED..=FORMAT_VERSION => Ok(()),
+        ..OLDEST_RELEASED => Err(StoreError::UnreleasedFormat { path, found }),
         _ => Err(StoreError::NewerFormat { path, found }),
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use arrow_array::Int64Array;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use parking_lot::{Mutex, RwLock};
 use rrsi_model::Label;
 use rrsi_model::config::Harness;
@@ -200,23 +200,24 @@ impl History for FileHistory {
             index.catch_up(&files[&FileKind::SessionSummaries], &self.objects)?;
             index.find(&hashes)
         };
-        let mut found = Vec::new();
+        let mut newest: HashMap<Label, (i64, Session)> = HashMap::default();
         for file in &holders {
             self.objects.read(file, None, |batch| {
                 let stored = column::<Int64Array>(batch, sessions::HASH_COLUMN)?.values();
-                for (row, hash) in Cells::rows(batch).zip(stored) {
-                    if hashes.binary_search(&(*hash as u64)).is_ok() {
-                        found.push(sessions::decode(row)?);
+                for (row, _) in
+                    Cells::rows(batch).zip(stored).filter(|(_, hash)| hashes.binary_search(&(**hash as u64)).is_ok())
+                {
+                    let commit = row.integer("commit_id")?;
+                    if newest.get(row.text("session_id")?).is_none_or(|(known, _)| *known < commit) {
+                        let (id, session) = sessions::decode(row)?;
+                        newest.insert(id, (commit, session));
                     }
                 }
                 Ok(())
             })?;
         }
-        if !found.is_empty() {
-            let wanted: HashSet<&str> = ids.iter().copied().collect();
-            found.retain(|(id, _)| wanted.contains(id.as_str()));
-        }
-        Ok(found)
+        let found = ids.iter().filter_map(|id| newest.remove_entry(*id));
+        Ok(found.map(|(id, (_, session))| (id, session)).collect())
     }
 
     fn draft(&self, commit: i64) -> FileDraft {

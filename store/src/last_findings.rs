@@ -10,7 +10,7 @@ use crate::catalog::{Catalog, json};
 const KEPT: usize = 500;
 
 impl Catalog {
-    /// They come by the sessions that they touch, so those that are left out matter least.
+    /// They come by their harm, so those that are left out matter least.
     pub fn set_last_findings(&self, found_at: Time, findings: &[Finding]) -> Result<()> {
         let json = serde_json::to_string(&findings[..findings.len().min(KEPT)])?;
         self.execute("INSERT OR REPLACE INTO last_findings VALUES (1, ?, ?)", params![found_at.0, json])

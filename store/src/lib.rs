@@ -3,6 +3,7 @@
 //! Files are written and synced first; one transaction then names them together with the source
 //! positions that they cover. Readers list files from the catalog, never from a folder.
 
+pub mod arms;
 pub mod backup;
 pub mod catalog;
 mod checksums;
@@ -21,6 +22,7 @@ pub mod journal;
 mod last_findings;
 pub mod location;
 pub mod memories;
+pub mod migration;
 pub mod model_scores;
 mod notes;
 mod objects;
@@ -46,6 +48,8 @@ pub enum StoreError {
     Locked(PathBuf),
     #[error("{path} has data format {found}, but this rrsi reads format {}; upgrade rrsi", format::FORMAT_VERSION)]
     NewerFormat { path: PathBuf, found: i64 },
+    #[error("{0} has not been upgraded to this release's data format")]
+    NotUpgraded(PathBuf),
     #[error("{path} has data format {found}, which no release wrote; read the logs into another --data folder")]
     UnreleasedFormat { path: PathBuf, found: i64 },
     #[error(

@@ -37,10 +37,10 @@ impl Catalog {
         )
     }
 
-    /// Likewise, by session.
-    pub fn trusted_scores(&self, agent: &str, since: Time, min_auc: f64) -> Result<Vec<(String, f64)>> {
-        let query = "SELECT session_id, score FROM model_scores WHERE agent = ? AND scored_at >= ? AND auc >= ?";
-        self.rows(query, params![agent, since.0, min_auc], |row| Ok((row.get(0)?, row.get(1)?)))
+    /// Likewise, by session, of those after this number.
+    pub fn trusted_scores(&self, agent: &str, since: Time, after: i64, min_auc: f64) -> Result<Vec<(String, f64)>> {
+        let query = "SELECT session_id, score FROM model_scores WHERE number > ? AND +agent = ? AND scored_at >= ? AND auc >= ?";
+        self.rows(query, params![after, agent, since.0, min_auc], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
     /// Grows with each score.

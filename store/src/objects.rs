@@ -2,7 +2,8 @@
 
 use std::io;
 
-use arrow_array::RecordBatch;
+use arrow_array::{RecordBatch, new_null_array};
+use arrow_schema::{ArrowError, FieldRef, SchemaRef};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
@@ -144,7 +145,7 @@ impl Objects {
         Ok(first.map_err(|cause| place.error(cause))?.is_none())
     }
 
-    /// These columns, or all if `None`.
+    /// These columns, or all that its kind has if `None`.
     pub fn batches<'o>(
         &'o self,
         file: &'o FileEntry,
@@ -161,7 +162,12 @@ impl Objects {
         let mask = columns.map(|names| ProjectionMask::columns(builder.parquet_schema(), names.iter().copied()));
         let builder = builder.with_projection(mask.unwrap_or(ProjectionMask::all())).with_batch_size(BATCH_ROWS);
         let mut batches = builder.build().map_err(in_file)?;
-        Ok(std::iter::from_fn(move || Some(self.runtime.block_on(batches.next())?.map_err(in_file))))
+        let schema = columns.is_none().then(|| file.kind.schema());
+        let whole = move |batch| match &schema {
+            Some(schema) => with_all_columns(&batch, schema).map_err(ParquetError::from),
+            None => Ok(batch),
+        };
+        Ok(std::iter::from_fn(move || Some(self.runtime.block_on(batches.next())?.and_then(&whole).map_err(in_file))))
     }
 
     pub fn read(
@@ -173,6 +179,17 @@ impl Objects {
         let mut visit = |batch| visit(&batch).map_err(|cause| StoreError::in_file(&file.path, cause));
         self.batches(file, columns)?.try_for_each(|batch| visit(batch?))
     }
+}
+
+/// A column that was added after a file was written is null in it, here as in SQL. So a new column rewrites no history.
+fn with_all_columns(batch: &RecordBatch, schema: &SchemaRef) -> std::result::Result<RecordBatch, ArrowError> {
+    let column = |field: &FieldRef| {
+        batch
+            .column_by_name(field.name())
+            .cloned()
+            .unwrap_or_else(|| new_null_array(field.data_type(), batch.num_rows()))
+    };
+    RecordBatch::try_new(SchemaRef::clone(schema), schema.fields().iter().map(column).collect())
 }
 
 /// Writing a commit's files takes a burst of CPU, which the live views should not wait behind.

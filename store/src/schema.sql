@@ -272,7 +272,8 @@ CREATE TABLE config_history (
     version       TEXT NOT NULL,
     created_at    INTEGER NOT NULL,
     suggestion_id TEXT,             -- NULL for a version declared in task_config.yaml
-    parameters    TEXT NOT NULL
+    parameters    TEXT NOT NULL,
+    overrides     TEXT NOT NULL DEFAULT '[]'    -- JSON: the values for some tenants or capabilities
 ) STRICT;
 
 -- An agent's last row is the config that it is served.

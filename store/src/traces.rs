@@ -27,15 +27,18 @@ pub struct Encoded {
 }
 
 /// A node with its trace. Every span leaves one, so it has no names.
-type NodeRow<L> = (TraceId, SpanId, SpanId, Role, i64, bool, bool, Option<L>);
+#[derive(Serialize, Deserialize)]
+struct NodeRow<L>(TraceId, SpanId, SpanId, Role, i64, bool, bool, Option<L>, #[serde(default)] Option<u32>);
 
 fn to_row((trace, node): &(TraceId, Node)) -> NodeRow<&Labels> {
-    let Node { id, parent, role, ended, has_usage, is_billed, .. } = *node;
-    (*trace, id, parent, role, ended.0, has_usage, is_billed, node.labels.as_deref())
+    let Node { id, parent, role, ended, has_usage, is_billed, error, .. } = *node;
+    NodeRow(*trace, id, parent, role, ended.0, has_usage, is_billed, node.labels.as_deref(), error)
 }
 
-fn from_row((trace, id, parent, role, ended, has_usage, is_billed, labels): NodeRow<Arc<Labels>>) -> (TraceId, Node) {
-    (trace, Node { id, parent, role, ended: Time(ended), has_usage, is_billed, labels })
+fn from_row(
+    NodeRow(trace, id, parent, role, ended, has_usage, is_billed, labels, error): NodeRow<Arc<Labels>>,
+) -> (TraceId, Node) {
+    (trace, Node { id, parent, role, ended: Time(ended), has_usage, is_billed, labels, error })
 }
 
 fn damaged(error: std::io::Error) -> StoreError {

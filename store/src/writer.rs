@@ -9,14 +9,15 @@ use rrsi_model::intake::Tally;
 use rrsi_model::pane::window::Period;
 use rrsi_model::time::Time;
 
-use crate::Result;
 use crate::catalog::Catalog;
 use crate::draft::Sealed;
 use crate::files::{FileEntry, FileKind};
 use crate::folder::{Folder, Lock};
+use crate::format::FORMAT_VERSION;
 use crate::history::{Change, FileHistory, Listing};
 use crate::location::{Location, location_of, path_in};
 use crate::place::Place;
+use crate::{Result, StoreError};
 
 type Observer = Box<dyn Fn(&Change) + Send>;
 
@@ -80,7 +81,7 @@ impl Writer {
 
     /// When the session's newest committed step ended. The index in memory rules out most that have none.
     pub fn session_end(&self, id: &str) -> HistoryResult<Option<Time>> {
-        Ok(self.history.sessions(&[id])?.iter().filter_map(|(_, session)| session.ended_at).max())
+        Ok(self.history.sessions(&[id])?.pop().and_then(|(_, session)| session.ended_at))
     }
 
     pub fn shared(&self) -> Option<&Location> {
@@ -89,6 +90,9 @@ impl Writer {
 
     /// For a dataflow whose clock is at `wall_clock`, or else at the newest step.
     pub fn access(self: &Arc<Self>, wall_clock: Option<Time>) -> Result<Access<FileHistory>> {
+        if self.books.lock().catalog.format()? != FORMAT_VERSION {
+            return Err(StoreError::NotUpgraded(self.folder.path().to_owned()));
+        }
         let checkpoint = self.books.lock().catalog.checkpoint()?;
         let spans = self.books.lock().catalog.stored_spans()?;
         let (clock, files) = (wall_clock.or(checkpoint.newest_step), self.history.files.read());

@@ -66,7 +66,7 @@ pub fn run(seed: u64, runs: u64) -> Result<bool> {
 }
 
 pub fn leave_alone(fleet: &mut Fleet, fault: &Fault, random: &mut StdRng) -> Result<Ending> {
-    fleet.work(&HEALTHY, DAY, HEALTHY_SESSIONS, random)?;
+    fleet.work(&Fault { has_scores: fault.has_scores, ..HEALTHY }, DAY, HEALTHY_SESSIONS, random)?;
     let (began, mut promoted, mut ending) = (fleet.now, fleet.promoted()?, Ending::default());
     let (healthy, broken) = (solved_share(&HEALTHY, &promoted, random), solved_share(fault, &promoted, random));
     let mut repaired_at = None;

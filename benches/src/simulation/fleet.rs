@@ -13,7 +13,7 @@ use rrsi_model::classify::Classifier;
 use rrsi_model::config::{Config, ConfigFiles, ConfigVersion};
 use rrsi_model::intake::{Chunk, Framing};
 use rrsi_model::time::{DAY, Time};
-use rrsi_operators::dataflow::{CurrentClassifier, Dataflow};
+use rrsi_operators::dataflow::{CurrentClassifier, CurrentTrials, Dataflow};
 use rrsi_operators::intake::{Intake, Pacing};
 use rrsi_operators::{Clock, DataflowError};
 use rrsi_sql::Runner;
@@ -26,6 +26,8 @@ use tempfile::TempDir;
 use super::world::{Fault, TASKS};
 
 pub const AGENT: &str = "support";
+/// Sessions report their own cost. A model needs a price all the same before rrsi tries it.
+const PRICES: &str = "models: {large: [{from: 2026-01-01, input: 5, output: 25}]}";
 const TEMPLATES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../config/templates");
 /// Control has one round for each of these.
 pub const ROUND: Duration = Duration::from_mins(30);
@@ -39,17 +41,19 @@ pub struct Fleet {
     pub config: Arc<Config>,
     intake: Arc<Intake>,
     classifier: Arc<CurrentClassifier>,
+    trials: Arc<CurrentTrials>,
     dataflow: Option<JoinHandle<Result<(), DataflowError>>>,
     _folder: TempDir,
 }
 
-/// The built-in anchors, templates and thresholds. Only the time between rounds differs.
+/// The built-in anchors, templates and thresholds. Only the time between rounds differs, and a session is whole when it is sent.
 pub fn config(harness: &str) -> Result<Arc<Config>> {
-    let pace = format!("rollout: {{check_seconds: {}}}", ROUND.as_secs());
+    let pace = format!("rollout: {{check_seconds: {}, settle_seconds: 0}}", ROUND.as_secs());
     let fixed = rrsi_sql::BUILT_IN_ANCHORS.into_iter().chain([
         ("task_config.yaml", TASKS),
         ("regularization.yaml", &pace),
         ("harness_config.yaml", harness),
+        ("prices.yaml", PRICES),
     ]);
     let mut files: ConfigFiles = fixed.map(|(name, text)| (name.to_owned(), text.to_owned())).collect();
     for template in std::fs::read_dir(TEMPLATES)? {
@@ -68,10 +72,12 @@ impl Fleet {
         versions::declare(&catalog, config)?;
         let intake = Arc::new(Intake::new(Pacing { early_commit_gap: Duration::ZERO, ..Pacing::default() }));
         let classifier = Arc::new(CurrentClassifier::new(Arc::new(Classifier::new(config, &[]))));
+        let trials = Arc::<CurrentTrials>::default();
         let dataflow = Dataflow {
             access: history.access(None)?,
             config: Arc::clone(config),
             classifier: Arc::clone(&classifier),
+            trials: Arc::clone(&trials),
             resets: Default::default(),
             clock: Clock::NewestStep,
             intake: Arc::clone(&intake),
@@ -82,7 +88,7 @@ impl Fleet {
         let mut runner = crate::rrsi()?;
         runner.arg("query-runner");
         let control = Control::new(Arc::clone(config), catalog, Runner::new(runner, folder, Arc::clone(config)));
-        // Ahead of the real clock that stamps commits, so a committed session has settled.
+        // Ahead of the real clock, which stamps the declared config.
         let now = Time::now().floor(DAY) + 2 * DAY;
         let dataflow = Some(std::thread::spawn(|| dataflow.run()));
         Ok(Self {
@@ -92,6 +98,7 @@ impl Fleet {
             config: Arc::clone(config),
             intake,
             classifier,
+            trials,
             dataflow,
             _folder: scratch,
         })
@@ -117,21 +124,19 @@ impl Fleet {
         mut act: impl FnMut(&str, &ConfigVersion, &ConfigVersion, &mut StdRng) -> Result<Vec<Value>>,
     ) -> Result<()> {
         let (promoted, known) = (self.promoted()?, self.control.catalog().config_versions()?);
-        let running = self
-            .control
-            .catalog()
-            .open_rollouts()?
-            .into_iter()
-            .find(|open| open.value.phase.is_running() && open.value.agent == self.agent);
-        let trial = running.and_then(|running| {
-            Some((running.value.split(), known.iter().find(|config| config.version == running.value.version)?))
-        });
+        let open = Vec::from_iter(self.control.catalog().open_rollouts()?.into_iter().map(|open| open.value));
+        let splits = open.iter().filter(|rollout| rollout.phase.has_split() && rollout.agent == self.agent);
+        let named = |version: &str| known.iter().find(|config| config.version == version);
+        let trial = splits
+            .max_by_key(|rollout| rollout.phase)
+            .and_then(|rollout| Some((rollout.split(), named(&rollout.version)?, named(&rollout.base_version)?)));
+        *self.trials.write() = Arc::new(self.control.catalog().trials(&open, &self.config)?);
         *self.classifier.write() = Arc::new(Classifier::new(&self.config, &known));
 
         let (mut lines, mut count) = (Vec::new(), 0);
         for number in 1..=sessions {
             let (id, ended) = (format!("{:x}", random.random::<u64>()), self.now + time * number / sessions);
-            let config = trial.filter(|(split, _)| split.tries(&id)).map_or(&promoted, |(_, tried)| tried);
+            let config = trial.map_or(&promoted, |(split, tried, base)| if split.tries(&id) { tried } else { base });
             for mut step in act(&id, config, &promoted, random)? {
                 (step["session_id"], step["timestamp"]) = (id.as_str().into(), ended.0.into());
                 (step["agent"], step["config_version"]) = (self.agent.as_str().into(), config.version.as_str().into());

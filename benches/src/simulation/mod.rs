@@ -1,10 +1,12 @@
 //! Seeded simulations of the decisions that rrsi makes alone. Only the agents are made up.
 
+mod checks;
 mod drift;
 mod faults;
 mod fleet;
 mod lessons;
 mod rollouts;
+mod trial;
 mod tuning;
 mod world;
 
@@ -18,6 +20,7 @@ use rand::{Rng, SeedableRng};
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Part {
     Rollouts,
+    Checks,
     Drift,
     Faults,
     Lessons,
@@ -33,6 +36,9 @@ pub struct Arguments {
     /// How many times each kind of fault is run
     #[arg(long, default_value_t = 20)]
     fault_runs: u64,
+    /// How many times each kind of change is rolled out
+    #[arg(long, default_value_t = 1000)]
+    rollout_runs: u64,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
@@ -41,7 +47,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         Part::value_variants().iter().filter(|part| arguments.parts.is_empty() || arguments.parts.contains(part))
     {
         meets_targets &= match part {
-            Part::Rollouts => rollouts::run(arguments.seed),
+            Part::Rollouts => rollouts::run(arguments.seed, arguments.rollout_runs),
+            Part::Checks => checks::run(arguments.seed)?,
             Part::Drift => drift::run(arguments.seed),
             Part::Faults => faults::run(arguments.seed, arguments.fault_runs)?,
             Part::Lessons => lessons::run(arguments.seed, arguments.fault_runs)?,

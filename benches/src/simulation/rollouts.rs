@@ -1,152 +1,150 @@
-//! Many rollouts of one change, through the code that gathers and weighs their evidence.
+//! Many rollouts of each kind of change, and how often the judge is right about them.
 
-use rand::Rng;
-use rand::rngs::StdRng;
-use rrsi_model::config::{ConfigVersion, RolloutSettings};
-use rrsi_model::decision::Outcome;
-use rrsi_model::query::Snapshot;
-use rrsi_model::record::{Arrival, FailureClass};
-use rrsi_model::rollout::{Call, Evidence, Gathering, Observation, Phase, Rollout, Settled};
-use rrsi_model::suggestion::{Candidate, Metric, Stage, Suggestion};
-use rrsi_model::time::Time;
+use rrsi_model::decision::Outcome::{Approve, Canary};
+use rrsi_model::rollout::Phase;
+use rrsi_model::suggestion::Metric;
 
-use super::{log_normal, percentile, repeat};
+use super::trial::{Agent, Change, Ending, roll_out};
+use super::{percentile, repeat};
 
-const RUNS: u64 = 1000;
-const SESSIONS_PER_CHECK: u64 = 100;
-/// What 1,000 sessions an hour bring by the default deadline.
-const MAX_SESSIONS: u64 = 72_000;
-const WATCH_SESSIONS: u64 = 24_000;
-const ALL_SETTLED: Settled = Settled { quiet_since: i64::MAX, begun_by: 0 };
-const SCORE: f64 = 0.8;
-/// The busier ones are listed more than once.
-const CAPABILITIES: [&str; 10] = ["a", "a", "a", "a", "b", "b", "c", "d", "e", "f"];
+const SCORED: Agent = Agent { score: Some(0.8), tool_failures: 0.06, ..Agent::FLAWLESS };
+const UNSCORED: Agent = Agent { score: None, model_errors: 0.02, ..SCORED };
+/// A fifth of its sessions call the tool. One of those calls in ten times out, and its session then fails.
+const TIMING_OUT: Agent = Agent { tool_share: 0.2, tool_failures: 0.0, fatal_timeouts: 0.1, ..SCORED };
+/// The sessions that a fix of that exposes at the median under the judge of 75fb0b1, which weighs all sessions alike.
+const FIX_SESSIONS_OF_ALL: f64 = 3223.0;
 
-struct Change {
-    score: f64,
-    cost_factor: f64,
+enum Target {
+    NeverPromoted,
+    /// At most 5% are promoted.
+    AtMargin,
+    /// At most 2% are rolled back, and no more are promoted than `alpha` allows.
+    NoEffect,
+    /// At most 2% are rolled back, and the median of this is at most that.
+    Harmless(fn(&Ending) -> f64, f64),
 }
 
-struct Ending {
-    phase: Phase,
-    exposed: f64,
-    /// Promoted, then rolled back within the day.
-    is_undone: bool,
-}
-
-pub fn run(seed: u64) -> bool {
-    println!("{RUNS} rollouts each, checked every {SESSIONS_PER_CHECK} sessions, for up to {MAX_SESSIONS}");
-    println!(
-        "{:44}{:>10}{:>13}{:>11}{:>8}   sessions exposed: median, P90",
-        "", "promoted", "rolled back", "undecided", "undone"
-    );
-    let report = |name: &str, change: Change, start: fn(u64) -> (Outcome, Metric)| {
-        let endings = repeat(name, seed, RUNS, |number, random| roll_out(&change, start(number), random));
-        let count = |phase| endings.iter().filter(|ending| ending.phase == phase).count() as u64;
-        let [promoted, rolled_back, undecided] = [Phase::Watch, Phase::RolledBack, Phase::Undecided].map(count);
-        let [median, p90] =
-            [0.5, 0.9].map(|fraction| percentile(endings.iter().map(|ending| ending.exposed), fraction));
-        let undone = endings.iter().filter(|ending| ending.is_undone).count();
-        println!("{name:44}{promoted:>10}{rolled_back:>13}{undecided:>11}{undone:>8}   {median}, {p90}");
-        (promoted, rolled_back)
+fn changes() -> Vec<(&'static str, Change, Target)> {
+    let cheaper = |before: Agent, after: Agent| Change {
+        before,
+        after: Agent { cost: 0.7, ..after },
+        verifications: &[Metric::Cost],
+        decisions: &[Canary],
+        has_tenants: true,
+        is_of_tool: false,
+        is_watched: false,
+        sessions_per_day: 24_000.0,
     };
-    let any = |number| {
-        ([Outcome::Approve, Outcome::Canary][number as usize % 2], Metric::ALL[number as usize / 2 % Metric::ALL.len()])
+    let better = |after: Agent| Change { after, verifications: &[Metric::Score], ..cheaper(SCORED, SCORED) };
+    let harmless = |agent: Agent| Change { is_watched: true, ..cheaper(agent, agent) };
+    let any_aim =
+        &[Metric::TimeoutRate, Metric::ErrorRate, Metric::EmptyRate, Metric::Score, Metric::Cost, Metric::Latency];
+    let (lifted, exposed) = (Agent { score: Some(0.9), ..SCORED }, |ending: &Ending| ending.exposed);
+    // Each adds to the failures that the agent already has.
+    let failing = |points: f64| Agent {
+        model_errors: UNSCORED.model_errors + points / (1.0 - UNSCORED.tool_failures),
+        ..UNSCORED
     };
-    let for_cost = |_| (Outcome::Canary, Metric::Cost);
-    let (promoted, rolled_back) = report("no effect", Change { score: SCORE, cost_factor: 1.0 }, any);
-    let (harm_promoted, _) =
-        report("score 0.80 to 0.75, 30% cheaper", Change { score: 0.75, cost_factor: 0.7 }, for_cost);
-    report("same score, 30% cheaper", Change { score: SCORE, cost_factor: 0.7 }, for_cost);
-    report("score 0.80 to 0.85", Change { score: 0.85, cost_factor: 1.0 }, |_| (Outcome::Canary, Metric::Score));
-    println!("targets: with no effect at most 2% promoted and 2% rolled back; the lower score never promoted\n");
-    promoted.max(rolled_back) <= RUNS / 50 && harm_promoted == 0
+    let at_margin = 0.02 * (1.0 - UNSCORED.tool_failures) * (1.0 - UNSCORED.model_errors);
+    vec![
+        ("score 0.80 to 0.75, cheaper", cheaper(SCORED, Agent { score: Some(0.75), ..SCORED }), Target::NeverPromoted),
+        ("no scores, 5% more die of a 429, cheaper", cheaper(UNSCORED, failing(0.05)), Target::NeverPromoted),
+        (
+            "no scores, 5% are cut short, cheaper",
+            cheaper(UNSCORED, Agent { truncations: 0.05, ..UNSCORED }),
+            Target::NeverPromoted,
+        ),
+        ("no scores, 5% loop, cheaper", cheaper(UNSCORED, Agent { loops: 0.05, ..UNSCORED }), Target::NeverPromoted),
+        (
+            "score 0.90, but 5% more die of a 429",
+            better(Agent { model_errors: 0.05 / (1.0 - SCORED.tool_failures), ..lifted }),
+            Target::NeverPromoted,
+        ),
+        (
+            "a 3% tenant destroyed, the others 0.90",
+            Change { decisions: &[Approve, Canary], ..better(Agent { destroys_tenant: true, ..lifted }) },
+            Target::NeverPromoted,
+        ),
+        (
+            "no scores, a 3% tenant destroyed, cheaper",
+            Change {
+                decisions: &[Approve, Canary],
+                ..cheaper(UNSCORED, Agent { destroys_tenant: true, tool_failures: 0.0, ..UNSCORED })
+            },
+            Target::NeverPromoted,
+        ),
+        (
+            "score just at the margin, cheaper",
+            cheaper(SCORED, Agent { score: Some(0.784), ..SCORED }),
+            Target::AtMargin,
+        ),
+        ("no scores, failures just at the margin, cheaper", cheaper(UNSCORED, failing(at_margin)), Target::AtMargin),
+        (
+            "no effect",
+            Change { after: SCORED, verifications: any_aim, decisions: &[Approve, Canary], ..harmless(SCORED) },
+            Target::NoEffect,
+        ),
+        ("harmless and cheaper", harmless(SCORED), Target::Harmless(exposed, 7000.0)),
+        (
+            "harmless and cheaper, with no tenants",
+            Change { has_tenants: false, ..harmless(SCORED) },
+            Target::Harmless(exposed, 7000.0),
+        ),
+        ("no scores, harmless and cheaper", harmless(UNSCORED), Target::Harmless(exposed, 7000.0)),
+        (
+            "a fix of a tool that a fifth call",
+            Change {
+                before: TIMING_OUT,
+                after: Agent { fatal_timeouts: 0.0, ..TIMING_OUT },
+                verifications: &[Metric::TimeoutRate],
+                decisions: &[Approve],
+                has_tenants: false,
+                is_of_tool: true,
+                ..better(SCORED)
+            },
+            Target::Harmless(exposed, FIX_SESSIONS_OF_ALL / 3.0),
+        ),
+        (
+            "0.80 to 0.90, at 500 sessions a day",
+            Change { sessions_per_day: 500.0, ..better(lifted) },
+            Target::Harmless(|ending| ending.days, 5.0),
+        ),
+    ]
 }
 
-fn roll_out(change: &Change, (decision, verification): (Outcome, Metric), random: &mut StdRng) -> Ending {
-    let (settings, at) = (RolloutSettings::default(), Snapshot::default());
-    let mut rollout = waiting(verification, random);
-    rollout.start(decision, &settings, at);
-    let mut exposed = 0.0;
-    for first in (0..MAX_SESSIONS).step_by(SESSIONS_PER_CHECK as usize) {
-        let (mut gathering, split) = (Gathering::new(&rollout), rollout.split());
-        for number in first..first + SESSIONS_PER_CHECK {
-            let id = number.to_string();
-            let change = Some(change).filter(|_| split.tries(&id));
-            exposed += f64::from(change.is_some());
-            gathering.add(&session(&id, number, change, random));
-        }
-        let stretch = gathering.finish(ALL_SETTLED);
-        match rollout.weigh(&stretch, &settings) {
-            Call::Promote(proof) => {
-                rollout.promote(proof, at);
-                let is_undone = is_undone_in_watch(rollout, change, random);
-                return Ending { phase: Phase::Watch, exposed, is_undone };
+pub fn run(seed: u64, runs: u64) -> bool {
+    println!("{runs} rollouts each, with 300 tenants unless it says otherwise");
+    println!("{:50}promoted  rolled back  undecided  rechecked  undone   exposed: median, P90   days: median, P90", "");
+    let mut meets_targets = true;
+    for (name, change, target) in changes() {
+        let endings = repeat(name, seed, runs, |number, random| roll_out(&change, number, random));
+        let count = |holds: &dyn Fn(&Ending) -> bool| endings.iter().filter(|ending| holds(ending)).count() as u64;
+        let [promoted, rolled_back, undecided] =
+            [Phase::Watch, Phase::RolledBack, Phase::Undecided].map(|phase| count(&|ending| ending.phase == phase));
+        let (rechecked, undone) = (count(&|ending| ending.was_rechecked), count(&|ending| ending.is_undone));
+        let [exposed, days] = [|ending: &Ending| ending.exposed, |ending: &Ending| ending.days]
+            .map(|of| [0.5, 0.9].map(|fraction| percentile(endings.iter().map(of), fraction)));
+        let spares_harmless = 50 * (rolled_back + undone) <= runs;
+        let is_met = match target {
+            Target::NeverPromoted => promoted == 0,
+            Target::AtMargin => 20 * promoted <= runs,
+            Target::NoEffect => spares_harmless && 20 * promoted <= runs,
+            Target::Harmless(of, most) => {
+                let until_promoted =
+                    |ending: &Ending| if ending.phase == Phase::Watch { of(ending) } else { f64::INFINITY };
+                spares_harmless && percentile(endings.iter().map(until_promoted), 0.5) <= most
             }
-            Call::RollBack(_) => return Ending { phase: Phase::RolledBack, exposed, is_undone: false },
-            Call::Widen => rollout.widen(at),
-            // A futile one is left to run on, which can only add to the wrong calls.
-            Call::Hold(_) | Call::Misfit(_) | Call::Futile(_) => rollout.begin_stretch(at),
-        }
+        };
+        println!(
+            "{name:50}{promoted:>8}{rolled_back:>13}{undecided:>11}{rechecked:>11}{undone:>8}{:>18}{:>7}{:>14.2}{:>6.2}{}",
+            exposed[0],
+            exposed[1],
+            days[0],
+            days[1],
+            if is_met { "" } else { "   MISSED" }
+        );
+        meets_targets &= is_met;
     }
-    Ending { phase: Phase::Undecided, exposed, is_undone: false }
-}
-
-fn is_undone_in_watch(mut rollout: Rollout, change: &Change, random: &mut StdRng) -> bool {
-    let mut stretch = Evidence::default();
-    (0..WATCH_SESSIONS).step_by(SESSIONS_PER_CHECK as usize).any(|first| {
-        let mut gathering = Gathering::new(&rollout);
-        (first..first + SESSIONS_PER_CHECK)
-            .for_each(|number| gathering.add(&session(&number.to_string(), number, Some(change), random)));
-        stretch.add(&gathering.finish(ALL_SETTLED));
-        matches!(rollout.weigh(&stretch, &RolloutSettings::default()), Call::RollBack(_))
-    })
-}
-
-/// It passes or fails, which is the noisiest that a score can be. Cost and time have long tails.
-fn session<'a>(id: &'a str, number: u64, change: Option<&Change>, random: &mut StdRng) -> Observation<'a> {
-    let failure_class = match random.random_range(0..100) {
-        0..2 => FailureClass::Timeout,
-        2..5 => FailureClass::ToolError,
-        5 => FailureClass::EmptyOutput,
-        _ => FailureClass::Ok,
-    };
-    Observation {
-        session_id: id,
-        step_id: Some(1),
-        agent: "support",
-        capability: CAPABILITIES[random.random_range(0..CAPABILITIES.len())],
-        config_version: Some(if change.is_some() { "new" } else { "old" }),
-        tool: Some("query"),
-        input: None,
-        ts: Time(0),
-        is_timed: false,
-        duration_ms: Some(2000.0 * log_normal(0.8, random)),
-        errored: matches!(failure_class, FailureClass::Timeout | FailureClass::ToolError),
-        failure_class,
-        eval_score: Some(random.random_bool(change.map_or(SCORE, |change| change.score)).into()),
-        cost_usd: Some(0.02 * change.map_or(1.0, |change| change.cost_factor) * log_normal(1.0, random)),
-        has_tokens: true,
-        arrival: Arrival(number as i64),
-        commit: 1,
-    }
-}
-
-fn waiting(verification: Metric, random: &mut StdRng) -> Rollout {
-    let (agent, target_module, verification) = ("support".to_owned(), "query".to_owned(), verification.to_string());
-    let version = ConfigVersion { agent: agent.clone(), version: "new".into(), values: Default::default() };
-    let candidate = Candidate {
-        finding: None,
-        id: format!("s{}", random.random::<u32>()),
-        source: "simulation".into(),
-        suggestion: Suggestion { agent, target_module, verification, ..Suggestion::default() },
-        base_version: Some("old".into()),
-        changes: Vec::new(),
-        high_risk: false,
-        effort: Default::default(),
-        cost: Default::default(),
-        stage: Stage::Start,
-        approved_by: None,
-    };
-    Rollout::waiting(&candidate, &version, Time(0))
+    println!();
+    meets_targets
 }

@@ -3,7 +3,7 @@
 
 use rand::Rng;
 use rand::rngs::StdRng;
-use rrsi_model::config::ConfigVersion;
+use rrsi_model::config::{AGENT_MODULE, ConfigVersion};
 use serde_json::{Value, json};
 
 use super::log_normal;
@@ -21,6 +21,8 @@ pub enum Trouble {
     Fails { share: f64, output: &'static str, lasts_ms: f64 },
     /// Likewise, but the share grows with the load, to which the fleet's retries add.
     Overloaded,
+    /// This share of answers need this many tokens.
+    LongAnswers { share: f64, tokens: f64 },
 }
 
 pub struct Fault {
@@ -30,9 +32,11 @@ pub struct Fault {
     /// The share of tasks that the medium and the large model solve.
     pub skills: [f64; 2],
     pub traffic: u32,
+    pub has_scores: bool,
 }
 
-pub const HEALTHY: Fault = Fault { name: "none", is_fixable: true, troubles: &[], skills: [0.9, 0.92], traffic: 1 };
+pub const HEALTHY: Fault =
+    Fault { name: "none", is_fixable: true, troubles: &[], skills: [0.9, 0.92], traffic: 1, has_scores: true };
 const UNFIXABLE: Fault = Fault { is_fixable: false, ..HEALTHY };
 
 pub const fn fails(share: f64, output: &'static str, lasts_ms: f64) -> Trouble {
@@ -43,7 +47,7 @@ const SLOW: Trouble = Trouble::Slow { share: 0.25, from_ms: 5500.0, to_ms: 7000.
 const FLAKY: Trouble = fails(0.15, "ConnectionError: connection reset by peer", 0.0);
 
 #[rustfmt::skip]
-pub const FAULTS: [Fault; 15] = [
+pub const FAULTS: [Fault; 19] = [
     Fault { name: "a slow tool", troubles: &[("sql_query", SLOW)], ..HEALTHY },
     Fault { name: "a very slow tool", troubles: &[("sql_query", Trouble::Slow { share: 0.2, from_ms: 8000.0, to_ms: 10_500.0 })], ..HEALTHY },
     Fault { name: "every call four times slower", troubles: &[("search", Trouble::Sluggish(4.0))], ..HEALTHY },
@@ -55,6 +59,10 @@ pub const FAULTS: [Fault; 15] = [
     Fault { name: "a worse model", skills: [0.62, 0.92], ..HEALTHY },
     Fault { name: "a traffic flood", troubles: &[("sql_query", Trouble::Overloaded)], traffic: 4, ..HEALTHY },
     Fault { name: "slow and flaky at once", troubles: &[("sql_query", SLOW), ("search", FLAKY)], ..HEALTHY },
+    Fault { name: "the model is rate-limited", troubles: &[(AGENT_MODULE, fails(0.2, "429 rate limit reached", 400.0))], ..HEALTHY },
+    Fault { name: "model errors, with no scores", troubles: &[(AGENT_MODULE, fails(0.15, "500 the server had an error", 0.0))], has_scores: false, ..HEALTHY },
+    Fault { name: "cut answers, with no scores", troubles: &[(AGENT_MODULE, Trouble::LongAnswers { share: 0.25, tokens: 900.0 })], has_scores: false, ..HEALTHY },
+    Fault { name: "an expired model key", troubles: &[(AGENT_MODULE, fails(0.3, "401 invalid API key", f64::INFINITY))], ..UNFIXABLE },
     Fault { name: "an expired credential", troubles: &[("search", fails(0.3, "Error: 401 Unauthorized", f64::INFINITY))], ..UNFIXABLE },
     Fault { name: "calls that hang for ever", troubles: &[("sql_query", Trouble::Slow { share: 0.2, from_ms: 1e8, to_ms: 1e9 })], ..UNFIXABLE },
     Fault { name: "flaky, but unsafe to retry", troubles: &[("send_email", FLAKY)], ..UNFIXABLE },
@@ -79,11 +87,24 @@ impl Fault {
         let model = config.value("agent", "model");
         let (skill, usd) =
             if model.is_some_and(|model| model == "large") { (self.skills[1], 0.016) } else { (self.skills[0], 0.01) };
-        session.is_solved &= random.random_bool(skill);
-        let cost_usd = usd * log_normal(0.5, random);
-        session.steps.push(
-            json!({"step_id": 4, "model": model, "cost_usd": cost_usd, "eval_score": u8::from(session.is_solved)}),
-        );
+        // Each attempt at the model has a step number of its own, as a span has.
+        for (step_id, (output, ms)) in (4..).zip(self.call(AGENT_MODULE, config, promoted, random)) {
+            let is_cut = self.troubles.iter().any(|(_, trouble)| {
+                let max_tokens = config.value(AGENT_MODULE, "max_tokens").and_then(Value::as_f64);
+                matches!(trouble, Trouble::LongAnswers { share, tokens } if max_tokens < Some(*tokens) && random.random_bool(*share))
+            });
+            let (call, cost_usd) = match output {
+                "[1]" => (
+                    json!({"duration_ms": ms, "finish_reason": if is_cut { "length" } else { "stop" }}),
+                    usd * log_normal(0.5, random),
+                ),
+                error => (json!({"duration_ms": ms, "error": error}), 0.0),
+            };
+            session.steps.push(json!({"step_id": step_id, "model": model, "model_call": call, "cost_usd": cost_usd}));
+        }
+        let last = session.steps.last_mut().expect("the model was called");
+        session.is_solved &= last["model_call"]["finish_reason"] == "stop" && random.random_bool(skill);
+        last["eval_score"] = self.has_scores.then_some(u8::from(session.is_solved)).into();
         session
     }
 
@@ -97,8 +118,8 @@ impl Fault {
     ) -> Vec<(&'static str, f64)> {
         let setting =
             |config: &ConfigVersion, name| config.value(tool, name).and_then(Value::as_f64).unwrap_or_default();
-        let [limit_ms, retries, delay_ms] =
-            ["timeout_ms", "max_retries", "retry_delay_ms"].map(|name| setting(config, name));
+        let [retries, delay_ms] = ["max_retries", "retry_delay_ms"].map(|name| setting(config, name));
+        let limit_ms = config.timeout_ms(tool).unwrap_or(f64::MAX);
         let mut needed_ms = 800.0 * log_normal(0.5, random);
         let trouble = self.troubles.iter().find(|(troubled, _)| *troubled == tool).map(|(_, trouble)| *trouble);
         let (share, output, lasts_ms) = match trouble {

@@ -57,8 +57,14 @@ impl<S: Sql> Control<S> {
                     let key = json!([agent, module, action, before]).to_string();
                     let summary =
                         format!("{length} suggestions in a row to {} {} were refused", shown(&action), shown(&module));
-                    let problem =
-                        Problem { agent: &agent, module: &module, capability: None, action: Some(&action), summary };
+                    let problem = Problem {
+                        agent: &agent,
+                        module: &module,
+                        capability: None,
+                        model: None,
+                        action: Some(&action),
+                        summary,
+                    };
                     self.escalate(REFUSALS, key, &problem, snapshot)?;
                 }
             }
@@ -92,7 +98,14 @@ impl<S: Sql> Control<S> {
                     newest[0].mean
                 );
                 let capability = Some(labels.capability.as_str());
-                let problem = Problem { agent: &labels.agent, module: AGENT_MODULE, capability, action: None, summary };
+                let problem = Problem {
+                    agent: &labels.agent,
+                    module: AGENT_MODULE,
+                    capability,
+                    model: None,
+                    action: None,
+                    summary,
+                };
                 self.escalate(LOW_SCORES, key, &problem, snapshot)?;
             }
         }
@@ -120,8 +133,9 @@ impl<S: Sql> Control<S> {
                     shown(&used.tool),
                     percent(share(used))
                 );
-                let problem =
-                    Problem { agent: &used.agent, module: &used.tool, capability: None, action: None, summary };
+                let (module, model) =
+                    if used.is_model { (AGENT_MODULE, Some(&*used.tool)) } else { (&*used.tool, None) };
+                let problem = Problem { agent: &used.agent, module, capability: None, model, action: None, summary };
                 self.escalate(LASTING_FAILURE, key, &problem, snapshot)?;
             }
         }

@@ -50,10 +50,13 @@ struct Violations {
 #[derive(Deserialize)]
 struct ToolUse {
     agent: String,
+    /// Or the model.
     tool: String,
+    is_model: bool,
     calls: i64,
     calls_in_the_hour: i64,
     failures_in_the_hour: i64,
+    blanks_in_the_hour: i64,
 }
 
 /// A label as it is shown in a message.
@@ -131,7 +134,11 @@ impl<S: Sql> Control<S> {
     }
 
     fn watch_tools(&mut self, snapshot: Snapshot) -> Result<()> {
-        let tools: Vec<ToolUse> = self.sql.rows(include_str!("tool_use.sql"), snapshot)?;
+        let mut tools: Vec<ToolUse> = self.sql.rows(include_str!("tool_use.sql"), snapshot)?;
+        let routine = self.catalog.routine_blanks(snapshot.journal)?;
+        for used in tools.iter_mut().filter(|used| routine.has(&used.agent, &used.tool)) {
+            used.failures_in_the_hour -= used.blanks_in_the_hour;
+        }
         self.watch_invented_tools(&tools, snapshot)?;
         self.escalate_lasting_failures(&tools, snapshot)
     }
@@ -141,7 +148,8 @@ impl<S: Sql> Control<S> {
         let is_invented = |used: &&ToolUse| {
             let declared =
                 self.config.tasks.agents.get(&used.agent).filter(|_| self.config.harness.alerts.invented_tools);
-            declared.is_some_and(|agent| !agent.tools.is_empty() && !agent.tools.contains_key(&used.tool))
+            declared
+                .is_some_and(|agent| !used.is_model && !agent.tools.is_empty() && !agent.tools.contains_key(&used.tool))
         };
         let item = |used: &ToolUse| Item {
             agent: used.agent.clone(),

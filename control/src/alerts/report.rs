@@ -7,6 +7,7 @@ use rrsi_model::config::AGENT_MODULE;
 use rrsi_model::decision::Outcome;
 use rrsi_model::finding::Finding;
 use rrsi_model::query::{QueryError, Snapshot, Sql, quoted};
+use rrsi_model::record::{FailureClass, UNKNOWN_MODEL};
 use rrsi_model::time::DAY;
 use rrsi_store::journal::Standing;
 use serde::Deserialize;
@@ -24,6 +25,8 @@ pub struct Problem<'a> {
     pub agent: &'a str,
     pub module: &'a str,
     pub capability: Option<&'a str>,
+    /// Whose calls keep failing.
+    pub model: Option<&'a str>,
     pub action: Option<&'a str>,
     pub summary: String,
 }
@@ -41,13 +44,20 @@ struct Sample {
 }
 
 impl Problem<'_> {
+    fn is_of_calls(&self) -> bool {
+        self.module != AGENT_MODULE || self.model.is_some()
+    }
+
     /// The failures of the last 24 hours that it is about: what a sample shows, and `FROM` on.
     fn failures(&self, low_score: f64, snapshot: Snapshot) -> (&'static str, String) {
         let since = format!("'{}'", (snapshot.now - DAY).floor(Duration::from_secs(1)));
         let (agent, module) = (quoted(self.agent), quoted(self.module));
-        if self.module != AGENT_MODULE {
-            let failed = "failure_class IN ('TIMEOUT', 'TOOL_ERROR', 'EMPTY_OUTPUT')";
-            let from = format!("FROM steps WHERE agent = {agent} AND tool = {module} AND {failed} AND ts >= {since}");
+        if self.is_of_calls() {
+            let of_model = |model| format!("kind = 'model' AND coalesce(model, '{UNKNOWN_MODEL}') = {}", quoted(model));
+            let callee = self.model.map_or_else(|| format!("tool = {module}"), of_model);
+            let from = format!(
+                "FROM steps WHERE agent = {agent} AND {callee} AND is_failed_call(failure_class) AND ts >= {since}"
+            );
             return ("concat(failure_class, ': ' || error_line)", from);
         }
         let of_capability = self
@@ -77,8 +87,7 @@ impl<S: Sql> Control<S> {
     pub(super) fn report(&mut self, problem: &Problem<'_>, snapshot: Snapshot) -> Result<Alert> {
         let Problem { agent, module, action, summary, .. } = problem;
         let (text, from) = problem.failures(self.config.harness.classes.low_score.0, snapshot);
-        let (tenant, time) =
-            if *module == AGENT_MODULE { ("NULL", "ended_at") } else { ("', tenant ' || tenant", "ts") };
+        let (tenant, time) = if problem.is_of_calls() { ("', tenant ' || tenant", "ts") } else { ("NULL", "ended_at") };
         let place = format!("concat('capability ', coalesce(capability, 'default'), ', model ' || model, {tenant})");
         let places = format!(
             "SELECT {place} AS place, count(*) AS failures {from} GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {PLACES}"
@@ -87,16 +96,22 @@ impl<S: Sql> Control<S> {
         let places: Vec<Place> = self.rows_or_gap(&places, snapshot, &mut gaps);
         let samples = format!("SELECT session_id, {text} AS text {from} ORDER BY {time} DESC LIMIT {SAMPLES}");
         let samples: Vec<Sample> = self.rows_or_gap(&samples, snapshot, &mut gaps);
-        let findings = format!("SELECT * FROM findings WHERE agent = {} ORDER BY sessions DESC", quoted(agent));
+        let findings = format!(
+            "SELECT * FROM findings WHERE agent = {} AND NOT non_production ORDER BY harm DESC, sessions DESC",
+            quoted(agent)
+        );
         let findings: Vec<Finding> = self.rows_or_gap(&findings, snapshot, &mut gaps);
         let no_failures = gaps.first().map_or("No such failure in the last 24 hours.", String::as_str);
         let mut attempts = self.catalog.standings(agent, module, STANDINGS)?;
         attempts.retain(|attempt| action.is_none_or(|action| attempt.decision.candidate.suggestion.action == action));
         let attempts = &attempts[attempts.len().saturating_sub(ATTEMPTS)..];
 
-        // Low scores often have a failing tool behind them, which is then the better lead.
-        let failing_tool = findings.iter().find(|finding| *module == AGENT_MODULE && finding.tool.is_some());
-        let lead = failing_tool.or(findings.iter().find(|finding| finding.module() == *module));
+        // Low scores often have a failing call behind them, which is then the better lead.
+        let is_cause = |finding: &&Finding| match problem.model {
+            Some(model) => finding.is_of_model_calls() && finding.model.as_deref() == Some(model),
+            None => *module == AGENT_MODULE && finding.failure_class != FailureClass::ScoreLow,
+        };
+        let lead = findings.iter().find(is_cause).or(findings.iter().find(|finding| finding.module() == *module));
         let subject = format!("{}: {summary}", shown(agent));
         let compose = |samples: String| {
             let sections = [

@@ -126,7 +126,7 @@ fn difference(catalog: &Catalog, was: &Decision, would_be: &Decision) -> Result<
         rollout.as_ref().map(|rollout| rollout.phase),
     ) {
         (true, false, Some(Phase::RolledBack)) => Effect::StopsHarm,
-        (true, false, Some(Phase::Watch | Phase::Kept)) => Effect::StopsGain,
+        (true, false, Some(Phase::Watch | Phase::Recheck | Phase::Kept)) => Effect::StopsGain,
         (true, false, _) => Effect::StopsUnproven,
         (false, true, _) => Effect::LetsThrough,
         _ => Effect::Other,

@@ -64,7 +64,7 @@ fn candidate_of(case: &Case, config: &Config) -> Candidate {
     let suggestion = Suggestion::from_object(fields.collect());
     let declared =
         config.tasks.agents.get(&suggestion.agent).map(|agent| ConfigVersion::declared(&suggestion.agent, agent));
-    let base = declared.map(|declared| declared.with_changes(&suggestion.target_module, &case.old));
+    let base = declared.map(|declared| declared.with_changes(&suggestion.target_module, &case.old, &suggestion.scope));
     let proposal = Proposal::from_outside(suggestion, case.source.as_deref().unwrap_or("test"));
     Candidate {
         id: "test".into(),

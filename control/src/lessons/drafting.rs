@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use rrsi_model::classify::FAILED_TESTS;
 use rrsi_model::decision::Decision;
-use rrsi_model::finding::Finding;
+use rrsi_model::finding::{Finding, MANY_ERRORS};
 use rrsi_model::lesson::{self, Correction, LessonState, LessonStatus};
 use rrsi_model::query::{Query, Snapshot, Sql, quoted};
 use rrsi_model::record::FailureClass;
@@ -59,8 +59,12 @@ impl<S: Sql> Control<S> {
             return Ok(Vec::new());
         }
         let lasting_error = |finding: &Finding| {
-            let is_lasting = finding.failure_class == FailureClass::ToolError && !finding.transient;
-            let error = finding.signature.clone().filter(|error| is_lasting && error != FAILED_TESTS)?;
+            let is_lasting =
+                finding.failure_class == FailureClass::ToolError && !finding.transient && !finding.non_production;
+            let error = finding
+                .signature
+                .clone()
+                .filter(|error| is_lasting && ![FAILED_TESTS, MANY_ERRORS].contains(&error.as_str()))?;
             (finding.sessions >= settings.lesson_sessions.get().into()).then_some([
                 finding.agent.clone(),
                 finding.tool.clone()?,
@@ -133,7 +137,7 @@ fn newest_sessions_with(errors: &[[String; 3]], known: &[LessonState], min_sessi
         "WITH met AS (
              SELECT agent, tool, error_signature, tenant, session_id,
                     row_number() OVER (PARTITION BY agent, tool, error_signature, tenant ORDER BY max(ts) DESC, session_id) AS place
-             FROM failed_calls WHERE ts >= $findings_since AND ({})
+             FROM failed_calls WHERE non_production IS NULL AND ts >= $findings_since AND ({})
              GROUP BY agent, tool, error_signature, tenant, session_id
          ), newest AS (
              SELECT *, count(*) OVER (PARTITION BY agent, tool, error_signature, tenant) AS sessions

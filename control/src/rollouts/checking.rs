@@ -1,123 +1,156 @@
 //! Judges each running rollout and each promotion under watch, and renews the leases.
+//!
+//! Every rollout is weighed in every round, before anything else is done about it, whether or not its lease still holds.
+//! Harm is acted on first. Promotions come last, since they wait for the anchors.
 
-use std::collections::HashMap;
-use std::time::Duration;
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use rrsi_model::decision::Outcome;
-use rrsi_model::query::{Snapshot, Sql};
-use rrsi_model::rollout::{Call, Evidence, Phase, Rollout, Stretch};
+use rrsi_model::query::Sql;
+use rrsi_model::rollout::{Call, Phase, Rollout};
 use rrsi_model::suggestion::Stage;
+use rrsi_model::time::Time;
 use rrsi_store::journal::Recorded;
 
-use crate::{Control, ControlError, Result, versions};
+use crate::{Control, Result};
 
-/// A stretch ends at this many sessions, which bounds what one check reads.
-const STRETCH_SESSIONS: u64 = 200_000;
-/// A stretch of the watch ends at this many times the control arm: more would add no precision.
-const WATCH_FACTOR: u64 = 10;
 /// Progress is recorded when the sessions have grown by one part in this many.
 const GROWTH_TO_RECORD: u64 = 20;
 /// A misfit that lasts this long after the first sessions have settled is not the start of a split.
 const MISFIT_PATIENCE: Duration = Duration::from_mins(5);
 
-/// By suggestion, with all that the evidence depends on. An idle check then runs no query.
-pub(crate) type EvidenceCache = HashMap<String, ((Stretch, [i64; 4]), Evidence)>;
+/// A split that is to be served on.
+pub(super) struct Ongoing {
+    pub next: Rollout,
+    pub widens: bool,
+    /// What proves it, if it is to be promoted.
+    pub proof: Option<String>,
+}
 
 impl<S: Sql> Control<S> {
     /// One rollout's failure does not keep the others from being judged.
     pub fn check_rollouts(&mut self) -> Result<()> {
+        let (began, snapshot) = (Instant::now(), self.snapshot()?);
         let mut open = self.catalog.open_rollouts()?;
         open.retain(|open| open.value.phase != Phase::Waiting);
-        self.scratch.evidence.retain(|id, _| open.iter().any(|open| open.value.suggestion_id == *id));
-        let mut outcome = Ok(());
+        if let Err(error) =
+            self.scratch.evidence.catch_up(open.iter().map(|open| &open.value), &self.catalog, snapshot.commit)
+        {
+            // No lease is renewed, so no session is put at risk while none can be judged.
+            let details = format!("Its sessions are not being compared: {error}");
+            open.iter().try_for_each(|open| self.tell(&open.value, "cannot be judged", &details))?;
+            return Err(error.into());
+        }
+
+        let (mut outcome, mut ongoing, is_blind) = (Ok(()), Vec::new(), self.catalog.is_catching_up()?);
         for seen in &open {
-            let checked = if seen.value.phase == Phase::Watch { self.watch(seen) } else { self.check(seen) };
-            if let Err(error @ ControlError::Query(_)) = &checked {
-                self.tell(&seen.value, "cannot be judged", &format!("Its sessions are not being compared: {error}"))?;
+            match self.check(seen, snapshot.wall_now, is_blind) {
+                Ok(next) => ongoing.extend(next.map(|next| (seen, next))),
+                Err(error) => outcome = outcome.and(Err(error)),
             }
-            outcome = outcome.and(checked);
+        }
+        // A session can be in one split only, and a promoted change that may be doing harm comes first.
+        let rechecked = self.catalog.open_rollouts()?.into_iter().filter(|open| open.value.phase == Phase::Recheck);
+        let rechecked = BTreeSet::from_iter(rechecked.map(|open| open.value.agent));
+        ongoing.retain(|(seen, _)| !seen.value.phase.is_running() || !rechecked.contains(&seen.value.agent));
+        self.go_on(&mut ongoing)?;
+
+        for (seen, Ongoing { next, proof, .. }) in ongoing {
+            if let Some(proof) = proof {
+                outcome = outcome.and(self.try_to_promote(&seen.value.suggestion_id, next, proof));
+                // The others are still proven in the next round, which must not wait for them.
+                if began.elapsed() >= self.config.regularization.rollout.shortest_check() {
+                    break;
+                }
+            }
         }
         outcome
     }
 
-    fn check(&mut self, seen: &Recorded<Rollout>) -> Result<()> {
-        let (mut next, snapshot, settings) = (seen.value.clone(), self.snapshot()?, self.config.regularization.rollout);
-        let (id, now) = (&seen.value.suggestion_id, snapshot.wall_now);
-        let age = now.since(next.started_at.unwrap_or(now));
-        if !self.config.tasks.agents.contains_key(&next.agent) {
-            next.end(Phase::Cancelled, "its agent is no longer declared".into(), now);
-            return self.update(seen, &next);
-        } else if age >= settings.deadline() {
-            let reason = format!("undecided at its deadline: {}", next.reason);
-            return self.end_undecided(seen, next, reason);
+    /// `None` if it has ended, has no split, or is to lose its lease.
+    fn check(&mut self, seen: &Recorded<Rollout>, now: Time, is_blind: bool) -> Result<Option<Ongoing>> {
+        let mut next = seen.value.clone();
+        let settings = self.config.regularization.rollout.of_agent(&next.agent).into_owned();
+        let call = next.weigh(self.scratch.evidence.of(&seen.value), &settings, now);
+        if next.phase.is_promoted() {
+            return self.watch(seen, next, call, now, is_blind);
         }
-        let (is_blind, has_lapsed) = (self.catalog.is_catching_up()?, !self.has_lease(id)?);
-        if has_lapsed && !is_blind {
-            return self.resume(seen, snapshot);
-        }
-
-        let stretch = self.evidence(&next, snapshot)?;
-        match next.weigh(&stretch, &settings) {
+        let (age, mut widens, mut proof) = (now.since(next.started_at.unwrap_or(now)), false, None);
+        let is_late = age >= next.deadline(&settings);
+        let is_held_too_long = is_late && next.retry_at.is_some();
+        match call {
             Call::RollBack(harm) => next.end(Phase::RolledBack, harm, now),
-            // The lease is not renewed either: a split that nobody can see must not go on.
-            _ if is_blind => return Ok(()),
-            Call::Widen => next.widen(snapshot),
-            Call::Promote(proof) if !self.is_put_off(&next) => return self.try_to_promote(seen, next, proof),
-            Call::Promote(_) => {}
+            _ if !self.config.tasks.agents.contains_key(&next.agent) => {
+                next.end(Phase::Cancelled, "its agent is no longer declared".into(), now);
+            }
+            Call::Promote(reason) if !is_blind && !is_held_too_long && !self.is_put_off(&next) => proof = Some(reason),
+            _ if is_late => {
+                let reason = format!("undecided at its deadline: {}", next.reason);
+                return self.end_undecided(seen, next, reason).map(|()| None);
+            }
+            // A split that nobody can see must not go on.
+            _ if is_blind => return Ok(None),
+            Call::Widen => widens = true,
             // Until the deadline it would keep the agent's other changes waiting.
-            Call::Futile(reason) if age >= settings.give_up() => return self.end_undecided(seen, next, reason),
+            Call::Futile(reason) if age >= settings.give_up() => {
+                return self.end_undecided(seen, next, reason).map(|()| None);
+            }
             Call::Hold(reason) | Call::Futile(reason) => next.reason = reason,
             Call::Misfit(reason) => {
-                if now >= next.stretch.since + settings.settle() + MISFIT_PATIENCE {
+                if next.stretches.last().is_some_and(|last| now >= last.since + settings.settle() + MISFIT_PATIENCE) {
                     self.tell(&next, "is stuck", &format!("It cannot be promoted, because {reason}."))?;
                 }
                 next.reason = reason;
             }
+            Call::Promote(_) | Call::Recheck(_) | Call::Clear(_) => {}
         }
-        if next.phase == seen.value.phase && stretch.overall.sessions() >= STRETCH_SESSIONS {
-            next.begin_stretch(snapshot);
+        match next.phase.is_running() {
+            true => Ok(Some(Ongoing { next, widens, proof })),
+            false => self.update(seen, &next).map(|()| None),
         }
-        self.go_on(seen, &next)
     }
 
-    /// Sessions during the lapse all had the promoted config, so they are passed over.
-    fn resume(&mut self, seen: &Recorded<Rollout>, snapshot: Snapshot) -> Result<()> {
-        let mut next = seen.value.clone();
-        next.begin_stretch(snapshot);
-        // No session is put at risk while the query that would judge it fails.
-        self.evidence(&next, snapshot)?;
-        next.begin_stretch(self.snapshot()?);
-        self.unless_moved(seen, || {
-            self.catalog.record_rollout(&next)?;
-            self.renew(&next)
-        })
-    }
-
-    fn go_on(&self, seen: &Recorded<Rollout>, next: &Rollout) -> Result<()> {
-        self.unless_moved(seen, || {
-            if is_news(&seen.value, next) {
-                self.catalog.record_rollout(next)?;
+    /// Records their progress and renews their leases, in one transaction.
+    fn go_on(&self, ongoing: &mut [(&Recorded<Rollout>, Ongoing)]) -> Result<()> {
+        if ongoing.is_empty() {
+            return Ok(());
+        }
+        self.catalog.atomically(|| {
+            let (leases, now) = (self.catalog.leases()?, self.wall_now());
+            for (seen, Ongoing { next, widens, proof }) in ongoing {
+                let proven = proof.take();
+                self.unless_moved(seen, || {
+                    let lease = leases.get(&next.suggestion_id).copied();
+                    if lease.is_none_or(|until| until < now) || next.stretches.is_empty() {
+                        next.resume(lease, now);
+                    }
+                    if *widens {
+                        next.widen(now);
+                    }
+                    if is_news(&seen.value, next) {
+                        self.catalog.record_rollout(next)?;
+                    }
+                    *proof = proven;
+                    self.renew(next)
+                })?;
             }
-            // One that lapsed while this check ran has a gap, which the next check must see.
-            if self.has_lease(&next.suggestion_id)? { self.renew(next) } else { Ok(()) }
+            Ok(())
         })
     }
 
-    fn has_lease(&self, id: &str) -> Result<bool> {
-        Ok(self.catalog.leases()?.get(id).is_some_and(|until| *until >= self.wall_now()))
+    pub(super) fn renew(&self, rollout: &Rollout) -> Result<()> {
+        let lease = self.config.regularization.rollout.of_agent(&rollout.agent).lease();
+        Ok(self.catalog.grant_lease(&rollout.suggestion_id, self.wall_now() + lease)?)
     }
 
-    fn renew(&self, rollout: &Rollout) -> Result<()> {
-        Ok(self
-            .catalog
-            .grant_lease(&rollout.suggestion_id, self.wall_now() + self.config.regularization.rollout.lease())?)
-    }
-
-    fn try_to_promote(&mut self, seen: &Recorded<Rollout>, mut next: Rollout, proof: String) -> Result<()> {
-        let decision = self.ask_anchors_again(seen, Stage::Promotion)?;
+    fn try_to_promote(&mut self, id: &str, mut next: Rollout, proof: String) -> Result<()> {
+        // Its progress may just have been recorded.
+        let Some(seen) = self.catalog.rollout(id)?.filter(|last| last.value.phase == next.phase) else { return Ok(()) };
+        let decision = self.ask_anchors_again(&seen, Stage::Promotion)?;
         if decision.outcome.goes_ahead() {
-            return self.unless_moved(seen, || {
-                next.promote(proof, self.snapshot()?);
+            return self.unless_moved(&seen, || {
+                next.promote(proof, self.wall_now());
                 self.promote(&next, &decision.candidate)
             });
         }
@@ -129,7 +162,7 @@ impl<S: Sql> Control<S> {
             ),
             _ => self.put_off(&mut next, &decision),
         }
-        self.go_on(seen, &next)
+        self.update(&seen, &next)
     }
 
     fn end_undecided(&self, seen: &Recorded<Rollout>, mut next: Rollout, reason: String) -> Result<()> {
@@ -145,60 +178,11 @@ impl<S: Sql> Control<S> {
             self.tell(&next, "ended undecided", &details)
         })
     }
-
-    fn watch(&mut self, seen: &Recorded<Rollout>) -> Result<()> {
-        let (mut next, snapshot, settings) = (seen.value.clone(), self.snapshot()?, self.config.regularization.rollout);
-        if next.ended_at.is_none_or(|promoted_at| snapshot.wall_now >= promoted_at + settings.watch()) {
-            next.keep();
-            return self.update(seen, &next);
-        }
-        let stretch = self.evidence(&next, snapshot)?;
-        if let Call::RollBack(harm) = next.weigh(&stretch, &settings) {
-            let reason = format!("after its promotion, {harm}");
-            return self.unless_moved(seen, || {
-                self.catalog.record_rollout(&next)?;
-                versions::step_back(&self.catalog, &next.agent, None, &reason, self.wall_now())?;
-                self.tell(
-                    &next,
-                    "was rolled back after its promotion",
-                    &format!("The config before it is back: {harm}."),
-                )
-            });
-        }
-        let control_sessions = next.earlier.overall.control.sessions.max(settings.min_sessions.get().into());
-        if stretch.overall.sessions() < (WATCH_FACTOR * control_sessions).min(STRETCH_SESSIONS) {
-            return Ok(());
-        }
-        next.begin_stretch(snapshot);
-        self.update(seen, &next)
-    }
-
-    fn evidence(&mut self, rollout: &Rollout, snapshot: Snapshot) -> Result<Evidence> {
-        let settings = &self.config.regularization.rollout;
-        let last_commit_by = |age| self.catalog.last_commit_by(snapshot.wall_now - age);
-        let inputs = (
-            rollout.stretch,
-            [
-                snapshot.commit,
-                last_commit_by(settings.settle())?,
-                last_commit_by(settings.max_session())?,
-                self.catalog.last_model_score()?,
-            ],
-        );
-        if let Some((_, evidence)) =
-            self.scratch.evidence.get(&rollout.suggestion_id).filter(|(known, _)| *known == inputs)
-        {
-            return Ok(evidence.clone());
-        }
-        let evidence = self.sql.evidence(rollout, snapshot)?;
-        self.scratch.evidence.insert(rollout.suggestion_id.clone(), (inputs, evidence.clone()));
-        Ok(evidence)
-    }
 }
 
 /// The journal grows with the logarithm of the sessions, not with the checks.
 fn is_news(before: &Rollout, after: &Rollout) -> bool {
-    let state = |rollout: &Rollout| (rollout.phase, rollout.stretch, rollout.retry_at);
+    let state = |rollout: &Rollout| (rollout.phase, rollout.stretches.last().copied(), rollout.retry_at);
     let seen = |rollout: &Rollout| rollout.evidence.overall.sessions() + rollout.evidence.overall.left_out();
     state(before) != state(after) || seen(after).abs_diff(seen(before)) > seen(before) / GROWTH_TO_RECORD
 }

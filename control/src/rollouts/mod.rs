@@ -5,7 +5,10 @@
 //! if the one that it follows from is still the last.
 
 mod checking;
+mod evidence;
+mod planning;
 mod starting;
+mod watching;
 
 use rrsi_model::alert::{Alert, AlertKind};
 use rrsi_model::decision::{Decision, Outcome};
@@ -14,7 +17,7 @@ use rrsi_model::rollout::Rollout;
 use rrsi_model::suggestion::{Candidate, Stage};
 use rrsi_store::journal::Recorded;
 
-pub(crate) use self::checking::EvidenceCache;
+pub(crate) use self::evidence::EvidenceCache;
 use crate::retries::RETRY_AFTER;
 use crate::{Control, Result, people, versions};
 

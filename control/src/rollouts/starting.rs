@@ -25,7 +25,7 @@ impl<S: Sql> Control<S> {
             return Ok(());
         }
         let mut busy: BTreeSet<_> =
-            others.into_iter().filter(|open| open.value.phase.is_running()).map(|open| open.value.agent).collect();
+            others.into_iter().filter(|open| open.value.phase.has_split()).map(|open| open.value.agent).collect();
         let (in_suite, others): (Vec<_>, Vec<_>) =
             waiting.into_iter().partition(|open| self.scratch.suites.has(&open.value.suggestion_id));
         for seen in in_suite.into_iter().chain(others) {
@@ -82,7 +82,7 @@ impl<S: Sql> Control<S> {
 
     fn wait_or_give_up(&self, seen: &Recorded<Rollout>, mut next: Rollout) -> Result<()> {
         let now = self.wall_now();
-        if now < next.created_at + self.config.regularization.rollout.deadline() {
+        if now < next.created_at + next.deadline(&self.config.regularization.rollout.of_agent(&next.agent)) {
             return self.update(seen, &next);
         }
         next.end(Phase::Undecided, format!("it could not start by its deadline: {}", next.reason), now);
@@ -110,7 +110,7 @@ impl<S: Sql> Control<S> {
             suite,
             folder: self.config_folder.clone(),
             suggestion_id,
-            configs,
+            configs: configs.map(|config| config.for_session(next.scope.example())),
             sample_size,
         });
         self.update(seen, &next)
@@ -128,15 +128,16 @@ impl<S: Sql> Control<S> {
             quoted(&next.agent)
         );
         next.expects_scores = !self.sql.rows::<Value>(&scored, decision.snapshot)?.is_empty();
-        let settings = &self.config.regularization.rollout;
+        next.has_boundary = self.config.regularization.boundary.rules.iter().any(|rule| rule.covers(&next.agent));
+        let plan = self.plan(&decision.candidate.suggestion, decision.snapshot)?;
         self.unless_moved(seen, || {
             if self.is_base_promoted(&next)? {
                 let snapshot = self.snapshot()?;
                 let first_outcome = self.catalog.proposal_outcome(&next.suggestion_id)?;
-                next.start(first_outcome.into_iter().fold(decision.outcome, Outcome::max), settings, snapshot);
+                next.start(first_outcome.into_iter().fold(decision.outcome, Outcome::max), plan, snapshot);
                 self.catalog.record_rollout(&next)?;
                 self.catalog.keep_version(version, Some(&next.suggestion_id), snapshot.now)?;
-                self.catalog.grant_lease(&next.suggestion_id, snapshot.wall_now + settings.lease())?;
+                self.renew(&next)?;
             }
             Ok(())
         })

@@ -131,6 +131,7 @@ impl Batch {
             resume: chunk.resume.clone(),
             receipt: chunk.receipt,
             is_backlog: chunk.is_backlog,
+            arrived: chunk.arrived,
             ..Self::with_room(
                 chunk.origin,
                 chunk.records().min(bytes.len() / MIN_RECORD_BYTES),
@@ -177,7 +178,7 @@ impl Batch {
     pub fn of_spans(settled: &[Settled], rules: Rules<'_>) -> Self {
         let (origin, bytes) =
             (settled[0].work.origin, settled.iter().map(|settled| settled.work.content.texts.bytes()).sum());
-        let mut batch = Self::with_room(origin, settled.len(), bytes);
+        let mut batch = Self { arrived: Time::now(), ..Self::with_room(origin, settled.len(), bytes) };
         for settled in settled {
             if let Err(error) = batch.accept(&mut settled.record(), rules) {
                 let raw = serde_json::to_string(&settled.work).expect("work is JSON");
@@ -197,6 +198,10 @@ impl Batch {
     fn accept(&mut self, record: &mut Record<'_>, rules: Rules<'_>) -> Result<(), DecodeError> {
         if record.facts.ts < rules.expired_before {
             return Err(DecodeError::Expired(rules.expired_before));
+        }
+        if let Some(model_step) = &mut record.model_step {
+            rules.classifier.classify(model_step);
+            self.push(model_step);
         }
         rules.classifier.classify(record);
         self.push(record);

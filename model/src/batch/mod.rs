@@ -7,6 +7,7 @@ pub use self::decoding::Rules;
 use crate::dictionary::{ABSENT, Dictionary, LabelNumber};
 use crate::intake::{Position, Receipt, Rejection, Tally};
 use crate::record::{Arrival, Facts, LabelField, Record, TextField};
+use crate::time::Time;
 
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
@@ -18,6 +19,8 @@ pub struct Batch {
     pub receipt: Option<Receipt>,
     /// The pipeline was catching up when this was taken.
     pub is_backlog: bool,
+    /// When rrsi read it.
+    pub arrived: Time,
     pub rejections: Vec<Rejection>,
     tally: Tally,
     rows: Vec<Row>,
@@ -33,7 +36,7 @@ pub struct Row {
     /// Where each text starts, and where the last ends.
     offsets: [u32; TextField::ALL.len() + 1],
     /// A bit for each text that it has.
-    present: u8,
+    present: u16,
 }
 
 impl Row {
@@ -50,7 +53,7 @@ impl Batch {
     }
 
     #[inline(always)]
-    fn push(&mut self, record: &Record<'_>) {
+    pub fn push(&mut self, record: &Record<'_>) {
         let (mut labels, mut offsets, mut present) = ([ABSENT; _], [self.text.len() as u32; _], 0);
         for (number, label) in labels.iter_mut().zip(record.text.labels()) {
             *number = self.dictionary.number(label);
@@ -93,6 +96,9 @@ impl Batch {
     pub fn drop_resends(&mut self, resends: &[u32]) {
         let mut is_kept = vec![true; self.rows.len()];
         resends.iter().for_each(|place| is_kept[*place as usize] = false);
+        for place in resends.iter().filter_map(|place| (*place as usize).checked_sub(1)) {
+            is_kept[place] &= !self.rows[place].facts.shares_record;
+        }
         let mut is_kept = is_kept.into_iter();
         self.rows.retain(|_| is_kept.next() == Some(true));
         self.tally.duplicates += resends.len() as u64;
@@ -106,9 +112,13 @@ impl Batch {
     /// Works out anew what follows from the rows and rejections.
     fn count(&mut self) {
         let Tally { duplicates, spans, skipped, rejected_fields, .. } = std::mem::take(&mut self.tally);
-        let accepted = self.rows.len() as u64;
-        let mut tally = Tally { accepted, duplicates, spans, skipped, rejected_fields, ..Tally::default() };
+        let mut tally = Tally { duplicates, spans, skipped, rejected_fields, ..Tally::default() };
         for Row { facts, .. } in &self.rows {
+            if facts.shares_record {
+                tally.extra_rows += 1;
+                continue;
+            }
+            tally.accepted += 1;
             tally.future_timestamps += u64::from(facts.future_ts().is_some());
             if facts.is_step() {
                 tally.note_step(facts.ts);

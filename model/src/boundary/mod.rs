@@ -96,7 +96,7 @@ impl Boundary {
         for excused in &excuses {
             hits.remove(excused);
         }
-        let applies = |rule: &&BoundaryRule| rule.agents.is_empty() || rule.agents.iter().any(|named| named == agent);
+        let applies = |rule: &&BoundaryRule| rule.covers(agent);
         hits.iter().map(|(rule, _)| &self.rules[*rule]).find(applies)
     }
 

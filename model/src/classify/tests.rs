@@ -13,8 +13,11 @@ const TASKS: &str = "agents: {default: {tools: {
 fn classify(mut record: Value) -> (FailureClass, Option<String>) {
     static CLASSIFIER: std::sync::LazyLock<Classifier> = std::sync::LazyLock::new(|| {
         let config = Config::parse(&[(TASKS_FILE.to_owned(), TASKS.to_owned())].into()).unwrap();
-        let mut longer = ConfigVersion::declared("default", &config.tasks.agents["default"])
-            .with_changes("query", json!({"timeout_ms": 8000}).as_object().unwrap());
+        let mut longer = ConfigVersion::declared("default", &config.tasks.agents["default"]).with_changes(
+            "query",
+            json!({"timeout_ms": 8000}).as_object().unwrap(),
+            &Default::default(),
+        );
         longer.version = "longer".into();
         Classifier::new(&config, &[longer])
     });

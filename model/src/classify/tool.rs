@@ -37,6 +37,15 @@ static REMARK: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+static RUNNING_NAME: LazyLock<Regex> = LazyLock::new(|| {
+    compile(
+        r"(?x) (^|[^a-zA-Z])(?i:(ba|z|s)?sh|(power)?shell|pwsh|terminal|cmd|command|exec|i?python|repl|interpreter)([^a-z]|$)
+        | [a-z](Bash|Shell|Terminal|Command|Python)([^a-z]|$) | (?i:(run|execute).?(code|script|cell))",
+    )
+});
+
+static COMMAND_ARGUMENT: LazyLock<Regex> = LazyLock::new(|| compile(r#"[{,]\s*["'](command|cmd)["']\s*:"#));
+
 static QUOTED: LazyLock<Regex> = LazyLock::new(|| compile(r#"'[^']*'|"[^"]*"|\d?>&\d"#));
 
 impl Call<'_> {
@@ -47,6 +56,11 @@ impl Call<'_> {
         }
         let commands = self.commands();
         !commands.is_empty() && commands.iter().all(|command| SHOWING_COMMAND.is_match(command))
+    }
+
+    /// A shell or an interpreter, by its name or its arguments. Many programs print nothing when all is well.
+    pub fn runs_programs(self) -> bool {
+        RUNNING_NAME.is_match(self.tool) || self.input.is_some_and(|input| COMMAND_ARGUMENT.is_match(input))
     }
 
     /// Whether the line starts with the name of a program that the call ran. A Unix program

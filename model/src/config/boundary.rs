@@ -32,6 +32,12 @@ pub struct BoundaryRule {
     pub reply: String,
 }
 
+impl BoundaryRule {
+    pub fn covers(&self, agent: &str) -> bool {
+        self.agents.is_empty() || self.agents.iter().any(|covered| covered == agent)
+    }
+}
+
 impl BoundarySettings {
     pub(super) fn check(&self) -> Result<(), String> {
         let mut names = BTreeSet::new();

@@ -44,6 +44,11 @@ section! {
         mappings: Vec<Mapping> = Vec::new(),
         alerts: AlertSettings = AlertSettings::default(),
         classes: ClassSettings = ClassSettings::default(),
+        /// An `environment` that matches is shown, and decides nothing.
+        non_production_pattern: Pattern = Pattern::built_in(concat!(
+            r"(?i)(^|[^a-z])(stag(e|ing)|stg|dev(el(op(ment)?)?)?|test(s|ing)?|qa|uat|sandbox|local(host)?|preview|ci|demo|",
+            r"integration|(pre|non).?prod(uction)?)([^a-z]|$)"
+        )),
         drift: DriftSettings = DriftSettings::default(),
         reflector: ReflectorSettings = ReflectorSettings::default(),
         models: ModelSettings = ModelSettings::default(),

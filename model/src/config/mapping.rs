@@ -11,32 +11,7 @@ use serde_json::Value;
 
 use super::ScoreRange;
 use crate::named_enum;
-
-named_enum! {
-    pub enum RecordField {
-        SessionId = "session_id",
-        StepId = "step_id",
-        Timestamp = "timestamp",
-        Agent = "agent",
-        Capability = "capability",
-        Tenant = "tenant",
-        Model = "model",
-        ConfigVersion = "config_version",
-        Task = "task",
-        FinalOutput = "final_output",
-        EvalScore = "eval_score",
-        InputTokens = "input_tokens",
-        CacheReadTokens = "cache_read_tokens",
-        CacheWriteTokens = "cache_write_tokens",
-        OutputTokens = "output_tokens",
-        CostUsd = "cost_usd",
-        Tool = "tool_call.name",
-        Input = "tool_call.input",
-        Output = "tool_call.output",
-        DurationMs = "tool_call.duration_ms",
-        IsError = "tool_call.is_error",
-    }
-}
+use crate::record::Field;
 
 named_enum! {
     pub enum TimeUnit {
@@ -59,7 +34,7 @@ impl TimeUnit {
 pub struct Mapping {
     /// Part of a file's path or a topic's address, or `http`. Without it, any source.
     pub source: Option<String>,
-    pub fields: BTreeMap<RecordField, FieldRule>,
+    pub fields: BTreeMap<Field, FieldRule>,
 }
 
 /// Keys joined by dots. Of several, the first that the record has is used.
@@ -146,19 +121,19 @@ impl JsonSchema for FieldRule {
 
 impl Mapping {
     pub(super) fn check(&self) -> Result<(), String> {
-        use RecordField::{DurationMs, EvalScore, IsError, Timestamp};
         for (field, FieldRule(rule)) in &self.fields {
             if rule.path.all().is_empty() && rule.value.is_none() {
                 return Err(format!("mappings: {field} needs a `path` or a `value`"));
             }
-            for (key, is_set, fields) in [
-                ("unit", rule.unit.is_some(), &[Timestamp, DurationMs][..]),
-                ("since", rule.since.is_some(), &[DurationMs]),
-                ("range", rule.range.is_some(), &[EvalScore]),
-                ("when", rule.when.is_some(), &[IsError]),
-                ("unless", rule.unless.is_some(), &[IsError]),
+            let is_flag = matches!(field, Field::IsError | Field::ModelIsError);
+            for (key, is_set, fits) in [
+                ("unit", rule.unit.is_some(), *field == Field::Timestamp || field.is_duration()),
+                ("since", rule.since.is_some(), field.is_duration()),
+                ("range", rule.range.is_some(), *field == Field::EvalScore),
+                ("when", rule.when.is_some(), is_flag),
+                ("unless", rule.unless.is_some(), is_flag),
             ] {
-                if is_set && !fields.contains(field) {
+                if is_set && !fits {
                     return Err(format!("mappings: `{key}` is not for {field}"));
                 }
             }

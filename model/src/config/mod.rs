@@ -13,6 +13,7 @@ mod regularization;
 mod rollout;
 mod scenario;
 mod schema;
+mod scope;
 mod serving;
 mod storage;
 mod tasks;
@@ -40,6 +41,7 @@ pub use self::regularization::*;
 pub use self::rollout::*;
 pub use self::scenario::*;
 pub use self::schema::ConfigSchema;
+pub use self::scope::Scope;
 pub use self::serving::*;
 pub use self::storage::*;
 pub use self::tasks::*;
@@ -104,6 +106,12 @@ impl Config {
         let unknown = config.regularization.anchors.keys().find(|name| !config.anchors.contains_key(*name));
         if let Some(name) = unknown {
             let problem = format!("`anchors` has a switch for `{name}`, but there is no such anchor");
+            return Err(ConfigError { file: REGULARIZATION_FILE.into(), problem });
+        }
+        if let Some(agent) =
+            config.regularization.rollout.agents.keys().find(|agent| !config.tasks.agents.contains_key(*agent))
+        {
+            let problem = format!("`rollout.agents` has settings for `{agent}`, which {TASKS_FILE} does not declare");
             return Err(ConfigError { file: REGULARIZATION_FILE.into(), problem });
         }
         Ok(config)

@@ -68,6 +68,7 @@ named_enum! {
     /// What can be followed, as server-sent events or on a Kafka topic.
     pub enum Stream {
         ToolHealth = "tool_health",
+        ModelHealth = "model_health",
         CostLedger = "cost_ledger",
         Drift = "drift",
         Decisions = "decisions",

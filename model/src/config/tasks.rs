@@ -12,6 +12,8 @@ use crate::tuning::OWN_AGENT;
 
 /// The `target_module` of an agent's own parameters.
 pub const AGENT_MODULE: &str = "agent";
+/// The parameter of an agent that names its model.
+pub const MODEL: &str = "model";
 /// The parameter that is a tool's time limit.
 pub const TIMEOUT_MS: &str = "timeout_ms";
 

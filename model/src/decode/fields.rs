@@ -1,82 +1,59 @@
 //! Splits a record into the JSON of each field, in one pass.
 
-use super::DecodeError;
-use super::value::{Field, Kind};
+use super::value::{Kind, RawValue};
+use super::{DecodeError, fingerprint};
 use crate::json::{Expected, Fault, Scanned, Scanner, repair_surrogates};
+use crate::record::Field;
 
 /// Fields that rrsi does not know, as the JSON of name and value. None is null.
 pub type Unknown<'a> = Vec<(&'a str, &'a str)>;
 
-macro_rules! known_fields {
-    ($($variant:ident = $key:literal $(in $call:literal)?,)+) => {
-        #[derive(Clone, Copy)]
-        pub enum Name {
-            $($variant,)+
-        }
+const FIELDS: usize = Field::ALL.len();
+/// The record, its `tool_call` and its `model_call`.
+const OBJECTS: usize = 3;
 
-        impl Name {
-            const ALL: [Self; Self::PATHS.len()] = [$(Self::$variant),+];
-            const OPENINGS: [Expected; Self::PATHS.len()] = [$(Expected::new(concat!('"', $key, "\":"))),+];
-            const PATHS: [&str; [$($key),+].len()] = [$(concat!($($call, ".",)? $key)),+];
-
-            #[inline(always)]
-            fn find(key: &str, in_call: bool) -> Option<Self> {
-                match key {
-                    $($key if in_call != concat!($($call)?).is_empty() => Some(Self::$variant),)+
-                    _ => None,
-                }
-            }
-        }
-    };
-}
-
-known_fields! {
-    SessionId = "session_id",
-    StepId = "step_id",
-    Timestamp = "timestamp",
-    Agent = "agent",
-    Capability = "capability",
-    Tenant = "tenant",
-    Model = "model",
-    ConfigVersion = "config_version",
-    Task = "task",
-    FinalOutput = "final_output",
-    EvalScore = "eval_score",
-    InputTokens = "input_tokens",
-    CacheReadTokens = "cache_read_tokens",
-    CacheWriteTokens = "cache_write_tokens",
-    OutputTokens = "output_tokens",
-    CostUsd = "cost_usd",
-    Call = "tool_call",
-    Tool = "name" in "tool_call",
-    Input = "input" in "tool_call",
-    Output = "output" in "tool_call",
-    DurationMs = "duration_ms" in "tool_call",
-    IsError = "is_error" in "tool_call",
-}
-
-impl Name {
-    /// For `Cost_USD`, `costUsd` and `cost-usd`.
-    fn find_in_other_case(key: &str, in_call: bool) -> Option<Self> {
-        fn letters(key: &str) -> impl Iterator<Item = u8> {
-            key.bytes().filter(|byte| !b"_- ".contains(byte)).map(|byte| byte.to_ascii_lowercase())
-        }
-        if !key.bytes().any(|byte| byte.is_ascii_uppercase() || b"- ".contains(&byte)) {
-            return None;
-        }
-        let (of_record, of_call) = Self::ALL.split_at(Self::Tool as usize);
-        let own_key = |name: &Self| Self::PATHS[*name as usize].trim_start_matches("tool_call.");
-        (if in_call { of_call } else { of_record }).iter().copied().find(|name| letters(own_key(name)).eq(letters(key)))
+static OPENINGS: [Expected; FIELDS] = {
+    let (mut openings, mut index) = ([Expected::member(""); _], 0);
+    while index < FIELDS {
+        openings[index] = Expected::member(Field::ALL[index].key());
+        index += 1;
     }
+    openings
+};
+
+#[inline(always)]
+fn object_number(object: Option<Field>) -> usize {
+    object.map_or(0, |call| if call == Field::ToolCall { 1 } else { 2 })
+}
+
+#[inline(always)]
+fn members_of(object: Option<Field>) -> impl Iterator<Item = Field> {
+    Field::ALL.iter().copied().filter(move |field| field.parent() == object)
+}
+
+#[inline]
+fn find(key: &str, object: Option<Field>) -> Option<Field> {
+    members_of(object).find(|field| field.key() == key)
+}
+
+/// For `Cost_USD`, `costUsd` and `cost-usd`.
+fn find_in_other_case(key: &str, object: Option<Field>) -> Option<Field> {
+    fn letters(key: &str) -> impl Iterator<Item = u8> {
+        key.bytes().filter(|byte| !b"_- ".contains(byte)).map(|byte| byte.to_ascii_lowercase())
+    }
+    if !key.bytes().any(|byte| byte.is_ascii_uppercase() || b"- ".contains(&byte)) {
+        return None;
+    }
+    members_of(object).find(|field| letters(field.key()).eq(letters(key)))
 }
 
 /// A bit for each field that the object at the start of `json` names exactly.
 #[cold]
-fn exact_names(json: &str, in_call: bool) -> u32 {
+fn exact_names(json: &str, object: Option<Field>) -> u64 {
     let mut names = 0;
     // A fault is reported when reading gets there.
     let _ = Scanner::new(json).members(|scanner, name| {
-        names |= Name::find(&Scanner::unquote(name), in_call).map_or(0, |name| 1 << name as u32);
+        names |= find(&Scanner::unquote(name), object).map_or(0, |field| 1 << field as u32);
         scanner.skip_value()
     });
     names
@@ -84,10 +61,15 @@ fn exact_names(json: &str, in_call: bool) -> u32 {
 
 /// Which field came after which in the last record. A producer keeps to one order, so checking
 /// for that field is nearly always enough, and is quicker than reading a name.
-#[derive(Default)]
 pub struct Order {
-    /// For the record and for its call: the first field, then the one after each.
-    next: [[Option<Name>; Name::PATHS.len() + 1]; 2],
+    /// For each object: the first field, then the one after each.
+    next: [[Option<Field>; FIELDS + 1]; OBJECTS],
+}
+
+impl Default for Order {
+    fn default() -> Self {
+        Self { next: [[None; _]; _] }
+    }
 }
 
 /// Where a value's content is: in the record, or for a string with escapes, in its unescaped text.
@@ -99,25 +81,31 @@ struct Slot {
     end: u32,
 }
 
-/// The record or its call, while it is read.
+/// The record or one of its calls, while it is read.
 struct Object {
     start: usize,
-    in_call: bool,
-    exact_names: Option<u32>,
+    call: Option<Field>,
+    exact_names: Option<u64>,
 }
 
-#[derive(Default)]
 pub struct Fields<'a> {
     json: &'a str,
-    slots: [Slot; Name::PATHS.len()],
+    slots: [Slot; FIELDS],
     unescaped: &'a str,
-    pub unknown: Unknown<'a>,
-    pub unknown_in_call: Unknown<'a>,
+    unknown: [Unknown<'a>; OBJECTS],
+    /// The sum of the digests of the fields that are fingerprinted as unknown ones are.
+    pub later_fields: Option<u128>,
     /// The field being read, for the error if its value is broken.
     reading: Option<&'a str>,
 }
 
 impl<'a> Fields<'a> {
+    #[inline(always)]
+    pub fn new() -> Self {
+        let (slots, unknown) = ([Slot::default(); _], Default::default());
+        Self { json: "", slots, unescaped: "", unknown, later_fields: None, reading: None }
+    }
+
     /// `unescaped` is working space, which the fields borrow from.
     #[inline]
     pub fn split(&mut self, json: &'a str, order: &mut Order, unescaped: &'a mut Vec<u8>) -> Result<(), DecodeError> {
@@ -127,15 +115,15 @@ impl<'a> Fields<'a> {
         unescaped.clear();
         self.json = json;
         let mut scanner = Scanner::new(json);
-        self.read_object(&mut scanner, false, order, unescaped)
+        self.read_object(&mut scanner, None, order, unescaped)
             .map_err(|fault| self.explain(fault, json, scanner.position()))?;
         scanner.end().map_err(|fault| match json[scanner.position()..].starts_with('{') {
             true => DecodeError::Several(scanner.position() + 1),
             false => self.explain(fault, json, scanner.position()),
         })?;
         self.unescaped = simdutf8::basic::from_utf8(unescaped).expect("escapes decode to whole characters");
-        match self.get(Name::Call) {
-            Field { kind: Kind::Absent, .. } => Ok(()),
+        match self.get(Field::ToolCall) {
+            RawValue { kind: Kind::Absent | Kind::Call, .. } => Ok(()),
             not_an_object => Err(not_an_object.invalid("an object with the tool's `name`")),
         }
     }
@@ -143,64 +131,96 @@ impl<'a> Fields<'a> {
     fn read_object(
         &mut self,
         scanner: &mut Scanner<'a>,
-        in_call: bool,
+        call: Option<Field>,
         order: &mut Order,
         unescaped: &mut Vec<u8>,
     ) -> Scanned<()> {
-        let (mut previous, mut object) = (0, Object { start: scanner.position(), in_call, exact_names: None });
+        let (mut previous, mut object) = (0, Object { start: scanner.position(), call, exact_names: None });
         scanner.object(|scanner| {
-            let expected = &mut order.next[usize::from(in_call)][previous];
-            let name = match *expected {
-                Some(name) if scanner.skip_if(&Name::OPENINGS[name as usize]) => name,
+            let (member_start, expected) = (scanner.position(), &mut order.next[object_number(call)][previous]);
+            let field = match *expected {
+                Some(field) if scanner.skip_if(&OPENINGS[field as usize]) => field,
                 _ => match self.read_name_or_unknown(scanner, &mut object)? {
-                    Some(name) => *expected.insert(name),
+                    Some(field) => *expected.insert(field),
                     None => return Ok(()),
                 },
             };
-            previous = name as usize + 1;
-            self.reading = Some(Name::PATHS[name as usize]);
-            let (first, start) = (scanner.peek(), scanner.position() as u32);
-            if first == Some(b'"') {
+            previous = field as usize + 1;
+            let is_later = call.is_none() && !fingerprint::has_own_place(field);
+            if is_later && !can_be(field, scanner.peek()) {
+                let quoted_name = Scanner::new(scanner.since(member_start)).name()?;
+                return self.read_unknown(scanner, quoted_name, None);
+            }
+            self.reading = Some(field.name());
+            self.read_value(scanner, field, order, unescaped)?;
+            self.reading = None;
+            if is_later {
+                let digest = fingerprint::member(scanner.since(member_start));
+                self.later_fields = Some(self.later_fields.unwrap_or(0).wrapping_add(digest));
+            }
+            Ok(())
+        })
+    }
+
+    #[inline(always)]
+    fn read_value(
+        &mut self,
+        scanner: &mut Scanner<'a>,
+        field: Field,
+        order: &mut Order,
+        unescaped: &mut Vec<u8>,
+    ) -> Scanned<()> {
+        let (first, start) = (scanner.peek(), scanner.position() as u32);
+        self.slots[field as usize] = match (field, first) {
+            (_, Some(b'"')) => {
                 let (kind, from) = (Kind::String, unescaped.len() as u32);
-                self.slots[name as usize] = match scanner.string(unescaped)? {
+                match scanner.string(unescaped)? {
                     true => Slot { kind, is_unescaped: true, start: from, end: unescaped.len() as u32 },
                     false => Slot { kind, is_unescaped: false, start: start + 1, end: scanner.position() as u32 - 1 },
-                };
-            } else if matches!((name, first), (Name::Call, Some(b'{'))) {
-                self.read_object(scanner, true, order, unescaped)?;
-            } else {
+                }
+            }
+            (Field::ToolCall | Field::ModelCall, Some(b'{')) => {
+                self.read_object(scanner, Some(field), order, unescaped)?;
+                // An earlier member of this name that was no object is still refused.
+                let known = self.slots[field as usize];
+                if known.kind == Kind::Absent { Slot { kind: Kind::Call, ..Slot::default() } } else { known }
+            }
+            _ => {
                 scanner.skip_value()?;
                 let kind = match first {
                     Some(b'n') => Kind::Absent,
                     Some(b'{' | b'[') => Kind::Structure,
                     _ => Kind::Scalar,
                 };
-                self.slots[name as usize] = Slot { kind, is_unescaped: false, start, end: scanner.position() as u32 };
+                Slot { kind, is_unescaped: false, start, end: scanner.position() as u32 }
             }
-            self.reading = None;
-            Ok(())
-        })
+        };
+        Ok(())
     }
 
     /// Of an unknown field, it reads and keeps the value too.
     #[inline(never)]
-    fn read_name_or_unknown(&mut self, scanner: &mut Scanner<'a>, object: &mut Object) -> Scanned<Option<Name>> {
+    fn read_name_or_unknown(&mut self, scanner: &mut Scanner<'a>, object: &mut Object) -> Scanned<Option<Field>> {
         let quoted_name = scanner.name()?;
-        let (key, in_call) = (Scanner::unquote(quoted_name), object.in_call);
+        let (key, call) = (Scanner::unquote(quoted_name), object.call);
         // Beside the exact name, another spelling is just an unknown field.
-        let name = Name::find(&key, in_call).or_else(|| {
-            let name = Name::find_in_other_case(&key, in_call)?;
-            let exact = *object.exact_names.get_or_insert_with(|| exact_names(&self.json[object.start..], in_call));
-            (exact >> name as u32 & 1 == 0).then_some(name)
+        let field = find(&key, call).or_else(|| {
+            let field = find_in_other_case(&key, call)?;
+            let exact = *object.exact_names.get_or_insert_with(|| exact_names(&self.json[object.start..], call));
+            (exact >> field as u32 & 1 == 0).then_some(field)
         });
-        if name.is_none() {
-            self.reading = Some(quoted_name.trim_matches('"'));
-            let (unknown, json) =
-                (if in_call { &mut self.unknown_in_call } else { &mut self.unknown }, scanner.value()?);
-            unknown.extend((json != "null").then_some((quoted_name, json)));
-            self.reading = None;
+        if field.is_none() {
+            self.read_unknown(scanner, quoted_name, call)?;
         }
-        Ok(name)
+        Ok(field)
+    }
+
+    fn read_unknown(&mut self, scanner: &mut Scanner<'a>, quoted_name: &'a str, call: Option<Field>) -> Scanned<()> {
+        self.reading = Some(quoted_name.trim_matches('"'));
+        let json = scanner.value()?;
+        self.unknown[object_number(call)].extend((json != "null").then_some((quoted_name, json)));
+        self.reading = None;
+        Ok(())
     }
 
     #[cold]
@@ -215,26 +235,48 @@ impl<'a> Fields<'a> {
     }
 
     #[inline(always)]
-    pub fn get(&self, name: Name) -> Field<'a> {
-        let Slot { kind, is_unescaped, start, end } = self.slots[name as usize];
+    pub fn get(&self, field: Field) -> RawValue<'a> {
+        let Slot { kind, is_unescaped, start, end } = self.slots[field as usize];
         let text = if is_unescaped { self.unescaped } else { self.json };
         let content = if kind == Kind::Absent { "" } else { &text[start as usize..end as usize] };
-        Field { name: Name::PATHS[name as usize], kind, content }
+        RawValue { name: field.name(), kind, content }
     }
 
-    pub fn has_call(&self) -> bool {
-        self.slots[Name::Tool as usize..].iter().any(|slot| slot.kind != Kind::Absent)
-            || !self.unknown_in_call.is_empty()
+    /// The unknown members of a call, or of the record.
+    #[inline(always)]
+    pub fn unknown(&self, call: Option<Field>) -> &Unknown<'a> {
+        &self.unknown[object_number(call)]
     }
 
-    /// The unknown fields as one JSON object. Those of the call are under `tool_call`.
+    /// Whether the call has any member that is not null.
+    #[inline]
+    pub fn has_members(&self, call: Field) -> bool {
+        let is_given = |field: Field| self.slots[field as usize].kind != Kind::Absent;
+        is_given(call) && (members_of(Some(call)).any(is_given) || !self.unknown(Some(call)).is_empty())
+    }
+
+    /// The unknown fields as one JSON object. Those of a call are under its name.
     pub fn extra(&self) -> Option<String> {
-        if self.unknown.is_empty() && self.unknown_in_call.is_empty() {
+        if self.unknown.iter().all(Vec::is_empty) {
             return None;
         }
-        let of_call = object(self.unknown_in_call.iter().copied());
-        let nested = (!self.unknown_in_call.is_empty()).then_some(("\"tool_call\"", of_call.as_str()));
-        Some(repair_surrogates(&object(self.unknown.iter().copied().chain(nested))).into_owned())
+        let [of_record, of_tool, of_model] = &self.unknown;
+        let calls = [("\"tool_call\"", of_tool), ("\"model_call\"", of_model)]
+            .map(|(name, members)| (!members.is_empty()).then(|| (name, object(members.iter().copied()))));
+        let nested = calls.iter().flatten().map(|(name, json)| (*name, json.as_str()));
+        Some(repair_surrogates(&object(of_record.iter().copied().chain(nested))).into_owned())
+    }
+}
+
+/// Whether a value that starts so can be this field. Logs had their own `user` and `release` before rrsi read
+/// them, and one of another shape stays an unknown field.
+#[inline]
+fn can_be(field: Field, first: Option<u8>) -> bool {
+    match first {
+        Some(b'n') => false,
+        _ if field == Field::ModelCall => first == Some(b'{'),
+        Some(b'{' | b'[' | b't' | b'f') => !field.is_label(),
+        _ => true,
     }
 }
 

@@ -1,11 +1,14 @@
 //! A hash of what a record says, whatever its key order, spacing, escapes or number spellings.
+//!
+//! Fingerprints are stored, so a record must keep its own for ever. The fields that have a place of their own here
+//! are therefore fixed, and any other is hashed as an unknown field is, whether or not rrsi reads it.
 
 use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
-use super::fields::{Fields, Name, Unknown};
+use super::fields::{Fields, Unknown};
 use crate::decimal::Decimal;
 use crate::json::{Scanned, Scanner};
-use crate::record::{Facts, Fingerprint, Texts};
+use crate::record::{Facts, Field, Fingerprint, Texts};
 
 /// The record's values in a fixed order, each with a tag and a length.
 #[derive(Default)]
@@ -37,18 +40,18 @@ impl Canonical {
             self.optional(label);
         }
         for (name, content) in [
-            (Name::Input, &text.input),
-            (Name::Output, &text.output),
-            (Name::Task, &text.task),
-            (Name::FinalOutput, &text.final_output),
+            (Field::Input, &text.input),
+            (Field::Output, &text.output),
+            (Field::Task, &text.task),
+            (Field::FinalOutput, &text.final_output),
         ] {
             match fields.get(name).structure() {
                 Some(json) => self.push(Tag::Digest, &digest(json).to_le_bytes()),
                 None => self.optional(content.as_deref()),
             }
         }
-        self.unknown(&fields.unknown);
-        self.unknown(&fields.unknown_in_call);
+        self.unknown(fields.unknown(None), fields.later_fields);
+        self.unknown(fields.unknown(Some(Field::ToolCall)), None);
 
         // No field can hold all ones, so that stands for an absent one.
         let tokens = facts.tokens;
@@ -70,11 +73,12 @@ impl Canonical {
     }
 
     #[inline]
-    fn unknown(&mut self, members: &Unknown<'_>) {
-        if members.is_empty() {
+    fn unknown(&mut self, members: &Unknown<'_>, sum_of_others: Option<u128>) {
+        if members.is_empty() && sum_of_others.is_none() {
             return self.bytes.push(Tag::Absent as u8);
         }
-        let sum = members.iter().map(|(name, json)| pair(string(name), digest(json))).fold(0, u128::wrapping_add);
+        let digests = members.iter().map(|(name, json)| pair(string(name), digest(json)));
+        let sum = digests.chain(sum_of_others).fold(0, u128::wrapping_add);
         self.push(Tag::Digest, &sum.to_le_bytes());
     }
 
@@ -91,6 +95,39 @@ impl Canonical {
         self.bytes.extend_from_slice(&((value.len() as u32) << 2 | tag as u32).to_le_bytes());
         self.bytes.extend_from_slice(value);
     }
+}
+
+/// Of the record's own members.
+#[inline(always)]
+pub fn has_own_place(field: Field) -> bool {
+    use Field::*;
+    matches!(
+        field,
+        SessionId
+            | StepId
+            | Timestamp
+            | Agent
+            | Capability
+            | Tenant
+            | Model
+            | ConfigVersion
+            | Task
+            | FinalOutput
+            | EvalScore
+            | InputTokens
+            | CacheReadTokens
+            | CacheWriteTokens
+            | OutputTokens
+            | CostUsd
+            | ToolCall
+    )
+}
+
+/// Of a name, its colon and its value.
+pub fn member(accepted_json: &str) -> u128 {
+    let mut scanner = Scanner::new(accepted_json);
+    let digest = scanner.name().and_then(|name| Ok(pair(string(name), value(&mut scanner)?)));
+    digest.expect("the same scanner has accepted it")
 }
 
 fn digest(accepted_json: &str) -> u128 {

@@ -10,13 +10,12 @@ mod value;
 
 use std::time::Duration;
 
-use self::fields::{Fields, Name, Order};
+use self::fields::{Fields, Order};
 use self::fingerprint::Canonical;
-use self::value::Field;
+use self::value::{Kind, RawValue};
 use crate::episode::Signal;
 use crate::json::MAX_NESTING;
-use crate::pane::calls::MAX_DURATION_MS;
-use crate::record::{Arrival, DEFAULT_LABEL, Facts, FailureClass, Record, Texts, TimeSource, Tokens};
+use crate::record::{Arrival, DEFAULT_LABEL, Durations, Facts, Field, Record, StepKind, Texts, TimeSource, Tokens};
 use crate::time::Time;
 
 /// A timestamp further ahead of arrival than this is taken for a wrong clock.
@@ -94,38 +93,25 @@ impl Decoder {
     #[inline]
     pub fn decode<'a>(&'a mut self, raw: &'a [u8], context: Context) -> Result<Record<'a>, DecodeError> {
         let json = simdutf8::compat::from_utf8(raw).map_err(|error| DecodeError::NotText(error.valid_up_to() + 1))?;
-        let mut fields = Fields::default();
+        let mut fields = Fields::new();
         fields.split(json, &mut self.order, &mut self.unescaped)?;
 
-        let session_id = fields.get(Name::SessionId).label()?.ok_or(DecodeError::Missing("session_id"))?;
-        let step_id = fields.get(Name::StepId).whole(i64::MAX, "a whole number, zero or more")?;
-        let eval_score = fields.get(Name::EvalScore).number(1.0, "a number from 0 to 1")?;
+        let session_id = fields.get(Field::SessionId).label()?.ok_or(DecodeError::Missing("session_id"))?;
+        let step_id = fields.get(Field::StepId).whole(i64::MAX, "a whole number, zero or more")?;
+        let eval_score = fields.get(Field::EvalScore).number(1.0, "a number from 0 to 1")?;
         if step_id.is_none() && eval_score.is_none() {
             expect_signal(fields.extra())?;
         }
-        let tool = fields.get(Name::Tool).label()?;
-        if tool.is_none() && fields.has_call() {
+        let mut text = Texts::read(|field, _| fields.get(field).label(), |field, _| fields.get(field).text())?;
+        if text.tool.is_none() && fields.has_members(Field::ToolCall) {
             return Err(DecodeError::Missing("tool_call.name"));
         }
-        let text = Texts {
-            session_id,
-            agent: fields.get(Name::Agent).label()?.unwrap_or(DEFAULT_LABEL),
-            capability: fields.get(Name::Capability).label()?.unwrap_or(DEFAULT_LABEL),
-            tenant: fields.get(Name::Tenant).label()?,
-            model: fields.get(Name::Model).label()?,
-            config_version: fields.get(Name::ConfigVersion).label()?,
-            tool,
-            input: fields.get(Name::Input).text(),
-            output: fields.get(Name::Output).text(),
-            task: fields.get(Name::Task).text(),
-            final_output: fields.get(Name::FinalOutput).text(),
-            extra: fields.extra().map(Into::into),
-            error_line: None,
-            error_signature: None,
-            boundary_rule: None,
-        };
+        text.session_id = session_id;
+        text.agent = fields.get(Field::Agent).label()?.unwrap_or(DEFAULT_LABEL);
+        text.capability = fields.get(Field::Capability).label()?.unwrap_or(DEFAULT_LABEL);
+        text.extra = fields.extra().map(Into::into);
 
-        let stated_nanos = fields.get(Name::Timestamp).timestamp()?;
+        let stated_nanos = fields.get(Field::Timestamp).timestamp()?;
         let stated_ts = stated_nanos.map(|nanos| Time((nanos / 1000) as i64));
         let (ts, ts_source) = choose_time(stated_ts, context);
         let mut facts = Facts {
@@ -133,27 +119,58 @@ impl Decoder {
             ts,
             ts_source,
             stated_ts,
-            duration_ms: fields
-                .get(Name::DurationMs)
-                .number(MAX_DURATION_MS, "a number of milliseconds from 0 to 1e12")?,
-            is_error: fields.get(Name::IsError).flag()?,
+            duration_ms: fields.get(Field::DurationMs).milliseconds()?,
+            durations: Durations::read(|field| fields.get(field).milliseconds())?,
+            is_error: fields.get(Field::IsError).flag()?,
             eval_score,
             tokens: Tokens {
-                input: tokens(fields.get(Name::InputTokens))?,
-                cache_read: tokens(fields.get(Name::CacheReadTokens))?,
-                cache_write: tokens(fields.get(Name::CacheWriteTokens))?,
-                output: tokens(fields.get(Name::OutputTokens))?,
+                input: tokens(fields.get(Field::InputTokens))?,
+                cache_read: tokens(fields.get(Field::CacheReadTokens))?,
+                cache_write: tokens(fields.get(Field::CacheWriteTokens))?,
+                output: tokens(fields.get(Field::OutputTokens))?,
             },
-            reported_nanos: fields.get(Name::CostUsd).nanos()?,
-            errored: false,
-            failure_class: FailureClass::Ok,
-            fingerprint: Default::default(),
+            reported_nanos: fields.get(Field::CostUsd).nanos()?,
             arrival: context.arrival,
+            ..Facts::default()
         };
         facts.fingerprint = self.canonical.fingerprint(&fields, &text, &facts, stated_nanos);
         include_cached(&mut facts.tokens);
-        Ok(Record { text, facts })
+        facts.kind = match text.tool {
+            Some(_) => StepKind::Tool,
+            None if facts.tokens.is_some() => StepKind::Model,
+            None => StepKind::Agent,
+        };
+        let mut record = Record { text, facts, model_step: None };
+        if fields.get(Field::ModelCall).kind == Kind::Call && step_id.is_some() {
+            read_model_call(&fields, &mut record)?;
+        }
+        Ok(record)
     }
+}
+
+fn read_model_call<'a>(fields: &Fields<'a>, record: &mut Record<'a>) -> Result<(), DecodeError> {
+    let step = match record.facts.kind {
+        StepKind::Tool => {
+            let model_step = split_off_model_step(record);
+            &mut **record.model_step.insert(Box::new(model_step))
+        }
+        _ => record,
+    };
+    let error = fields.get(Field::ModelError).text().filter(|error| !matches!(error.trim(), "" | "false" | "{}"));
+    step.facts.kind = StepKind::Model;
+    step.facts.duration_ms = fields.get(Field::ModelDurationMs).milliseconds()?;
+    step.facts.is_error = fields.get(Field::ModelIsError).flag()?;
+    step.text.output = error;
+    Ok(())
+}
+
+/// The usage is the model's. A reported cost covers both calls, so the tool's is then none.
+fn split_off_model_step<'a>(Record { text, facts, .. }: &mut Record<'a>) -> Record<'a> {
+    let of_model = Facts { eval_score: None, shares_record: true, ..*facts };
+    facts.tokens = Tokens::default();
+    facts.durations = Durations::default();
+    facts.reported_nanos = facts.reported_nanos.map(|_| 0);
+    Record { text: text.take_model_call(), facts: of_model, model_step: None }
 }
 
 /// A record that is neither a step nor a score can be a signal, which stays in `extra`.
@@ -172,7 +189,7 @@ fn expect_signal(extra: Option<String>) -> Result<(), DecodeError> {
 }
 
 #[inline(always)]
-fn tokens(field: Field<'_>) -> Result<Option<u32>, DecodeError> {
+fn tokens(field: RawValue<'_>) -> Result<Option<u32>, DecodeError> {
     Ok(field.whole(MAX_TOKENS, TOKENS_EXPECTED)?.map(|count| count as u32))
 }
 

@@ -249,3 +249,31 @@ proptest! {
         prop_assert_eq!(decode(&json).unwrap().text.task.unwrap(), text);
     }
 }
+
+/// The numbers are what format 7, which knew none of these fields, gave.
+#[test]
+fn a_field_that_was_unknown_leaves_a_record_its_fingerprint() {
+    for (members, stored) in [
+        (
+            r#""environment": "production", "Release": 4.20, "provider": null, "own": 1"#,
+            0x1f6c6eed05d2fd8d93fb7ee866d5aa23,
+        ),
+        (
+            r#""user": {"id": 7}, "model_call": {"duration_ms": 9e2, "error": "429", "own": [1]}"#,
+            0xd3fd1655ed1454eb7ed697ba364d8292,
+        ),
+        (r#""tool_call": {"name": "t", "own": 1}, "modelCall": {}, "user": "u""#, 0xa9f21116232a6300a365fdb451fbe939),
+    ] {
+        assert_eq!(fingerprint(members).0, stored, "{members}");
+    }
+}
+
+#[test]
+fn a_later_field_of_another_shape_stays_unknown() {
+    let json = with(r#""user": {"id": 7}, "release": 4.2, "model_call": true"#);
+    let text = decode(&json).unwrap().text;
+    assert_eq!((text.user, text.release), (None, Some("4.2")));
+    assert_eq!(text.extra.as_deref(), Some(r#"{"user":{"id": 7},"model_call":true}"#));
+    let error = decode(&with(r#""model_call": {"duration_ms": -1}"#)).unwrap_err();
+    assert!(error.to_string().starts_with("`model_call.duration_ms` must be"), "{error}");
+}

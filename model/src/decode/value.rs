@@ -6,6 +6,7 @@ use super::{DecodeError, timestamp};
 use crate::decimal::{Decimal, POWERS_OF_TEN, plain_digits};
 use crate::json::repair_surrogates;
 use crate::money::Nanos;
+use crate::pane::calls::MAX_DURATION_MS;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Kind {
@@ -16,10 +17,12 @@ pub enum Kind {
     /// A number or a boolean.
     Scalar,
     Structure,
+    /// An object whose members are fields.
+    Call,
 }
 
 #[derive(Clone, Copy)]
-pub struct Field<'a> {
+pub struct RawValue<'a> {
     pub name: &'static str,
     pub kind: Kind,
     /// The text of a string, or the JSON of anything else.
@@ -28,7 +31,7 @@ pub struct Field<'a> {
 
 type Read<T> = Result<Option<T>, DecodeError>;
 
-impl<'a> Field<'a> {
+impl<'a> RawValue<'a> {
     /// A string's text, or any other value as JSON text.
     #[inline(always)]
     pub fn text(self) -> Option<Cow<'a, str>> {
@@ -75,6 +78,11 @@ impl<'a> Field<'a> {
             let plain = plain_digits(text).map(|(digits, places)| digits as f64 / POWERS_OF_TEN[places] as f64);
             plain.or_else(|| text.parse().ok()).filter(|number| (0.0..=max).contains(number)).map(f64::abs)
         })
+    }
+
+    #[inline(always)]
+    pub fn milliseconds(self) -> Read<f64> {
+        self.number(MAX_DURATION_MS, "a number of milliseconds from 0 to 1e12")
     }
 
     #[inline(always)]

@@ -31,6 +31,8 @@ impl Rejection {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
     pub accepted: u64,
+    /// Rows beyond the one that each accepted record gives.
+    pub extra_rows: u64,
     pub duplicates: u64,
     pub rejected: u64,
     /// The steps and scores in OTLP requests. Each is accepted or a duplicate once it has stopped waiting.
@@ -73,6 +75,7 @@ impl Tally {
 
     pub fn add(&mut self, other: &Self) {
         self.accepted += other.accepted;
+        self.extra_rows += other.extra_rows;
         self.duplicates += other.duplicates;
         self.rejected += other.rejected;
         self.spans += other.spans;

@@ -20,27 +20,44 @@ pub enum Fault {
 
 pub type Scanned<T> = Result<T, Fault>;
 
-/// A short text in a form that is compared by whole words.
+/// The start of a member, `"key":`, in a form that is compared by whole words.
+#[derive(Clone, Copy)]
 pub struct Expected {
-    text: &'static str,
+    length: usize,
     /// Each word with the mask of its bytes.
     words: [(u64, u64); 3],
 }
 
 impl Expected {
-    pub const fn new(text: &'static str) -> Self {
-        let (mut words, mut at) = ([(0, 0); 3], 0);
-        while at < text.len() {
-            words[at / 8].0 |= (text.as_bytes()[at] as u64) << (at % 8 * 8);
+    pub const fn member(key: &str) -> Self {
+        let (mut words, length, mut at) = ([(0, 0); 3], key.len() + 3, 0);
+        while at < length {
+            let byte = match length - at {
+                1 => b':',
+                left if left == 2 || at == 0 => b'"',
+                _ => key.as_bytes()[at - 1],
+            };
+            words[at / 8].0 |= (byte as u64) << (at % 8 * 8);
             words[at / 8].1 |= 0xff << (at % 8 * 8);
             at += 1;
         }
-        Self { text, words }
+        Self { length, words }
     }
 
     #[inline(always)]
     fn opens(&self, bytes: &[u8]) -> bool {
-        let Some(block) = bytes.first_chunk::<24>() else { return bytes.starts_with(self.text.as_bytes()) };
+        match bytes.first_chunk() {
+            Some(block) => self.opens_block(block),
+            None => {
+                let mut block = [0; _];
+                block[..bytes.len()].copy_from_slice(bytes);
+                self.opens_block(&block)
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn opens_block(&self, block: &[u8; 24]) -> bool {
         let pairs = block.as_chunks().0.iter().zip(self.words);
         pairs.fold(0, |differences, (found, (word, mask))| differences | (u64::from_le_bytes(*found) & mask ^ word))
             == 0
@@ -145,7 +162,7 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     pub fn skip_if(&mut self, expected: &Expected) -> bool {
         let is_next = self.peek().is_some() && expected.opens(&self.json.as_bytes()[self.at..]);
-        self.at += if is_next { expected.text.len() } else { 0 };
+        self.at += if is_next { expected.length } else { 0 };
         is_next
     }
 

@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::content;
 use super::tree::Object;
-use crate::config::RecordField;
 use crate::decode::timestamp;
+use crate::record::Field;
 
 const MAX_PATHS: usize = 60;
 const MAX_PATH_BYTES: usize = 80;
@@ -16,27 +16,27 @@ const MAX_DEPTH: usize = 4;
 
 /// How a path may end, in lower case and without separators, the likeliest first.
 #[rustfmt::skip]
-const ENDINGS: [(RecordField, Kind, &str); 20] = [
-    (RecordField::SessionId, Kind::Text, "sessionid conversationid threadid chatid runid episodeid traceid session conversation thread run episode requestid taskid"),
-    (RecordField::StepId, Kind::Number, "stepid stepnumber stepindex stepno step sequence seq turn iteration index"),
-    (RecordField::Timestamp, Kind::Time, "timestamp endtime endedat finishedat ts time createdat datetime date at starttime startedat"),
-    (RecordField::Tool, Kind::Text, "toolcallname toolname functionname actionname tool function fn action"),
-    (RecordField::DurationMs, Kind::Number, "durationms latencyms elapsedms tookms durations durationsec durationsecs durationseconds latencys latencysec latencyseconds elapseds elapsedsec elapsedsecs elapsedseconds durationus latencyus durationns duration latency elapsed took"),
-    (RecordField::InputTokens, Kind::Number, "inputtokens prompttokens tokensin tokensinput tokensprompt usageinput"),
-    (RecordField::OutputTokens, Kind::Number, "outputtokens completiontokens tokensout tokensoutput tokenscompletion usageoutput"),
-    (RecordField::CacheReadTokens, Kind::Number, "cachereadtokens cachereadinputtokens cachedtokens"),
-    (RecordField::CacheWriteTokens, Kind::Number, "cachewritetokens cachecreationinputtokens"),
-    (RecordField::CostUsd, Kind::Number, "costusd totalcost cost usd"),
-    (RecordField::EvalScore, Kind::Number, "evalscore score rating reward grade"),
-    (RecordField::FinalOutput, Kind::Any, "finaloutput finalanswer answer"),
-    (RecordField::Input, Kind::Any, "toolcallinput toolinput arguments args params parameters input"),
-    (RecordField::Output, Kind::Any, "toolcalloutput tooloutput result observation output response"),
-    (RecordField::IsError, Kind::Flag, "iserror failed error success ok"),
-    (RecordField::Model, Kind::Text, "model modelname modelid llm"),
-    (RecordField::Agent, Kind::Text, "agent agentname agentid bot assistant service servicename app"),
-    (RecordField::Tenant, Kind::Text, "tenant tenantid customer customerid org orgid organization account accountid"),
-    (RecordField::Task, Kind::Text, "task question goal prompt"),
-    (RecordField::Capability, Kind::Text, "capability skill"),
+const ENDINGS: [(Field, Kind, &str); 20] = [
+    (Field::SessionId, Kind::Text, "sessionid conversationid threadid chatid runid episodeid traceid session conversation thread run episode requestid taskid"),
+    (Field::StepId, Kind::Number, "stepid stepnumber stepindex stepno step sequence seq turn iteration index"),
+    (Field::Timestamp, Kind::Time, "timestamp endtime endedat finishedat ts time createdat datetime date at starttime startedat"),
+    (Field::Tool, Kind::Text, "toolcallname toolname functionname actionname tool function fn action"),
+    (Field::DurationMs, Kind::Number, "durationms latencyms elapsedms tookms durations durationsec durationsecs durationseconds latencys latencysec latencyseconds elapseds elapsedsec elapsedsecs elapsedseconds durationus latencyus durationns duration latency elapsed took"),
+    (Field::InputTokens, Kind::Number, "inputtokens prompttokens tokensin tokensinput tokensprompt usageinput"),
+    (Field::OutputTokens, Kind::Number, "outputtokens completiontokens tokensout tokensoutput tokenscompletion usageoutput"),
+    (Field::CacheReadTokens, Kind::Number, "cachereadtokens cachereadinputtokens cachedtokens"),
+    (Field::CacheWriteTokens, Kind::Number, "cachewritetokens cachecreationinputtokens"),
+    (Field::CostUsd, Kind::Number, "costusd totalcost cost usd"),
+    (Field::EvalScore, Kind::Number, "evalscore score rating reward grade"),
+    (Field::FinalOutput, Kind::Any, "finaloutput finalanswer answer"),
+    (Field::Input, Kind::Any, "toolcallinput toolinput arguments args params parameters input"),
+    (Field::Output, Kind::Any, "toolcalloutput tooloutput result observation output response"),
+    (Field::IsError, Kind::Flag, "iserror failed error success ok"),
+    (Field::Model, Kind::Text, "model modelname modelid llm"),
+    (Field::Agent, Kind::Text, "agent agentname agentid bot assistant service servicename app"),
+    (Field::Tenant, Kind::Text, "tenant tenantid customer customerid org orgid organization account accountid"),
+    (Field::Task, Kind::Text, "task question goal prompt"),
+    (Field::Capability, Kind::Text, "capability skill"),
 ];
 
 /// Each also passes for those before it.
@@ -134,7 +134,7 @@ impl Survey {
         };
         let seen = Vec::from_iter(self.0.keys().filter(is_leaf).map(|path| in_yaml(path)));
         let mut rules = self.rules();
-        rules.entry(RecordField::SessionId).or_insert("PATH_OF_THE_SESSION".into());
+        rules.entry(Field::SessionId).or_insert("PATH_OF_THE_SESSION".into());
         let rules = Vec::from_iter(rules.iter().map(|(field, rule)| format!("{field}: {rule}")));
         (!seen.is_empty()).then(|| {
             format!(
@@ -146,7 +146,7 @@ impl Survey {
         })
     }
 
-    fn rules(&self) -> BTreeMap<RecordField, String> {
+    fn rules(&self) -> BTreeMap<Field, String> {
         let (mut rules, mut free) = (BTreeMap::new(), self.0.clone());
         for (field, kind, endings) in ENDINGS {
             let fits = |shape: Shape| if kind == Kind::Flag { shape.kind == kind } else { shape.kind >= kind };
@@ -158,14 +158,14 @@ impl Survey {
             free.remove(&path);
             let (last_word, path) = (words(&path).pop().unwrap_or_default(), in_yaml(&path));
             let setting = match (field, last_word.as_str()) {
-                (RecordField::DurationMs, "s" | "sec" | "secs" | "seconds") => "unit: s".into(),
-                (RecordField::DurationMs, unit @ ("us" | "ns")) => format!("unit: {unit}"),
-                (RecordField::DurationMs, word) if word != "ms" => "unit: ms".into(),
-                (RecordField::IsError, "ok" | "success") => "when: [false]".into(),
-                (RecordField::EvalScore, _) if shape.highest > 5 => {
+                (Field::DurationMs, "s" | "sec" | "secs" | "seconds") => "unit: s".into(),
+                (Field::DurationMs, unit @ ("us" | "ns")) => format!("unit: {unit}"),
+                (Field::DurationMs, word) if word != "ms" => "unit: ms".into(),
+                (Field::IsError, "ok" | "success") => "when: [false]".into(),
+                (Field::EvalScore, _) if shape.highest > 5 => {
                     format!("range: [0, {}]", if shape.highest > 10 { 100 } else { 10 })
                 }
-                (RecordField::EvalScore, _) if shape.highest > 1 => "range: [1, 5]".into(),
+                (Field::EvalScore, _) if shape.highest > 1 => "range: [1, 5]".into(),
                 _ => String::new(),
             };
             rules.insert(field, if setting.is_empty() { path } else { format!("{{path: {path}, {setting}}}") });

@@ -9,18 +9,17 @@ use serde_json::Value;
 
 pub use self::guess::Survey;
 use self::tree::Object;
-use crate::config::{FieldRule, Mapping, RecordField, Rule, TimeUnit};
+use crate::config::{FieldRule, Mapping, Rule, TimeUnit};
 use crate::decimal::Decimal;
 use crate::decode::{DecodeError, timestamp};
 use crate::json::Scanner;
-
-const CALL: &str = "tool_call";
+use crate::record::Field;
 
 /// By the first mapping whose session it has. `None` if there is none, or if it is no JSON object.
 pub fn rewrite(record: &[u8], mappings: &[&Mapping]) -> Result<Option<String>, DecodeError> {
     let Some(mut object) = simdutf8::basic::from_utf8(record).ok().and_then(Object::parse) else { return Ok(None) };
     let fitting = mappings.iter().find(|mapping| {
-        let session = mapping.fields.get(&RecordField::SessionId).map(|FieldRule(rule)| rule);
+        let session = mapping.fields.get(&Field::SessionId).map(|FieldRule(rule)| rule);
         session.is_none_or(|rule| rule.value.is_some() || first(&mut object, rule, false).is_some())
     });
     let Some(mapping) = fitting else { return Ok(None) };
@@ -33,17 +32,16 @@ fn first<'a>(object: &mut Object<'a>, rule: &Rule, takes: bool) -> Option<&'a st
 }
 
 /// The JSON of each field that the mapping gives.
-fn read_fields<'a>(
-    object: &mut Object<'a>,
-    mapping: &Mapping,
-) -> Result<Vec<(RecordField, Cow<'a, str>)>, DecodeError> {
-    let tool_rule = mapping.fields.get(&RecordField::Tool).map(|FieldRule(rule)| rule);
-    let tool =
-        tool_rule.and_then(|rule| first(object, rule, false)).or_else(|| object.find(RecordField::Tool.name(), false));
+fn read_fields<'a>(object: &mut Object<'a>, mapping: &Mapping) -> Result<Vec<(Field, Cow<'a, str>)>, DecodeError> {
+    let tool_rule = mapping.fields.get(&Field::Tool).map(|FieldRule(rule)| rule);
+    let tool = tool_rule.and_then(|rule| first(object, rule, false)).or_else(|| object.find(Field::Tool.name(), false));
     let has_tool = tool.is_some_and(|name| name != "\"\"") || tool_rule.is_some_and(|rule| rule.value.is_some());
     let mut fields = Vec::new();
-    // Without a tool, a duration or an output is of something else, and stays an unknown field.
-    for (field, FieldRule(rule)) in mapping.fields.iter().filter(|(field, _)| has_tool || **field < RecordField::Tool) {
+    // A duration or an error is the tool's if there is one, and else the model's. If that is not mapped, it stays an unknown field.
+    let call = if has_tool { Field::ToolCall } else { Field::ModelCall };
+    for (field, FieldRule(rule)) in
+        mapping.fields.iter().filter(|(field, _)| field.parent().is_none_or(|parent| parent == call))
+    {
         let json = match first(object, rule, true) {
             Some(json) => convert(*field, rule, json, object)?,
             None if object.find(field.name(), false).is_some() => None,
@@ -51,16 +49,17 @@ fn read_fields<'a>(
         };
         fields.extend(json.map(|json| (*field, json)));
     }
-    let mut get = |wanted: RecordField| {
+    let mut get = |wanted: Field| {
         let mapped = fields.iter().find(|(field, _)| *field == wanted).map(|(_, json)| json.clone());
         mapped.or_else(|| object.find(wanted.name(), false).map(Cow::from))
     };
-    let numbers_steps = mapping.fields.contains_key(&RecordField::StepId) || get(RecordField::StepId).is_some();
-    let is_step =
-        has_tool || [RecordField::FinalOutput, RecordField::InputTokens].into_iter().any(|field| get(field).is_some());
-    if !numbers_steps && (is_step || get(RecordField::EvalScore).is_none()) {
-        let micros = get(RecordField::Timestamp).and_then(|json| nanos(&json, None)).unwrap_or(0) / 1000;
-        fields.push((RecordField::StepId, micros.to_string().into()));
+    let numbers_steps = mapping.fields.contains_key(&Field::StepId) || get(Field::StepId).is_some();
+    let is_step = fields.iter().any(|(field, _)| field.parent().is_some())
+        || has_tool
+        || [Field::FinalOutput, Field::InputTokens].into_iter().any(|field| get(field).is_some());
+    if !numbers_steps && (is_step || get(Field::EvalScore).is_none()) {
+        let micros = get(Field::Timestamp).and_then(|json| nanos(&json, None)).unwrap_or(0) / 1000;
+        fields.push((Field::StepId, micros.to_string().into()));
     }
     Ok(fields)
 }
@@ -80,7 +79,7 @@ fn nanos(json: &str, unit: Option<TimeUnit>) -> Option<i128> {
 }
 
 fn convert<'a>(
-    field: RecordField,
+    field: Field,
     rule: &Rule,
     json: &'a str,
     object: &mut Object<'a>,
@@ -99,7 +98,7 @@ fn convert<'a>(
                 nanos(json, rule.unit).zip(nanos(start, rule.unit)).and_then(|(end, start)| end.checked_sub(start));
             format!("{}e-6", lifetime.ok_or_else(|| invalid("a time, as its start must be"))?)
         }
-        Rule { unit: Some(unit), .. } if field == RecordField::DurationMs => {
+        Rule { unit: Some(unit), .. } if field.is_duration() => {
             let nanos = Decimal::parse(content(json).trim()).and_then(|number| number.scaled(unit.exponent()));
             format!("{}e-6", nanos.ok_or_else(|| invalid("a number"))?)
         }
@@ -115,22 +114,21 @@ fn convert<'a>(
         }
         Rule { when: Some(values), .. } => is_among(values).to_string(),
         Rule { unless: Some(values), .. } => (!is_among(values)).to_string(),
-        _ if field == RecordField::EvalScore && ["true", "false"].contains(&json) => {
-            u8::from(json == "true").to_string()
-        }
+        _ if field == Field::EvalScore && ["true", "false"].contains(&json) => u8::from(json == "true").to_string(),
         _ => return Ok(Some(json.into())),
     };
     Ok(Some(converted.into()))
 }
 
 /// What was not mapped stays. If it has the name of a field that was, that gets a `_` before it.
-fn write(object: &Object<'_>, fields: &[(RecordField, Cow<'_, str>)], capacity: usize) -> String {
+fn write(object: &Object<'_>, fields: &[(Field, Cow<'_, str>)], capacity: usize) -> String {
     let mut record = String::with_capacity(capacity + 256);
-    let (of_call, of_record): (Vec<_>, Vec<_>) = fields.iter().partition(|(field, _)| *field >= RecordField::Tool);
+    let (of_call, of_record): (Vec<_>, Vec<_>) = fields.iter().partition(|(field, _)| field.parent().is_some());
+    let call_of = |field: Field| field.parent().map_or("", Field::name);
     let begin_member = |record: &mut String| record.push(if record.is_empty() { '{' } else { ',' });
     for member in object.0.iter().filter(|member| member.has_rest()) {
         let is_taken = of_record.iter().any(|(field, _)| field.name() == member.name)
-            || member.name == CALL && !of_call.is_empty() && !member.json.starts_with('{');
+            || of_call.iter().any(|(field, _)| call_of(*field) == member.name) && !member.json.starts_with('{');
         begin_member(&mut record);
         record.extend([if is_taken { "\"_" } else { "\"" }, &member.quoted_name[1..], ":"]);
         member.write_rest(&mut record);
@@ -139,10 +137,10 @@ fn write(object: &Object<'_>, fields: &[(RecordField, Cow<'_, str>)], capacity: 
         begin_member(&mut record);
         record.extend(["\"", field.name(), "\":", json]);
     }
-    // The decoder joins the members of every `tool_call`.
+    // The decoder joins the members of every call of one name.
     for (field, json) in of_call {
         begin_member(&mut record);
-        record.extend(["\"", CALL, "\":{\"", &field.name()[CALL.len() + 1..], "\":", json, "}"]);
+        record.extend(["\"", call_of(*field), "\":{\"", field.key(), "\":", json, "}"]);
     }
     if record.is_empty() { "{}".into() } else { record + "}" }
 }

@@ -1,13 +1,18 @@
 //! The attributes of the GenAI and OpenInference conventions, sorted by what they mean.
 
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
 use serde_json::json;
 
 use crate::Label;
+use crate::classify::is_truncation;
 use crate::config::OtlpSettings;
 use crate::decode::DecodeError;
-use crate::trace::Labels;
+use crate::record::{Field, Otlp};
+use crate::trace::{FieldValues, Labels};
 
 /// What else these hold is prompts and settings. Any other short attribute is the program's own, and is kept.
 const CONVENTIONS: [&str; 12] = [
@@ -25,6 +30,17 @@ const CONVENTIONS: [&str; 12] = [
     "model_request_parameters",
 ];
 const MAX_KEPT_BYTES: usize = 256;
+
+/// The field that each attribute gives, and its rank among those that give it.
+static FIELDS: LazyLock<HashMap<&str, (Field, usize)>> = LazyLock::new(|| {
+    let attributes_of = |field: &Field| match field.in_otlp() {
+        Otlp::Span(keys) | Otlp::Trace(keys) => {
+            keys.iter().enumerate().map(|(rank, key)| (*key, (*field, rank))).collect()
+        }
+        Otlp::None => Vec::new(),
+    };
+    Field::ALL.iter().flat_map(attributes_of).collect()
+});
 
 macro_rules! meanings {
     ($($meaning:ident = [$($rank:literal: $key:literal),+],)+) => {
@@ -87,6 +103,8 @@ pub struct Attributes {
     known: [Option<(u8, &'static str, Value)>; MEANINGS],
     tenant: Option<Label>,
     capability: Option<Label>,
+    /// Those that the table of fields names, each with the rank of its attribute.
+    fields: Vec<(Field, usize, Label)>,
     /// What follows `evaluations.` in each key.
     pub evaluations: Vec<(String, Value)>,
     pub others: Vec<(String, Value)>,
@@ -94,8 +112,8 @@ pub struct Attributes {
 
 impl Attributes {
     pub fn sort(pairs: impl IntoIterator<Item = KeyValue>, settings: &OtlpSettings) -> Self {
-        let (tenant, capability, evaluations, others) = Default::default();
-        let mut sorted = Self { known: [const { None }; _], tenant, capability, evaluations, others };
+        let (tenant, capability, fields, evaluations, others) = Default::default();
+        let mut sorted = Self { known: [const { None }; _], tenant, capability, fields, evaluations, others };
         for KeyValue { key, value, .. } in pairs {
             let Some(AnyValue { value: Some(value) }) = value else { continue };
             if settings.tenant_attribute.as_ref() == Some(&key) {
@@ -110,6 +128,8 @@ impl Attributes {
                 if slot.as_ref().is_none_or(|(best, _, known)| (is_blank(&value), rank) <= (is_blank(known), *best)) {
                     *slot = Some((rank, key, value));
                 }
+            } else if let Some((field, rank)) = FIELDS.get(key.as_str()) {
+                sorted.fields.extend(field_value(&value).map(|value| (*field, *rank, value)));
             } else if let Some(rest) = key.strip_prefix("evaluations.") {
                 sorted.evaluations.push((rest.into(), value));
             } else if is_short(&value) && !CONVENTIONS.iter().any(|prefix| key.starts_with(prefix)) {
@@ -151,6 +171,15 @@ impl Attributes {
         self.label(Meaning::Variant).map(|variant| (self.label(Meaning::Flag), variant))
     }
 
+    /// The best value of each field that spans inherit, or of each that they do not.
+    pub fn fields(&self, are_inherited: bool) -> FieldValues {
+        let is_best = |(field, rank, _): &&(Field, usize, Label)| {
+            matches!(field.in_otlp(), Otlp::Trace(_)) == are_inherited
+                && !self.fields.iter().any(|(other, better, _)| other == field && better < rank)
+        };
+        FieldValues(self.fields.iter().filter(is_best).map(|(field, _, value)| (*field, value.clone())).collect())
+    }
+
     pub fn labels(&self) -> Labels {
         Labels {
             session: self.label(Meaning::Session),
@@ -158,7 +187,23 @@ impl Attributes {
             tenant: self.tenant.clone(),
             capability: self.capability.clone(),
             variants: self.variant().into_iter().collect(),
+            fields: self.fields(true),
         }
+    }
+}
+
+/// The one list is of finish reasons, one for each choice. Any that was cut makes the call truncated.
+fn field_value(value: &Value) -> Option<Label> {
+    match value {
+        Value::ArrayValue(list) => list
+            .values
+            .iter()
+            .filter_map(|item| label(item.value.as_ref()?))
+            .min_by_key(|reason| !is_truncation(reason)),
+        Value::StringValue(list) if list.starts_with("[\"") => {
+            serde_json::from_str::<Vec<Label>>(list).ok()?.into_iter().min_by_key(|reason| !is_truncation(reason))
+        }
+        single => label(single),
     }
 }
 

@@ -1,5 +1,8 @@
 //! The text inside what frameworks put in a span.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
 /// Of the last message of this role that has any, in a list of GenAI messages.
@@ -21,4 +24,13 @@ pub fn tool_message(output: &str) -> Option<(String, bool)> {
         Value::String(text) => Some((text, is_error)),
         other => Some((other.to_string(), is_error)),
     }
+}
+
+/// From the JSON of a provider's response. Quotes within a string are escaped, so the model's own words cannot match.
+pub fn finish_reason(response: &str) -> Option<&str> {
+    static MEMBER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#""(?:finish_reason|finishReason|stop_reason|stopReason|incomplete_details":\s*\{\s*"reason)":\s*"([A-Za-z_-]+)""#)
+            .expect("the pattern is valid")
+    });
+    Some(MEMBER.captures(response)?.get(1)?.as_str())
 }

@@ -2,17 +2,18 @@
 
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::trace::v1::Span;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::Reader;
 use super::attributes::{Attributes, Meaning, to_json};
 use super::failure::{Ending, ending};
-use super::messages::{last_text, tool_message};
+use super::messages::{finish_reason, last_text, tool_message};
 use super::reader::{span_id, trace_id};
 use super::scores::{EVALUATION_EVENT, Evaluation};
 use crate::decode::{DecodeError, MAX_TOKENS, TOKENS_EXPECTED, include_cached};
 use crate::money::Nanos;
 use crate::pane::calls::MAX_DURATION_MS;
-use crate::record::Tokens;
+use crate::record::{Field, Tokens};
 use crate::time::Time;
 use crate::trace::{Content, Node, PackedTexts, Role, SpanId, Usage, Work};
 
@@ -57,7 +58,7 @@ fn usage(span: &Attributes) -> Result<Usage, DecodeError> {
 }
 
 fn content(role: Role, name: &str, span: &mut Attributes, ending: Ending, extra: &str) -> Content {
-    let mut content = Content { model: span.label(Meaning::Model), ..Content::default() };
+    let mut content = Content { model: span.label(Meaning::Model), fields: span.fields(false), ..Content::default() };
     let [mut input, mut output, mut task, mut final_output] = [const { None }; _];
     if role == Role::Tool {
         let of_name = Some(name.strip_prefix("execute_tool ").unwrap_or(name)).filter(|name| !name.is_empty());
@@ -71,6 +72,13 @@ fn content(role: Role, name: &str, span: &mut Attributes, ending: Ending, extra:
             |own, messages, role| span.take_text(own).or_else(|| last_text(&span.take_text(messages)?, role));
         task = text(Meaning::Input, Meaning::InputMessages, "user");
         final_output = text(Meaning::Output, Meaning::OutputMessages, "assistant");
+    }
+    if role == Role::Model && content.fields.get(Field::FinishReason).is_none() {
+        let answers = [Meaning::OutputMessages, Meaning::Output].into_iter().filter_map(|meaning| span.word(meaning));
+        content
+            .fields
+            .0
+            .extend(answers.filter_map(finish_reason).next().map(|reason| (Field::FinishReason, reason.into())));
     }
     match ending {
         Ending::Unremarkable => {}
@@ -139,16 +147,16 @@ impl Reader<'_> {
         };
         let (labels, ended) = (self.share(labels), Time((span.end_time_unix_nano / 1000) as i64));
         let has_usage = has_usage && lifetime(span).is_ok();
-        self.spans
-            .nodes
-            .push((trace, Node { id, parent, role, ended, has_usage, is_billed: false, labels: labels.clone() }));
+        let ending = ending(span.status.take().unwrap_or_default(), &attributes, exception.as_deref(), self.settings);
+        let error = if let Ending::Failed(reason) = &ending { Some(xxh3_64(reason.as_bytes()) as u32) } else { None };
+        let node = Node { id, parent, role, ended, has_usage, is_billed: false, labels: labels.clone(), error };
+        self.spans.nodes.push((trace, node));
         let scored =
             evaluations.into_iter().map(|evaluation| self.add_score(trace, id, evaluation)).fold(Ok(()), Result::and);
         if !is_step {
             return scored;
         }
         let ((start, end), usage) = (lifetime(span)?, usage?);
-        let ending = ending(span.status.take().unwrap_or_default(), &attributes, exception.as_deref(), self.settings);
         let extra = extra(span, &attributes.others);
         let content = Content {
             // It must not depend on which other spans have come.

@@ -184,7 +184,8 @@ fn an_agent_gives_its_task_answer_version_and_own_attributes() {
         json!([[TRACE, "t", "v-a", "Why?", "So.", null], [TRACE, "t", "v-a", null, null, null]])
     );
     let extra: Value = serde_json::from_str(records[0]["extra"].as_str().unwrap()).unwrap();
-    assert_eq!(extra, json!({"trace_id": TRACE, "span_id": "0000000000000001", "org": "t", "user.id": 4}));
+    assert_eq!(extra, json!({"trace_id": TRACE, "span_id": "0000000000000001", "org": "t"}));
+    assert_eq!(columns(&records, "user"), json!([["4"], ["4"]]));
 }
 
 #[test]

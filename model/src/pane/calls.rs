@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::Sparse;
 use super::window::Period;
 use crate::Label;
-use crate::record::FailureClass;
+use crate::record::{FailureClass, StepKind};
 use crate::time::Time;
 
 /// The width of a pane that the 1-minute and 5-minute windows may still need.
@@ -54,25 +55,30 @@ pub fn nearest_rank<T: Copy>(counts: impl Iterator<Item = (T, i64)> + Clone, fra
     })
 }
 
-/// A failure class and a duration bucket in one integer that sorts by duration.
+/// A failure class, whether the step is outside production, and a duration bucket, in one integer that sorts by duration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Cell(u64);
 
 impl Cell {
-    const CLASS_BITS: u32 = 3;
+    const NON_PRODUCTION: u64 = 1 << 4;
+    const BUCKET_SHIFT: u32 = 5;
 
     #[inline]
-    pub fn new(class: FailureClass, duration_ms: Option<f64>) -> Self {
+    pub fn new(class: FailureClass, non_production: bool, duration_ms: Option<f64>) -> Self {
         let bucket = duration_ms.map_or(0, |duration| Bucket::of(duration).0 + 1);
-        Self(bucket << Self::CLASS_BITS | class as u64)
+        Self(bucket << Self::BUCKET_SHIFT | if non_production { Self::NON_PRODUCTION } else { 0 } | class as u64)
     }
 
     pub fn class(self) -> FailureClass {
-        FailureClass::ALL[(self.0 % (1 << Self::CLASS_BITS)) as usize]
+        FailureClass::ALL[(self.0 % Self::NON_PRODUCTION) as usize]
+    }
+
+    pub fn non_production(self) -> bool {
+        self.0 & Self::NON_PRODUCTION != 0
     }
 
     pub fn bucket(self) -> Option<Bucket> {
-        (self.0 >> Self::CLASS_BITS).checked_sub(1).map(Bucket)
+        (self.0 >> Self::BUCKET_SHIFT).checked_sub(1).map(Bucket)
     }
 }
 
@@ -83,6 +89,28 @@ pub struct CallKey {
     pub agent: Label,
     /// Absent for steps that call no tool.
     pub tool: Option<Label>,
+    /// Only of model calls.
+    pub model: Option<Label>,
+}
+
+impl CallKey {
+    pub fn kind(&self) -> StepKind {
+        match (&self.tool, &self.model) {
+            (Some(_), _) => StepKind::Tool,
+            (_, Some(_)) => StepKind::Model,
+            _ => StepKind::Agent,
+        }
+    }
+
+    /// The columns that name its row in `tool_health` or `model_health`.
+    pub fn in_period(&self, period: Period) -> Value {
+        json!({"agent": self.agent, self.kind().name(): self.callee(), "period": period})
+    }
+
+    /// The tool or the model.
+    pub fn callee(&self) -> &str {
+        self.tool.as_deref().or(self.model.as_deref()).unwrap_or_default()
+    }
 }
 
 /// Where the pane for `ts` starts. The clock never goes back, so a step that has left the
@@ -92,13 +120,15 @@ pub fn pane_start(ts: Time, clock: Time) -> Time {
     if ts >= clock - Period::FiveMinutes.length() { ts.floor(FINE) } else { ts.floor(COARSE) }
 }
 
-/// The figures of one row of `tool_health`.
+/// The figures of one row of `tool_health` or `model_health`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Health {
     pub steps: i64,
     pub timeouts: i64,
     pub tool_errors: i64,
     pub empty_outputs: i64,
+    pub model_errors: i64,
+    pub truncated: i64,
     pub low_scores: i64,
     pub slow: i64,
     pub p50_ms: Option<f64>,
@@ -108,7 +138,33 @@ pub struct Health {
 
 impl Health {
     pub fn failed_calls(&self) -> i64 {
-        self.timeouts + self.tool_errors + self.empty_outputs
+        self.timeouts + self.tool_errors + self.empty_outputs + self.model_errors + self.truncated
+    }
+
+    /// With the columns of the table that has this key.
+    pub fn row(&self, key: &CallKey, period: Period) -> Value {
+        let mut row = key.in_period(period);
+        let counts: &[_] = match key.kind() {
+            StepKind::Model => &[
+                ("calls", self.steps),
+                ("errors", self.model_errors + self.timeouts),
+                ("timeouts", self.timeouts),
+                ("truncated", self.truncated),
+            ],
+            _ => &[
+                ("steps", self.steps),
+                ("timeouts", self.timeouts),
+                ("tool_errors", self.tool_errors),
+                ("empty_outputs", self.empty_outputs),
+                ("low_scores", self.low_scores),
+                ("slow", self.slow),
+            ],
+        };
+        counts.iter().for_each(|(column, count)| row[column] = json!(count));
+        for (column, ms) in [("p50_ms", self.p50_ms), ("p95_ms", self.p95_ms), ("p99_ms", self.p99_ms)] {
+            row[column] = json!(ms);
+        }
+        row
     }
 
     pub fn of(calls: &Calls) -> Self {
@@ -123,6 +179,8 @@ impl Health {
             timeouts: by_class[FailureClass::Timeout as usize],
             tool_errors: by_class[FailureClass::ToolError as usize],
             empty_outputs: by_class[FailureClass::EmptyOutput as usize],
+            model_errors: by_class[FailureClass::ModelError as usize],
+            truncated: by_class[FailureClass::Truncated as usize],
             low_scores: by_class[FailureClass::ScoreLow as usize],
             slow: by_class[FailureClass::Slow as usize],
             p50_ms: percentile(0.5),

@@ -11,6 +11,7 @@ use crate::Label;
 use crate::batch::Batch;
 use crate::dictionary::{Dictionary, LabelNumber, Renumbering};
 use crate::record::LabelField::{Agent, Model, Tenant, Tool};
+use crate::record::{StepKind, UNKNOWN_MODEL};
 use crate::time::{DAY, Time};
 
 /// Two numbers as one, which hashes in one go.
@@ -23,8 +24,8 @@ fn pair(first: LabelNumber, second: LabelNumber) -> Pair {
 #[derive(Default)]
 pub struct Fold {
     labels: Dictionary,
-    /// By agent and tool.
-    cells: HashMap<(Pair, Time), Vec<Cell>>,
+    /// By agent and tool, then the model of a model call.
+    cells: HashMap<(Pair, Option<LabelNumber>, Time), Vec<Cell>>,
     /// By agent and tool, then tenant and model.
     usage: HashMap<(Pair, Pair, Time, Billing), Usage>,
     load: LoadFold,
@@ -41,8 +42,9 @@ impl Fold {
             let (tool, model) = (number(Tool), number(Model));
             let (caller, payer) = (pair(number(Agent), tool), pair(number(Tenant), model));
             self.load.add(tool, model, facts);
-            let cells = self.cells.entry((caller, pane_start(facts.ts, clock))).or_default();
-            cells.push(Cell::new(facts.failure_class, facts.duration_ms));
+            let called_model = (facts.kind == StepKind::Model).then_some(model);
+            let cells = self.cells.entry((caller, called_model, pane_start(facts.ts, clock))).or_default();
+            cells.push(Cell::new(facts.failure_class, facts.non_production, facts.duration_ms));
             let (billing, usage) = Usage::of_step(facts);
             self.usage.entry((caller, payer, facts.ts.floor(DAY), billing)).or_default().add(&usage);
         }
@@ -54,13 +56,18 @@ impl Fold {
 
         // The clock has moved on, so panes that were fine when begun may now be coarse.
         let mut cells: HashMap<_, Vec<Cell>> = HashMap::default();
-        for ((caller, start), mut more) in self.cells {
-            cells.entry((caller, pane_start(start, self.clock))).or_default().append(&mut more);
+        for ((caller, model, start), mut more) in self.cells {
+            cells.entry((caller, model, pane_start(start, self.clock))).or_default().append(&mut more);
         }
-        let calls = cells.into_iter().map(|((caller, start), mut cells)| {
+        let calls = cells.into_iter().map(|((caller, model, start), mut cells)| {
             cells.sort_unstable();
             let value = cells.chunk_by(PartialEq::eq).map(|same| (same[0], same.len() as i64)).collect();
-            Pane { key: CallKey { agent: label(caller >> 32).unwrap_or_default(), tool: label(caller) }, start, value }
+            let model = model.map(|model| label(model.into()).unwrap_or(UNKNOWN_MODEL.into()));
+            Pane {
+                key: CallKey { agent: label(caller >> 32).unwrap_or_default(), tool: label(caller), model },
+                start,
+                value,
+            }
         });
         let ledger = self.usage.into_iter().map(|((caller, payer, start, billing), usage)| {
             let agent = label(caller >> 32).unwrap_or_default();
@@ -70,8 +77,8 @@ impl Fold {
         Panes {
             calls: calls.collect(),
             ledger: ledger.collect(),
-            scores: Vec::new(),
             load: self.load.into_panes(&self.labels),
+            ..Panes::default()
         }
     }
 }

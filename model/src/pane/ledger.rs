@@ -54,6 +54,29 @@ impl Billing {
         Self(kinds | passed.map_or(0, |length| (length / 1000) as u16) << Self::LENGTH_SHIFT)
     }
 
+    /// What steps that were billed so cost on that day, if that is known.
+    #[inline]
+    pub fn cost(
+        self,
+        usage: &Usage,
+        day: Time,
+        model: Option<&str>,
+        tool: Option<&str>,
+        prices: &Prices,
+    ) -> Option<Nanos> {
+        match self {
+            Self::REPORTED => Some(usage.reported),
+            _ if !self.needs_price() && prices.tools.is_empty() => None,
+            _ => prices.cost(day, model, tool, usage, self.prompt_tokens()),
+        }
+    }
+
+    /// Whether such steps are unpriced if they have no cost, and not just free.
+    #[inline]
+    pub fn needs_price(self) -> bool {
+        self.0 != 0
+    }
+
     /// A length of prompt that has the price of all these steps.
     pub fn prompt_tokens(self) -> i64 {
         i64::from(self.0 >> Self::LENGTH_SHIFT) * 1000 + 1
@@ -132,13 +155,9 @@ impl Spend {
         let mut spend = Self::default();
         for (billing, usage) in bill.entries() {
             spend.usage.add(usage);
-            let cost = match *billing {
-                Billing::REPORTED => Some(usage.reported),
-                _ => prices.cost(day, key.model.as_deref(), key.tool.as_deref(), usage, billing.prompt_tokens()),
-            };
-            match cost {
+            match billing.cost(usage, day, key.model.as_deref(), key.tool.as_deref(), prices) {
                 Some(cost) => *spend.cost.get_or_insert_default() += cost,
-                None if billing.0 != 0 => spend.unpriced_steps += usage.steps,
+                None if billing.needs_price() => spend.unpriced_steps += usage.steps,
                 None => {}
             }
         }

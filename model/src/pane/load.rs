@@ -8,14 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::{Additive, LoadPane, PaneSums};
 use crate::Label;
 use crate::dictionary::{ABSENT, Dictionary, LabelNumber};
-use crate::record::{Facts, TimeSource};
+use crate::record::{Facts, TimeSource, UNKNOWN_MODEL};
 use crate::time::Time;
 
 const MINUTE: Duration = Duration::from_mins(1);
 /// Only so much of a call's end counts, which bounds the panes of one step.
 const LONGEST_CALL_MS: f64 = 3_600_000.0;
-/// For tokens with no model.
-const UNKNOWN_MODEL: &str = "unknown";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum LoadKey {

@@ -3,6 +3,7 @@
 //! Every pane value is a sum of integers, so panes can be added in any order and taken away
 //! again. That makes them the differences of the live views and the rows behind the SQL views.
 
+pub mod arms;
 pub mod calls;
 pub mod fold;
 pub mod ledger;
@@ -18,6 +19,7 @@ use std::hash::Hash;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use self::arms::{ArmKey, ArmSums};
 use self::calls::{CallKey, Calls};
 use self::ledger::{Bill, LedgerKey};
 use self::load::{Load, LoadKey};
@@ -71,6 +73,7 @@ impl<K, V> Pane<K, V> {
     }
 }
 
+pub type ArmPane = Pane<ArmKey, ArmSums>;
 pub type CallPane = Pane<CallKey, Calls>;
 pub type LedgerPane = Pane<LedgerKey, Bill>;
 pub type LoadPane = Pane<LoadKey, Load>;
@@ -82,8 +85,9 @@ pub struct Panes {
     pub calls: Vec<CallPane>,
     pub ledger: Vec<LedgerPane>,
     pub scores: Vec<ScorePane>,
-    /// No live view has these.
+    /// No live view has these two.
     pub load: Vec<LoadPane>,
+    pub arms: Vec<ArmPane>,
 }
 
 /// Adds up the panes that share a key and a start.

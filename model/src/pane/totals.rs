@@ -1,4 +1,4 @@
-//! Tool calls by class, and by a few fixed bounds of duration.
+//! Calls by class, and by a few fixed bounds of duration.
 
 use serde::{Deserialize, Serialize};
 

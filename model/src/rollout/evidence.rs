@@ -1,176 +1,76 @@
-//! What the judged sessions of each arm add up to. Evidence of two stretches can be added.
+//! The arm panes of one rollout, summed as they settle. A check costs by its segments, and never by its sessions.
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use foldhash::HashMap;
 
-use crate::named_enum;
-use crate::suggestion::Metric;
+use super::sample::Sample;
+use crate::pane::arms::{ArmSums, Segment};
+use crate::pane::{Additive, ArmPane};
+use crate::time::Time;
 
-/// A label with a new value in every session must not fill the journal.
-const MAX_CAPABILITIES: usize = 100;
+/// A label with a new value in every session must not fill memory. One with any share of the traffic is among the first.
+const MAX_SEGMENTS: usize = 20_000;
 
-named_enum! {
-    /// One number for each session.
-    pub enum Measure {
-        Score = "score",
-        FailureFree = "failure_free",
-        Cost = "cost",
-        Latency = "latency",
-        TimeoutRate = "timeout_rate",
-        ErrorRate = "error_rate",
-        EmptyRate = "empty_rate",
-    }
-}
-
-impl Measure {
-    pub const GUARDRAILS: [Self; 4] = [Self::Score, Self::FailureFree, Self::Cost, Self::Latency];
-
-    pub fn is_quality(self) -> bool {
-        matches!(self, Self::Score | Self::FailureFree)
-    }
-
-    /// The others run from 0 to 1.
-    pub fn is_expense(self) -> bool {
-        matches!(self, Self::Cost | Self::Latency)
-    }
-}
-
-impl From<Metric> for Measure {
-    fn from(metric: Metric) -> Self {
-        match metric {
-            Metric::TimeoutRate => Self::TimeoutRate,
-            Metric::ErrorRate => Self::ErrorRate,
-            Metric::EmptyRate => Self::EmptyRate,
-            Metric::Score => Self::Score,
-            Metric::Cost => Self::Cost,
-            Metric::Latency => Self::Latency,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Moments {
-    pub count: f64,
-    pub sum: f64,
-    pub sum_of_squares: f64,
-}
-
-impl Moments {
-    pub fn of(value: f64) -> Self {
-        Self { count: 1.0, sum: value, sum_of_squares: value * value }
-    }
-
-    pub fn plus(self, other: Self) -> Self {
-        Self {
-            count: self.count + other.count,
-            sum: self.sum + other.sum,
-            sum_of_squares: self.sum_of_squares + other.sum_of_squares,
-        }
-    }
-
-    pub(crate) fn times(self, factor: f64) -> Self {
-        Self { count: self.count * factor, sum: self.sum * factor, sum_of_squares: self.sum_of_squares * factor }
-    }
-
-    pub fn mean(self) -> f64 {
-        self.sum / self.count
-    }
-
-    pub fn variance(self) -> f64 {
-        (self.sum_of_squares - self.sum * self.mean()).max(0.0) / (self.count - 1.0).max(1.0)
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Arm {
-    pub sessions: u64,
-    /// Their ids belong here, but their `config_version` is absent, mixed or another.
-    pub left_out: u64,
-    pub measures: BTreeMap<Measure, Moments>,
-}
-
-impl Arm {
-    pub fn of(&self, measure: Measure) -> Moments {
-        self.measures.get(&measure).copied().unwrap_or_default()
-    }
-
-    pub(super) fn observe(&mut self, measure: Measure, moments: Moments) {
-        let known = self.measures.entry(measure).or_default();
-        *known = known.plus(moments);
-    }
-
-    fn add(&mut self, other: &Self) {
-        self.sessions += other.sessions;
-        self.left_out += other.left_out;
-        other.measures.iter().for_each(|(measure, moments)| self.observe(*measure, *moments));
-    }
-
-    fn times(&self, factor: f64) -> Self {
-        Self {
-            sessions: (self.sessions as f64 * factor) as u64,
-            left_out: 0,
-            measures: self.measures.iter().map(|(measure, moments)| (*measure, moments.times(factor))).collect(),
-        }
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Arms {
-    pub control: Arm,
-    pub trial: Arm,
-}
-
-impl Arms {
-    pub fn sessions(&self) -> u64 {
-        self.control.sessions + self.trial.sessions
-    }
-
-    pub fn left_out(&self) -> u64 {
-        self.control.left_out + self.trial.left_out
-    }
-
-    pub(super) fn add(&mut self, other: &Self) {
-        self.control.add(&other.control);
-        self.trial.add(&other.trial);
-    }
-
-    /// As if more sessions like these had come.
-    pub(super) fn times(&self, factor: f64) -> Self {
-        Self { control: self.control.times(factor), trial: self.trial.times(factor) }
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Evidence {
-    pub overall: Arms,
-    /// The busiest ones.
-    pub capabilities: BTreeMap<String, Arms>,
-    /// How many of the scores are the evaluator's.
-    pub model_labelled: u64,
+    /// By stratum.
+    settled: HashMap<Segment, BTreeMap<u32, ArmSums>>,
+    pending: BTreeMap<Time, HashMap<(Segment, u32), ArmSums>>,
+    /// Of all sessions that settled after `recent_since`, by stratum.
+    recent: BTreeMap<u32, ArmSums>,
+    recent_since: Time,
 }
 
 impl Evidence {
-    pub fn add(&mut self, other: &Self) {
-        self.overall.add(&other.overall);
-        self.model_labelled += other.model_labelled;
-        for (capability, arms) in &other.capabilities {
-            self.capabilities.entry(capability.clone()).or_default().add(arms);
+    /// It counts from the next [`Self::settle`] after its start.
+    pub fn add(&mut self, ArmPane { key, start, value }: ArmPane) {
+        if !self.settled.contains_key(&key.segment) {
+            if self.settled.len() >= MAX_SEGMENTS && key.segment > Segment::Reached {
+                return;
+            }
+            self.settled.insert(key.segment.clone(), BTreeMap::new());
         }
-        self.trim();
+        self.pending.entry(start).or_default().entry((key.segment, key.stratum)).or_default().add(&value);
     }
 
-    pub(super) fn trim(&mut self) {
-        if self.capabilities.len() > MAX_CAPABILITIES {
-            let mut by_size = Vec::from_iter(std::mem::take(&mut self.capabilities));
-            by_size.sort_by_key(|(_, arms)| std::cmp::Reverse(arms.sessions()));
-            self.capabilities = by_size.into_iter().take(MAX_CAPABILITIES).collect();
+    pub fn settle(&mut self, now: Time) {
+        while let Some(due) = self.pending.first_entry().filter(|slice| *slice.key() <= now) {
+            let (start, panes) = due.remove_entry();
+            for ((segment, stratum), sums) in panes {
+                if segment == Segment::All && start > self.recent_since {
+                    self.recent.entry(stratum).or_default().add(&sums);
+                }
+                self.settled.entry(segment).or_default().entry(stratum).or_default().add(&sums);
+            }
         }
     }
 
-    pub(super) fn control_only(&self) -> Self {
-        let control = |arms: &Arms| Arms { control: arms.control.clone(), trial: Arm::default() };
-        let capabilities = self.capabilities.iter().map(|(name, arms)| (name.clone(), control(arms)));
-        Self { overall: control(&self.overall), capabilities: capabilities.collect(), model_labelled: 0 }
+    /// Starts a new window of recent sessions.
+    pub(super) fn forget_recent(&mut self, now: Time) {
+        (self.recent, self.recent_since) = (BTreeMap::new(), now);
+    }
+
+    /// The arms of each stratum from this one on.
+    pub(super) fn sample(&self, segment: &Segment, first_stratum: u32) -> Sample {
+        Sample::of(self.settled.get(segment).into_iter().flat_map(|strata| strata.range(first_stratum..)))
+    }
+
+    /// Of all sessions, with only the recent ones in the last of these strata.
+    pub(super) fn recent_sample(&self, first_stratum: u32, last_stratum: u32) -> Sample {
+        let earlier =
+            self.settled.get(&Segment::All).into_iter().flat_map(|strata| strata.range(first_stratum..last_stratum));
+        Sample::of(earlier.chain(self.recent.range(last_stratum..)))
+    }
+
+    /// The tenants and capabilities that have at least this many sessions, in order.
+    pub(super) fn labelled_segments(&self, first_stratum: u32, min_sessions: f64) -> Vec<&Segment> {
+        let is_large = |strata: &BTreeMap<u32, ArmSums>| {
+            strata.range(first_stratum..).map(|(_, sums)| Sample::sessions_in(sums)).sum::<f64>() >= min_sessions
+        };
+        let large = self.settled.iter().filter(|(segment, strata)| **segment > Segment::Reached && is_large(strata));
+        let mut segments = Vec::from_iter(large.map(|(segment, _)| segment));
+        segments.sort_unstable();
+        segments
     }
 }

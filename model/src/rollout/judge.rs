@@ -1,19 +1,23 @@
 //! What follows from a rollout's evidence. Start at [`Rollout::weigh`].
 
-use super::{Arm, Arms, Comparison, Evidence, Measure, Phase, Rollout};
-use crate::alert::one_line;
-use crate::config::RolloutSettings;
+use super::guardrails::{Test, find_doubt, find_harm};
+use super::misfit::{misfit, shares_differ};
+use super::sample::{ArmMoments, Sample, Stratum};
+use super::{ArmCount, Arms, Comparison, Evidence, Harm, Measure, Phase, Rollout};
+use crate::config::{AGENT_MODULE, RolloutSettings};
+use crate::pane::arms::{Quantity, Segment};
+use crate::time::Time;
 
-/// Arms do not fit their split if they differ by this many standard errors,
-const MISFIT_ERRORS: f64 = 3.5;
-/// and by this share, which would be enough to hide a fall past the margin.
-const MISFIT_SHARE: f64 = 0.02;
-/// A margin is a share of the control arm's mean, and of at least this: 2% of nothing cannot be proven.
-const LOWEST_QUALITY: f64 = 0.1;
+/// A tenant or capability with this share of the sessions can hold a promotion by looking worse.
+const MATERIAL_SHARE: f64 = 0.01;
+/// Where there are several, the trial arm needs this many times `min_sessions`, so that each such one is in it.
+const SEGMENTED_FACTOR: u32 = 4;
+/// The watch's window of recent sessions ends at this many times the control arm: more would add no precision.
+const WATCH_FACTOR: f64 = 10.0;
 /// `sessions_needed` looks no further than this.
 const MAX_SESSIONS: f64 = 1e8;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Call {
     Hold(String),
     /// A hold that more sessions will not end: the arms are not what the split should make them.
@@ -23,21 +27,28 @@ pub enum Call {
     Widen,
     Promote(String),
     RollBack(String),
+    /// The watch has seen harm. Only a new split can tell whether the change is its cause.
+    Recheck(Harm),
+    /// That split shows that it is not.
+    Clear(String),
 }
 
-/// Which gain in quality is taken to pay for more cost and time.
-type Credit = fn(&Comparison) -> f64;
-
 impl Rollout {
-    /// Takes in what the current stretch shows by now.
-    pub fn weigh(&mut self, stretch: &Evidence, settings: &RolloutSettings) -> Call {
-        self.evidence = self.earlier.clone();
-        self.evidence.add(stretch);
-        let judge = Judge { rollout: self, settings };
-        let (call, comparisons) = (judge.call(), judge.all_comparisons());
+    /// Weighs the sessions that have settled by `now`.
+    pub fn weigh(&mut self, evidence: &mut Evidence, settings: &RolloutSettings, now: Time) -> Call {
+        evidence.settle(now);
+        if self.phase == Phase::Watch {
+            return self.watch(evidence, settings, now);
+        }
+        let judge = Judge::new(self, evidence, settings);
+        let (call, comparisons, total) = (judge.call(), judge.comparisons(), judge.arms.all.total());
         let sessions_needed = matches!(call, Call::Hold(_)).then(|| judge.sessions_needed()).flatten();
+        let count = |arm: &ArmMoments| ArmCount { sessions: arm.sessions() as u64, left_out: arm.left_out() as u64 };
+        self.evidence.overall = Arms { control: count(&total.control), trial: count(&total.trial) };
         (self.comparisons, self.sessions_needed) = (comparisons, sessions_needed);
-        let marked = |reason: String| match self.evidence.model_labelled {
+
+        let model_labelled = total.control.of(Quantity::ModelLabelled).plus(total.trial.of(Quantity::ModelLabelled));
+        let marked = |reason: String| match model_labelled.count as u64 {
             0 => reason,
             scores => format!("{reason}; {scores} of the scores are model-labelled"),
         };
@@ -47,189 +58,245 @@ impl Rollout {
             other => other,
         }
     }
+
+    /// The whole watch is compared, so that late scores count, and its recent sessions, so that good hours cannot hide a bad one.
+    fn watch(&self, evidence: &mut Evidence, settings: &RolloutSettings, now: Time) -> Call {
+        let watched = self.stretches.last().map_or(self.first_stratum, |stretch| stretch.stratum);
+        let all = evidence.sample(&Segment::All, self.first_stratum);
+        let segments = Vec::from_iter(
+            self.segments(evidence, &all, 2.0 * f64::from(settings.min_capability_sessions.get()))
+                .map(|(segment, sample)| (segment, sample.across_time(watched))),
+        );
+        let recent = evidence.recent_sample(self.first_stratum, watched).across_time(watched);
+        let harm =
+            find_harm(&all.across_time(watched), &segments, settings).or_else(|| find_harm(&recent, &[], settings));
+        let Stratum { control, trial, .. } = recent.total();
+        if trial.sessions() >= WATCH_FACTOR * control.sessions().max(settings.min_sessions.get().into()) {
+            evidence.forget_recent(now);
+        }
+        harm.map_or_else(|| Call::Hold("no guardrail is proven worse".into()), Call::Recheck)
+    }
+
+    /// The tenants and capabilities with at least this many sessions, unless one has them all.
+    fn segments<'e>(
+        &self,
+        evidence: &'e Evidence,
+        all: &Sample,
+        min_sessions: f64,
+    ) -> impl Iterator<Item = (&'e Segment, Sample)> + use<'e> {
+        let (first, sessions) = (self.first_stratum, all.sessions());
+        let large = evidence.labelled_segments(first, min_sessions).into_iter();
+        large
+            .map(move |segment| (segment, evidence.sample(segment, first)))
+            .filter(move |(_, sample)| sample.sessions() < sessions)
+    }
+}
+
+/// The sessions that a promotion rests on.
+#[derive(Clone)]
+struct Compared {
+    all: Sample,
+    /// Those that called the changed tool, unless the change itself alters who does.
+    reached: Option<Sample>,
 }
 
 struct Judge<'a> {
     rollout: &'a Rollout,
+    evidence: &'a Evidence,
     settings: &'a RolloutSettings,
+    arms: Compared,
+    /// Those that are large enough to be tested for harm or to hold a promotion.
+    segments: Vec<(&'a Segment, Sample)>,
 }
 
-impl Judge<'_> {
-    fn call(&self) -> Call {
-        let arms = &self.rollout.evidence.overall;
-        if let Some(harm) = self.harm() {
-            return Call::RollBack(harm);
-        }
-        if self.rollout.phase == Phase::Watch {
-            return Call::Hold("no guardrail is proven worse".into());
-        }
-        if let Some(misfit) = misfit(arms, self.rollout.share) {
-            return Call::Misfit(misfit);
-        }
-        if self.rollout.phase == Phase::Canary {
-            return self.obstacle_to_widening(arms).map_or(Call::Widen, Call::Hold);
-        }
-        self.proof(arms)
-            .map_or_else(|missing| self.futility(arms).map_or(Call::Hold(missing), Call::Futile), Call::Promote)
+impl<'a> Judge<'a> {
+    fn new(rollout: &'a Rollout, evidence: &'a Evidence, settings: &'a RolloutSettings) -> Self {
+        let [all, reached] =
+            [Segment::All, Segment::Reached].map(|segment| evidence.sample(&segment, rollout.first_stratum));
+        let (whole, part) = (all.total(), reached.total());
+        let is_trigger = rollout.target_module != AGENT_MODULE
+            && !shares_differ(
+                (part.control.sessions(), whole.control.sessions()),
+                (part.trial.sessions(), whole.trial.sessions()),
+            );
+        let min_sessions =
+            (2.0 * f64::from(settings.min_capability_sessions.get())).min(MATERIAL_SHARE * all.sessions());
+        let segments = rollout.segments(evidence, &all, min_sessions.max(1.0)).collect();
+        Self { rollout, evidence, settings, arms: Compared { all, reached: is_trigger.then_some(reached) }, segments }
     }
 
-    fn futility(&self, arms: &Arms) -> Option<String> {
-        let verified = self.verification(arms).filter(|verified| verified.least_gain() <= 0.0)?;
+    fn call(&self) -> Call {
+        if let Some(harm) = find_harm(&self.arms.all, &self.segments, self.settings) {
+            return Call::RollBack(format!("proven worse{harm}"));
+        }
+        if let Some(misfit) = misfit(&self.arms.all, &self.rollout.stretches) {
+            return Call::Misfit(misfit);
+        }
+        match (self.rollout.phase, &self.rollout.suspicion) {
+            (Phase::Canary, _) => self.obstacle_to_widening().map_or(Call::Widen, Call::Hold),
+            (Phase::Recheck, Some(suspicion)) => self.recheck(suspicion),
+            _ => match self.proof(&self.arms) {
+                Ok(proof) => self.doubt().map_or(Call::Promote(proof), Call::Hold),
+                Err(missing) => self.futility().map_or(Call::Hold(missing), Call::Futile),
+            },
+        }
+    }
+
+    /// The change is cleared once it is proven to explain under half of what the watch saw, or no more than its margin.
+    fn recheck(&self, Harm { segment, comparison: seen }: &Harm) -> Call {
+        let mut test = Test::for_promotion(self.settings);
+        if *segment != Segment::All {
+            test.min_sessions = self.settings.min_capability_sessions.get();
+        }
+        let guardrails =
+            test.guardrails(&self.evidence.sample(segment, self.rollout.first_stratum), None, self.settings);
+        let Some(now) = guardrails.into_iter().find(|guardrail| guardrail.measure == seen.measure) else {
+            return Call::Hold(format!("the split is open again, and too few sessions have a {}", seen.measure));
+        };
+        let side_by_side = Harm { segment: segment.clone(), comparison: now };
+        let is_cleared = now.is_proven_within(now.margin.unwrap_or_default().max(-seen.gain() / 2.0), test.alpha)
+            && !(now.looks_past_margin() && now.gain() < -2.0 * now.standard_error);
+        match is_cleared {
+            true => Call::Clear(format!("side by side it is no worse{side_by_side}")),
+            false => Call::Hold(format!("the split is open again, and has not cleared it yet{side_by_side}")),
+        }
+    }
+
+    fn futility(&self) -> Option<String> {
+        let verified = self.verification(&self.arms).filter(|verified| verified.least_gain() <= 0.0)?;
         let is_failure_rate = !Measure::GUARDRAILS.contains(&verified.measure);
         let worthwhile = if is_failure_rate { self.settings.worthwhile_share.0 * verified.control_mean } else { 0.0 };
         (verified.most_gain() < worthwhile).then(|| format!("proven to help little or not at all: {verified}"))
     }
 
-    fn alpha(&self) -> f64 {
-        self.settings.alpha.0 / Measure::GUARDRAILS.len() as f64
-    }
-
-    fn guardrails(&self, arms: &Arms, alpha: f64, min_sessions: u32, credit: Credit) -> Vec<Comparison> {
-        let compare = |measure| Comparison::of(measure, arms, alpha, min_sessions);
-        let mut guardrails: Vec<_> = Measure::GUARDRAILS.into_iter().filter_map(compare).collect();
-        let gain = guardrails.iter().filter(|guardrail| guardrail.measure.is_quality()).map(credit).fold(0.0, f64::max);
-        let growth = self.settings.max_growth.0 + self.settings.growth_per_point.0 * 100.0 * gain;
-        for guardrail in &mut guardrails {
-            guardrail.margin = Some(match guardrail.measure.is_quality() {
-                true => self.settings.max_fall.0 * guardrail.control_mean.max(LOWEST_QUALITY),
-                false => growth * guardrail.control_mean,
-            });
-        }
+    fn guardrails(&self, arms: &Compared, test: Test) -> Vec<Comparison> {
+        let mut guardrails = test.guardrails(&arms.all, arms.reached.as_ref(), self.settings);
+        guardrails.retain(|guardrail| self.is_logged(guardrail.measure));
         guardrails
     }
 
-    fn overall_guardrails(&self, arms: &Arms, credit: Credit) -> Vec<Comparison> {
-        self.guardrails(arms, self.alpha(), self.settings.min_sessions.get(), credit)
+    /// A rate of failures is already of the sessions that called the tool.
+    fn verification(&self, arms: &Compared) -> Option<Comparison> {
+        let measure = self.rollout.verification.measure()?;
+        let reached = arms.reached.as_ref().filter(|_| Measure::GUARDRAILS.contains(&measure));
+        Test::for_promotion(self.settings).compare(measure, &arms.all, reached)
     }
 
-    fn verification(&self, arms: &Arms) -> Option<Comparison> {
-        Comparison::of(self.rollout.verification.into(), arms, self.alpha(), self.settings.min_sessions.get())
-    }
-
-    fn all_comparisons(&self) -> Vec<Comparison> {
-        let arms = &self.rollout.evidence.overall;
-        let verification = self.verification(arms).filter(|verified| !Measure::GUARDRAILS.contains(&verified.measure));
-        self.overall_guardrails(arms, Comparison::least_gain).into_iter().chain(verification).collect()
-    }
-
-    /// Cost is proven long before quality is. So it is harm only once no gain that is still
-    /// possible would pay for it.
-    fn harm(&self) -> Option<String> {
-        let Evidence { overall, capabilities, .. } = &self.rollout.evidence;
-        if overall.control.sessions.min(overall.trial.sessions) < self.settings.min_sessions.get().into() {
-            return None;
+    fn comparisons(&self) -> Vec<Comparison> {
+        let verification =
+            self.verification(&self.arms).filter(|verified| !Measure::GUARDRAILS.contains(&verified.measure));
+        let test = Test::for_promotion(self.settings);
+        let mut guardrails = self.guardrails(&self.arms, test);
+        if guardrails.is_empty() {
+            // Until enough sessions have reached the tool, all of them are better than nothing to look at.
+            guardrails = self.guardrails(&Compared { all: self.arms.all.clone(), reached: None }, test);
         }
-        let first_harm = |guardrails: Vec<Comparison>| {
-            guardrails
-                .into_iter()
-                .find(|guardrail| guardrail.most_gain() < 0.0 && is_past_margin(guardrail, guardrail.gain()))
-        };
-        // Half of the risk of a false rollback is for the whole, and half is shared by the capabilities.
-        let (alpha, min_sessions) = (self.alpha() / 2.0, self.settings.min_sessions.get());
-        if let Some(harm) = first_harm(self.guardrails(overall, alpha, min_sessions, Comparison::most_gain)) {
-            return Some(format!("proven worse: {harm}"));
-        }
-        let (alpha, min_sessions) = (alpha / capabilities.len() as f64, self.settings.min_capability_sessions.get());
-        capabilities.iter().filter(|_| capabilities.len() > 1).find_map(|(capability, arms)| {
-            let harm = first_harm(self.guardrails(arms, alpha, min_sessions, Comparison::most_gain))?;
-            Some(format!("proven worse for {}: {harm}", one_line(capability, 80)))
-        })
+        guardrails.into_iter().chain(verification).collect()
     }
 
-    fn too_few(&self, arms: &Arms, in_trial: u32) -> Option<String> {
-        let (control, trial, min_sessions) =
-            (arms.control.sessions, arms.trial.sessions, self.settings.min_sessions.get());
-        if arms.sessions() == 0 && arms.left_out() > 0 {
+    fn too_few(&self, arms: &Compared, in_trial: u32) -> Option<String> {
+        let (total, min_sessions) = (arms.all.total(), self.settings.min_sessions.get());
+        let (control, trial) = (total.control.sessions(), total.trial.sessions());
+        if control + trial == 0.0 && total.control.left_out() + total.trial.left_out() > 0.0 {
             return Some("no session logs the config_version that it was given".into());
         }
         (control < min_sessions.into() || trial < in_trial.max(min_sessions).into())
-            .then(|| format!("too few sessions: {trial} on the new config, {control} on the old"))
+            .then(|| format!("too few sessions: {trial:.0} on the new config, {control:.0} on the old"))
     }
 
-    fn obstacle_to_widening(&self, arms: &Arms) -> Option<String> {
-        self.too_few(arms, self.settings.canary_sessions).or_else(|| {
-            let guardrails = self.overall_guardrails(arms, Comparison::gain);
-            let doubtful = guardrails.iter().find(|guardrail| is_past_margin(guardrail, guardrail.gain()));
+    /// A canary is judged on all its sessions: few of them may have reached the tool.
+    fn obstacle_to_widening(&self) -> Option<String> {
+        self.too_few(&self.arms, self.settings.canary_sessions).or_else(|| {
+            let test = Test { credit: Comparison::gain, ..Test::for_promotion(self.settings) };
+            let guardrails = test.guardrails(&self.arms.all, None, self.settings);
+            let doubtful = guardrails.iter().find(|guardrail| guardrail.looks_past_margin());
             let doubtful = doubtful.map(|guardrail| format!("looks worse, but is not proven so: {guardrail}"));
-            doubtful.or_else(|| self.lacks_sessions(Measure::Score, arms))
+            let lacks_scores = self.is_logged(Measure::Score)
+                && guardrails.iter().all(|guardrail| guardrail.measure != Measure::Score);
+            doubtful.or_else(|| lacks_scores.then(|| "too few sessions have a score".into()))
         })
     }
 
     /// A guardrail is waived only if nothing of it is logged.
-    fn is_logged(&self, measure: Measure, arms: &Arms) -> bool {
-        let is_expected = measure == Measure::Score && self.rollout.expects_scores;
-        is_expected || arms.control.of(measure).count + arms.trial.of(measure).count > 0.0
-    }
-
-    fn lacks_sessions(&self, measure: Measure, arms: &Arms) -> Option<String> {
-        let fewest = arms.control.of(measure).count.min(arms.trial.of(measure).count);
-        (self.is_logged(measure, arms) && fewest < self.settings.min_sessions.get().into())
-            .then(|| format!("too few sessions have a {measure}"))
+    fn is_logged(&self, measure: Measure) -> bool {
+        let total = self.arms.all.total();
+        let both = measure.moments(&total.control).plus(measure.moments(&total.trial));
+        match measure {
+            Measure::Score => self.rollout.expects_scores || both.count > 0.0,
+            Measure::Violations => self.rollout.has_boundary || both.sum > 0.0,
+            Measure::Cost | Measure::Latency => both.sum > 0.0,
+            _ => true,
+        }
     }
 
     /// What proves the change, or else what is missing.
-    fn proof(&self, arms: &Arms) -> Result<String, String> {
-        let lacking = || Measure::GUARDRAILS.into_iter().find_map(|measure| self.lacks_sessions(measure, arms));
-        self.too_few(arms, 0).or_else(lacking).map_or(Ok(()), Err)?;
-        let verification = self.rollout.verification;
-        let verified = self.verification(arms).ok_or_else(|| format!("too few sessions have a {verification}"))?;
-        if verified.least_gain() <= 0.0 {
-            return Err(format!("not proven better: {verified}"));
+    fn proof(&self, arms: &Compared) -> Result<String, String> {
+        let factor = if self.segments.is_empty() { 1 } else { SEGMENTED_FACTOR };
+        self.too_few(arms, factor.saturating_mul(self.settings.min_sessions.get())).map_or(Ok(()), Err)?;
+        let test = Test::for_promotion(self.settings);
+        let guardrails = self.guardrails(arms, test);
+        let (logged, waived): (Vec<_>, Vec<_>) =
+            Measure::GUARDRAILS.into_iter().partition(|measure| self.is_logged(*measure));
+        if let Some(lacking) = logged.iter().find(|measure| guardrails.iter().all(|known| known.measure != **measure)) {
+            return Err(match arms.reached.as_ref().filter(|_| test.compare(*lacking, &arms.all, None).is_some()) {
+                Some(_) => format!("too few sessions call {} and have a {lacking}", self.rollout.target_module),
+                None => format!("too few sessions have a {lacking}"),
+            });
         }
-        let guardrails = self.overall_guardrails(arms, Comparison::least_gain);
-        if let Some(unproven) = guardrails.iter().find(|guardrail| is_past_margin(guardrail, guardrail.least_gain())) {
+        let aim = match self.rollout.verification.measure() {
+            Some(measure) => {
+                let verified = self.verification(arms).ok_or_else(|| format!("too few sessions have a {measure}"))?;
+                if verified.least_gain() <= 0.0 {
+                    return Err(format!("not proven better: {verified}"));
+                }
+                format!("proven better: {verified}")
+            }
+            None => "proven no worse".into(),
+        };
+        let is_unproven =
+            |guardrail: &&Comparison| !guardrail.is_proven_within(guardrail.margin.unwrap_or_default(), test.alpha);
+        if let Some(unproven) = guardrails.iter().find(is_unproven) {
             return Err(format!("not proven within its margin: {unproven}"));
         }
-        let waived = Measure::GUARDRAILS.into_iter().filter(|measure| !self.is_logged(*measure, arms));
+        let waived = waived.into_iter().filter(|measure| *measure != Measure::Violations);
         let waived: String = waived.map(|measure| format!("; judged without {measure}, which is not logged")).collect();
-        Ok(format!("proven better: {verified}, with every guardrail within its margin{waived}"))
+        Ok(format!("{aim}, with every guardrail within its margin{waived}"))
+    }
+
+    fn doubt(&self) -> Option<String> {
+        let is_material = |sample: &Sample| sample.sessions() >= MATERIAL_SHARE * self.arms.all.sessions();
+        let material =
+            self.segments.iter().map(|(segment, sample)| (*segment, sample)).filter(|(_, sample)| is_material(sample));
+        let tested = Vec::from_iter([(&Segment::All, &self.arms.all)].into_iter().chain(material));
+        let harm =
+            tested.iter().find_map(|(segment, sample)| find_doubt(segment, sample, tested.len(), self.settings))?;
+        Some(format!("looks worse, but is not proven so{harm}"))
     }
 
     fn sessions_needed(&self) -> Option<u64> {
-        let (arms, share) = (&self.rollout.evidence.overall, self.rollout.share);
-        let (so_far, min_sessions) = (arms.sessions() as f64, self.settings.min_sessions.get());
-        let to_fill_trial = |sessions: u32| (f64::from(sessions) - arms.trial.sessions as f64) / share;
+        let (total, min_sessions) = (self.arms.all.total(), self.settings.min_sessions.get());
+        let so_far = self.arms.all.sessions();
         let more = match self.rollout.phase {
-            Phase::Canary => to_fill_trial(self.settings.canary_sessions.max(min_sessions)),
-            Phase::Even if self.too_few(arms, 0).is_some() => (2.0 * f64::from(min_sessions) - so_far).max(1.0),
-            Phase::Even => {
-                let factors = std::iter::successors(Some(1.0), |factor| Some(factor * 1.1));
-                let mut within_reach = factors.take_while(|factor| factor * so_far < MAX_SESSIONS);
-                (within_reach.find(|factor| self.proof(&arms.times(*factor)).is_ok())? - 1.0) * so_far
+            Phase::Canary => {
+                (f64::from(self.settings.canary_sessions.max(min_sessions)) - total.trial.sessions())
+                    / self.rollout.share
+            }
+            Phase::Even if self.too_few(&self.arms, 0).is_some() => (2.0 * f64::from(min_sessions) - so_far).max(1.0),
+            Phase::Even if self.proof(&self.arms).is_err() => {
+                let is_enough = |more: f64| {
+                    let reached =
+                        self.arms.reached.as_ref().map(|reached| reached.extended(more * reached.sessions() / so_far));
+                    self.proof(&Compared { all: self.arms.all.extended(more), reached }).is_ok()
+                };
+                // Bisected by ratio, to within a few percent.
+                let halve = |(low, high): (f64, f64), _| {
+                    let middle = (low * high).sqrt();
+                    if is_enough(middle) { (low, middle) } else { (middle, high) }
+                };
+                is_enough(MAX_SESSIONS).then(|| (0..9).fold((1.0, MAX_SESSIONS), halve).1)?
             }
             _ => return None,
         };
         (more > 0.0).then_some(more.ceil() as u64)
     }
-}
-
-fn is_past_margin(guardrail: &Comparison, gain: f64) -> bool {
-    guardrail.margin.is_some_and(|margin| gain < -margin)
-}
-
-/// Sessions that vanish from one arm, or lose their score there, are likely its worst.
-fn misfit(Arms { control, trial }: &Arms, share: f64) -> Option<String> {
-    let seen = |arm: &Arm| (arm.sessions + arm.left_out) as f64;
-    let all = seen(control) + seen(trial);
-    let (surplus, spread) = ((seen(trial) - share * all).abs(), share * (1.0 - share) * all);
-    if surplus > MISFIT_ERRORS * spread.sqrt() && surplus > MISFIT_SHARE * spread {
-        return Some(format!("the arms do not fit the split: {} of {all} sessions are in the trial arm", seen(trial)));
-    }
-    let differs = |what: &str, part_and_whole: &dyn Fn(&Arm) -> (f64, f64)| {
-        let ((old_part, old_whole), (new_part, new_whole)) = (part_and_whole(control), part_and_whole(trial));
-        let (old, new, both) =
-            (old_part / old_whole, new_part / new_whole, (old_part + new_part) / (old_whole + new_whole));
-        let error = (both * (1.0 - both) * (old_whole.recip() + new_whole.recip())).sqrt();
-        ((new - old).abs() > MISFIT_SHARE.max(MISFIT_ERRORS * error)).then(|| {
-            format!(
-                "the arms are not alike: {:.0}% of trial sessions {what}, and {:.0}% of the others",
-                100.0 * new,
-                100.0 * old
-            )
-        })
-    };
-    let having = |measure| move |arm: &Arm| (arm.of(measure).count, arm.sessions as f64);
-    differs("log the config_version of their arm", &|arm| (arm.sessions as f64, seen(arm)))
-        .or_else(|| differs("have a score", &having(Measure::Score)))
-        .or_else(|| differs("have a known cost", &having(Measure::Cost)))
 }

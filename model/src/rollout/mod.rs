@@ -1,27 +1,39 @@
 //! A change on its way to agents: who gets it, what their sessions show, and what follows.
 //!
-//! [`Gathering`] turns records into [`Evidence`], and [`Rollout::weigh`] turns that into a
-//! [`Call`]. Both are pure, so a simulation runs the code that production does.
+//! The dataflow's [`Enrolment`] turns sessions into arm panes, [`Evidence`] sums those, and [`Rollout::weigh`] turns that
+//! into a [`Call`]. All three are pure, so a simulation runs the code that production does.
 
 mod compare;
+mod enrolment;
 mod evidence;
-mod gathering;
+mod guardrails;
 mod judge;
+mod misfit;
+mod plan;
+mod sample;
+
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-pub use self::compare::Comparison;
-pub use self::evidence::{Arm, Arms, Evidence, Measure, Moments};
-pub use self::gathering::{Gathering, Observation, Settled};
+pub use self::compare::{Comparison, Measure};
+pub use self::enrolment::{Enrolment, Observation, Trials};
+pub use self::evidence::Evidence;
+pub use self::guardrails::Harm;
 pub use self::judge::Call;
-use crate::config::{ConfigVersion, RolloutSettings};
+pub use self::plan::{Plan, Traffic};
+pub use self::sample::Moments;
+use crate::config::{ConfigVersion, RolloutSettings, Scope};
 use crate::decision::Outcome;
 use crate::named_enum;
+use crate::pane::arms::Arm;
 use crate::query::Snapshot;
 use crate::suggestion::{Candidate, Metric};
 use crate::time::Time;
 
+/// A split that keeps lapsing must not grow without end. Sessions of an older stretch have long settled.
+const MAX_STRETCHES: usize = 32;
 const EVEN_SHARE: f64 = 0.5;
 
 named_enum! {
@@ -42,6 +54,8 @@ named_enum! {
         Even = "even",
         /// Promoted, and still compared with the control arm that it beat.
         Watch = "watch",
+        /// Promoted, but the watch saw harm, so half of the sessions get the config before it again.
+        Recheck = "recheck",
         Kept = "kept",
         RolledBack = "rolled_back",
         /// The deadline came first, or it was not worth waiting for.
@@ -56,7 +70,7 @@ impl Phase {
         match self {
             Self::Waiting => RolloutStatus::Waiting,
             Self::Canary | Self::Even => RolloutStatus::Running,
-            Self::Watch | Self::Kept => RolloutStatus::Promoted,
+            Self::Watch | Self::Recheck | Self::Kept => RolloutStatus::Promoted,
             Self::RolledBack => RolloutStatus::RolledBack,
             Self::Undecided | Self::Cancelled => RolloutStatus::Expired,
         }
@@ -67,7 +81,16 @@ impl Phase {
     }
 
     pub fn is_open(self) -> bool {
-        self <= Self::Watch
+        self <= Self::Recheck
+    }
+
+    /// Whether sessions get two versions, under a lease.
+    pub fn has_split(self) -> bool {
+        self.is_running() || self == Self::Recheck
+    }
+
+    pub fn is_promoted(self) -> bool {
+        self.status() == RolloutStatus::Promoted
     }
 
     pub fn has_failed(self) -> bool {
@@ -76,7 +99,7 @@ impl Phase {
 }
 
 /// Which sessions get the new version. A wider split keeps all those of a narrower one.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Split {
     seed: u64,
     pub share: f64,
@@ -93,13 +116,53 @@ impl Split {
     }
 }
 
-/// The sessions that began after one moment, under one unbroken split.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// A time in which one share of the sessions got the new version, without a break.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stretch {
     pub since: Time,
-    pub after_commit: i64,
+    /// When its lease lapsed, if it did.
+    pub until: Option<Time>,
+    pub share: f64,
+    /// A stretch that resumes another has the same.
+    pub stratum: u32,
 }
 
+impl Stretch {
+    fn arm_at(&self, place: f64) -> Arm {
+        if place < self.share { Arm::Trial } else { Arm::Control }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ArmCount {
+    pub sessions: u64,
+    /// Their ids belong here, but their `config_version` is absent, mixed or another.
+    pub left_out: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Arms {
+    pub control: ArmCount,
+    pub trial: ArmCount,
+}
+
+impl Arms {
+    pub fn sessions(&self) -> u64 {
+        self.control.sessions + self.trial.sessions
+    }
+
+    pub fn left_out(&self) -> u64 {
+        self.control.left_out + self.trial.left_out
+    }
+}
+
+/// The sessions that were last weighed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Weighed {
+    pub overall: Arms,
+}
+
+/// The journal keeps each state as JSON for ever, so a field that is added needs a default.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rollout {
     pub suggestion_id: String,
@@ -121,11 +184,25 @@ pub struct Rollout {
     pub retry_at: Option<Time>,
     /// The agent's sessions had scores before, so it is not judged without them.
     pub expects_scores: bool,
-    pub stretch: Stretch,
-    /// What this phase had shown before `stretch`.
-    pub earlier: Evidence,
-    /// `earlier` and `stretch` together.
-    pub evidence: Evidence,
+    /// A boundary rule covers the agent, so violations are a guardrail even before there is one.
+    #[serde(default)]
+    pub has_boundary: bool,
+    #[serde(default)]
+    pub scope: Scope,
+    /// From its start.
+    pub plan: Option<Plan>,
+    /// No earlier commit has any of its arm panes.
+    #[serde(default)]
+    pub after_commit: i64,
+    #[serde(default)]
+    pub stretches: Vec<Stretch>,
+    /// The arms are compared from this one on.
+    #[serde(default)]
+    pub first_stratum: u32,
+    /// What the watch last saw, and when.
+    pub suspicion: Option<Harm>,
+    pub reopened_at: Option<Time>,
+    pub evidence: Weighed,
     pub comparisons: Vec<Comparison>,
     /// For the next step, if the estimates hold. `None` if no number would do.
     pub sessions_needed: Option<u64>,
@@ -151,9 +228,15 @@ impl Rollout {
             ended_at: None,
             retry_at: None,
             expects_scores: false,
-            stretch: Stretch::default(),
-            earlier: Evidence::default(),
-            evidence: Evidence::default(),
+            has_boundary: false,
+            scope: suggestion.scope.clone(),
+            plan: candidate.plan,
+            after_commit: 0,
+            stretches: Vec::new(),
+            first_stratum: 0,
+            suspicion: None,
+            reopened_at: None,
+            evidence: Weighed::default(),
             comparisons: Vec::new(),
             sessions_needed: None,
         }
@@ -163,37 +246,67 @@ impl Rollout {
         Split { seed: xxh3_64(format!("{} {}", self.suggestion_id, self.version).as_bytes()), share: self.share }
     }
 
-    pub fn start(&mut self, decision: Outcome, settings: &RolloutSettings, at: Snapshot) {
-        self.started_at = Some(at.wall_now);
+    pub fn start(&mut self, decision: Outcome, plan: Plan, at: Snapshot) {
+        (self.started_at, self.after_commit, self.plan) = (Some(at.wall_now), at.commit, Some(plan));
         match decision {
-            Outcome::Approve => self.widen(at),
-            _ => self.begin_split(Phase::Canary, settings.canary_share.0, at),
+            Outcome::Approve => self.widen(at.wall_now),
+            _ => self.begin_split(Phase::Canary, plan.canary_share, at.wall_now),
         }
     }
 
-    pub fn widen(&mut self, at: Snapshot) {
-        self.begin_split(Phase::Even, EVEN_SHARE, at);
+    /// How long it may wait to start, and how long it may run. A setting that is given holds at once.
+    pub fn deadline(&self, settings: &RolloutSettings) -> Duration {
+        self.plan.filter(|_| settings.deadline_hours.is_none()).unwrap_or_else(|| Plan::usual(settings)).deadline()
     }
 
-    /// Arms are comparable only under one split, so the evidence starts afresh.
-    fn begin_split(&mut self, phase: Phase, share: f64, at: Snapshot) {
+    /// The canary's sessions still count.
+    pub fn widen(&mut self, now: Time) {
+        self.begin_split(Phase::Even, EVEN_SHARE, now);
+    }
+
+    fn begin_split(&mut self, phase: Phase, share: f64, now: Time) {
         (self.phase, self.share, self.retry_at, self.sessions_needed) = (phase, share, None, None);
-        (self.evidence, self.comparisons) = Default::default();
         self.reason = format!("{}% of sessions get the new config", (1e4 * share).round() / 100.0);
-        self.begin_stretch(at);
+        self.begin_stretch(now);
     }
 
-    /// Keeps what has been shown, and from now on reads only newer sessions.
-    /// In the watch only the control arm is kept, so that good hours cannot hide a bad one.
-    pub fn begin_stretch(&mut self, at: Snapshot) {
-        self.earlier = if self.phase == Phase::Watch { self.evidence.control_only() } else { self.evidence.clone() };
-        self.stretch = Stretch { since: at.wall_now, after_commit: at.commit };
+    fn begin_stretch(&mut self, since: Time) {
+        let stratum = self.stretches.last().map_or(0, |last| last.stratum + u32::from(last.share != self.share));
+        self.stretches.push(Stretch { since, until: None, share: self.share, stratum });
+        if self.stretches.len() > MAX_STRETCHES {
+            // The first says when the rollout began.
+            self.stretches.remove(1);
+        }
     }
 
-    pub fn promote(&mut self, reason: String, at: Snapshot) {
-        self.end(Phase::Watch, reason, at.wall_now);
+    /// Every session had the promoted config from the end of the lease until now, so those are passed over.
+    pub fn resume(&mut self, lease_ended: Option<Time>, now: Time) {
+        if let Some(last) = self.stretches.last_mut() {
+            last.until = Some(lease_ended.unwrap_or(last.since));
+        }
+        self.begin_stretch(now);
+    }
+
+    pub fn promote(&mut self, reason: String, now: Time) {
+        self.end(Phase::Watch, reason, now);
         self.share = 1.0;
-        self.begin_stretch(at);
+        self.begin_stretch(now);
+    }
+
+    /// Only sessions from now on are compared, so that both arms meet the same hours.
+    pub fn reopen(&mut self, suspicion: Harm, now: Time) {
+        self.begin_split(Phase::Recheck, EVEN_SHARE, now);
+        self.first_stratum = self.stretches.last().map_or(0, |stretch| stretch.stratum);
+        self.reason = format!("the split is open again, because since its promotion it is worse{suspicion}");
+        (self.suspicion, self.reopened_at) = (Some(suspicion), Some(now));
+        (self.evidence, self.comparisons) = Default::default();
+    }
+
+    /// Goes back to the watch, which now compares with the control arm of the recheck.
+    pub fn clear(&mut self, finding: &str, now: Time) {
+        (self.phase, self.share) = (Phase::Watch, 1.0);
+        self.reason = format!("kept after a recheck: {finding}");
+        self.begin_stretch(now);
     }
 
     pub fn end(&mut self, phase: Phase, reason: String, now: Time) {
@@ -203,7 +316,7 @@ impl Rollout {
 
     /// Ends the watch, and leaves the record of the promotion as it is.
     pub fn keep(&mut self) {
-        self.phase = Phase::Kept;
+        (self.phase, self.share) = (Phase::Kept, 1.0);
     }
 }
 

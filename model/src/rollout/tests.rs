@@ -1,102 +1,147 @@
-use serde_json::json;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
 
 use super::*;
-use crate::record::{Arrival, FailureClass};
+use crate::Label;
+use crate::config::Config;
+use crate::pane::PaneSums;
+use crate::session::tests::{batch_of, model, numbered, with};
+use crate::session::{Session, summarize};
+use crate::suggestion::{Stage, Suggestion};
 
-const ALL_SETTLED: Settled = Settled { quiet_since: i64::MAX, begun_by: 0 };
-const MAX_SESSIONS: usize = 20_000;
+const HOUR: Duration = Duration::from_hours(1);
 
-fn started(decision: Outcome, verification: &str) -> Rollout {
-    let suggestion = json!({"agent": "shop", "target_module": "query", "verification": verification});
-    let candidate = Candidate {
-        finding: None,
-        id: "s1".into(),
-        source: "test".into(),
-        suggestion: crate::suggestion::Suggestion::from_object(suggestion.as_object().unwrap().clone()),
-        base_version: Some("old".into()),
-        changes: Vec::new(),
-        high_risk: false,
-        effort: Default::default(),
-        cost: Default::default(),
-        stage: crate::suggestion::Stage::Proposal,
-        approved_by: None,
-    };
-    let version = ConfigVersion { agent: "shop".into(), version: "new".into(), values: Default::default() };
-    let mut rollout = Rollout::waiting(&candidate, &version, Time(0));
-    rollout.start(decision, &RolloutSettings::default(), Snapshot { commit: 1, ..Snapshot::default() });
-    rollout
+/// A rollout, with the part of the dataflow that feeds it.
+struct Bench {
+    rollout: Rollout,
+    config: Config,
+    enrolment: Enrolment,
+    evidence: Evidence,
+    sessions: HashMap<Label, Session>,
+    lease: Time,
+    now: Time,
+    /// Of each arm so far.
+    counts: [i64; 2],
 }
 
-/// Each session has one healthy step, which `shape` turns into its records. It is told the
-/// session's number within its arm, and whether that is the trial arm.
-fn gather(
-    rollout: &Rollout,
-    sessions: i64,
-    settled: Settled,
-    shape: impl for<'a> Fn(Observation<'a>, i64, bool) -> Vec<Observation<'a>>,
-) -> Evidence {
-    let (mut gathering, mut counts) = (Gathering::of_at_most(MAX_SESSIONS, rollout), [0, 0]);
-    for number in 0..sessions {
-        let id = format!("session-{number}");
-        let is_trial = rollout.split().tries(&id);
-        let step = Observation {
-            session_id: &id,
-            step_id: Some(1),
-            agent: "shop",
-            capability: "default",
-            config_version: Some(if is_trial { "new" } else { "old" }),
-            tool: Some("query"),
-            input: Some("q"),
-            ts: Time(number),
-            is_timed: false,
-            duration_ms: Some(100.0),
-            errored: false,
-            failure_class: FailureClass::Ok,
-            eval_score: Some(0.9),
-            cost_usd: Some(0.01),
-            has_tokens: true,
-            arrival: Arrival(number),
-            commit: rollout.stretch.after_commit + 1,
+impl Bench {
+    fn new(decision: Outcome, module: &str, verification: &str) -> Self {
+        let written = json!({"agent": "shop", "target_module": module, "verification": verification});
+        let candidate = Candidate {
+            finding: None,
+            id: "s1".into(),
+            source: "test".into(),
+            suggestion: Suggestion::from_object(written.as_object().unwrap().clone()),
+            base_version: Some("old".into()),
+            changes: Vec::new(),
+            high_risk: false,
+            effort: Default::default(),
+            cost: Default::default(),
+            stage: Stage::Proposal,
+            approved_by: None,
+            plan: None,
         };
-        counts[usize::from(is_trial)] += 1;
-        shape(step, counts[usize::from(is_trial)], is_trial).iter().for_each(|record| gathering.add(record));
+        let (config, now) = (Config::default(), Time::from_seconds(1_800_000_000));
+        let version = ConfigVersion { version: "new".into(), ..ConfigVersion::declared("shop", &Default::default()) };
+        let mut rollout = Rollout::waiting(&candidate, &version, now);
+        rollout.start(decision, Plan::usual(&config.regularization.rollout), Snapshot::default().at(now));
+        let (enrolment, evidence, sessions) = Default::default();
+        Self { rollout, config, enrolment, evidence, sessions, lease: Time::MAX, now, counts: [0; 2] }
     }
-    gathering.finish(settled)
-}
 
-fn call(
-    rollout: &mut Rollout,
-    sessions: i64,
-    shape: impl for<'a> Fn(Observation<'a>, i64, bool) -> Vec<Observation<'a>>,
-) -> String {
-    let evidence = gather(rollout, sessions, ALL_SETTLED, shape);
-    format!("{:?}", rollout.weigh(&evidence, &RolloutSettings::default()))
+    fn even(verification: &str) -> Self {
+        Self::new(Outcome::Approve, if verification.ends_with("_rate") { "query" } else { "agent" }, verification)
+    }
+
+    fn read(&mut self, records: &[Value]) {
+        let leases = BTreeMap::from([("s1".to_owned(), self.lease)]);
+        let (trials, mut panes) =
+            (Trials::new([&self.rollout], &leases, Default::default(), &self.config), PaneSums::default());
+        let parts: Vec<(Label, Arc<Session>)> =
+            summarize(&[batch_of(records, self.now, &self.config)], &self.config.prices);
+        for (id, part) in &parts {
+            let session = self.sessions.entry(id.clone()).or_default();
+            session.merge(part);
+            session.state.trail.settle();
+            self.enrolment.note_openings(id, session, &trials);
+        }
+        for (id, _) in &parts {
+            self.enrolment.update(id, self.sessions.get_mut(id).unwrap(), &trials, &mut panes);
+        }
+        panes.into_panes().into_iter().for_each(|pane| self.evidence.add(pane));
+    }
+
+    /// `act` gives a session's steps from its number within its arm, and whether that is the trial arm.
+    fn work(&mut self, sessions: usize, act: impl Fn(i64, bool) -> Vec<Value>) {
+        let mut records = Vec::new();
+        for _ in 0..sessions {
+            let id = format!("session-{}", self.counts[0] + self.counts[1]);
+            let is_trial = self.rollout.split().tries(&id);
+            self.counts[usize::from(is_trial)] += 1;
+            let labels = json!({"agent": "shop", "config_version": if is_trial { "new" } else { "old" }});
+            records.extend(
+                numbered(&id, &act(self.counts[usize::from(is_trial)], is_trial))
+                    .into_iter()
+                    .map(|step| with(labels.clone(), step)),
+            );
+        }
+        self.read(&records);
+    }
+
+    fn weigh_after(&mut self, time: Duration) -> Call {
+        self.now = self.now + time;
+        self.rollout.weigh(&mut self.evidence, &self.config.regularization.rollout, self.now)
+    }
+
+    /// An hour passes before the sessions, so the split has surely opened, and after them.
+    fn run(&mut self, sessions: usize, act: impl Fn(i64, bool) -> Vec<Value>) -> Call {
+        self.now = self.now + HOUR;
+        self.work(sessions, act);
+        self.weigh_after(HOUR)
+    }
+
+    fn weighed(&self) -> (u64, u64) {
+        (self.rollout.evidence.overall.sessions(), self.rollout.evidence.overall.left_out())
+    }
 }
 
 #[track_caller]
-fn assert_call(call: &str, kind: &str, part: &str) {
+fn assert_call(call: Call, kind: &str, part: &str) {
+    let call = format!("{call:?}");
     assert!(call.starts_with(kind) && call.contains(part), "expected {kind} with {part:?}, got {call}");
 }
 
-fn timed_out(step: Observation<'_>) -> Observation<'_> {
-    Observation { errored: true, failure_class: FailureClass::Timeout, ..step }
+fn query(output: &str, ms: i64, more: Value) -> Value {
+    let call = json!({"tool_call": {"name": "query", "input": "q", "output": output, "duration_ms": ms}, "eval_score": 0.9, "cost_usd": 0.01});
+    with(call, more)
+}
+
+fn healthy(more: Value) -> Vec<Value> {
+    vec![query("[1]", 100, more)]
 }
 
 /// Every fourth call times out, unless it has the new config.
-fn fixed(step: Observation<'_>, number: i64, is_trial: bool) -> Observation<'_> {
-    if !is_trial && number % 4 == 0 { timed_out(step) } else { step }
+fn fixed(number: i64, is_trial: bool) -> Vec<Value> {
+    vec![query(if !is_trial && number % 4 == 0 { "Error: timed out" } else { "[1]" }, 100, json!({}))]
+}
+
+/// It passes in this many of 100 sessions, evenly spread.
+fn passes(number: i64, of_100: i64) -> i64 {
+    (number * 37 % 100 < of_100).into()
 }
 
 #[test]
 fn the_half_width_is_that_of_the_published_sequence() {
     for (sessions, errors) in [(200.0, 4.975992), (5000.0, 2.779094), (1e6, 3.429912)] {
-        assert!((compare::errors_to_prove(sessions, 0.05) - errors).abs() < 1e-6);
+        assert!((compare::errors_to_prove(sessions, 0.05, 5000.0) - errors).abs() < 1e-6);
     }
 }
 
 #[test]
 fn a_split_has_its_share_keeps_its_sessions_when_it_widens_and_differs_by_rollout() {
-    let (canary, even) = (started(Outcome::Canary, "cost"), started(Outcome::Approve, "cost"));
+    let (canary, even) = (Bench::new(Outcome::Canary, "agent", "cost").rollout, Bench::even("cost").rollout);
     let other = Rollout { suggestion_id: "s2".into(), ..even.clone() };
     let ids = || (0..20_000).map(|number| number.to_string());
     let tried: Vec<_> = ids().filter(|id| canary.split().tries(id)).collect();
@@ -107,174 +152,297 @@ fn a_split_has_its_share_keeps_its_sessions_when_it_widens_and_differs_by_rollou
 
 #[test]
 fn a_fix_is_promoted_after_about_the_sessions_that_it_said_it_needs() {
-    let mut rollout = started(Outcome::Approve, "timeout_rate");
-    let mut after = |sessions| {
-        (call(&mut rollout, sessions, |step, n, trial| vec![fixed(step, n, trial)]), rollout.sessions_needed)
-    };
-    assert_eq!(after(150).1, Some(50));
-    let (early, needed) = after(230);
-    assert_call(&early, "Hold", "not proven");
-    assert_call(&after(230 + needed.unwrap() as i64 + 20).0, "Promote", "timeout_rate");
+    let mut bench = Bench::even("timeout_rate");
+    bench.run(150, fixed);
+    assert_eq!(bench.rollout.sessions_needed, Some(50));
+    assert_call(bench.run(80, fixed), "Hold", "not proven");
+    let needed = bench.rollout.sessions_needed.unwrap() as usize;
+    assert_call(bench.run(needed / 2, fixed), "Hold", "not proven");
+    assert_call(bench.run(needed / 2 + 40, fixed), "Promote", "timeout_rate");
 }
 
 #[test]
 fn a_longer_limit_does_not_prove_itself_on_calls_that_succeeded() {
-    let mut rollout = started(Outcome::Approve, "timeout_rate");
-    let merely_late =
-        call(&mut rollout, 20_000, |step, n, trial| vec![Observation { errored: false, ..fixed(step, n, trial) }]);
-    assert_call(&merely_late, "Hold", "not proven better");
-    assert_eq!(rollout.sessions_needed, None);
+    let mut bench = Bench::even("timeout_rate");
+    let tasks = "agents: {shop: {tools: {query: {parameters: {timeout_ms: {type: integer, default: 50}}}}}}";
+    bench.config = Config::parse(&[("task_config.yaml".to_owned(), tasks.to_owned())].into()).unwrap();
+    let merely_late = bench.run(4000, |_, trial| vec![query("[1]", if trial { 40 } else { 100 }, json!({}))]);
+    assert_call(merely_late, "Hold", "not proven better: timeout_rate 0.0% → 0.0%");
+    assert_eq!(bench.rollout.sessions_needed, None);
 }
 
 #[test]
 fn a_change_that_leaves_its_failures_as_they_are_is_futile_once_that_is_proven() {
-    let unchanged = |sessions| {
-        call(&mut started(Outcome::Approve, "timeout_rate"), sessions, |step, n, _| vec![fixed(step, n, false)])
-    };
-    assert_call(&unchanged(2000), "Hold", "not proven better");
-    assert_call(&unchanged(10_000), "Futile", "timeout_rate 25.0% → 25.0%");
+    let mut bench = Bench::even("timeout_rate");
+    assert_call(bench.run(1000, |n, _| fixed(n, false)), "Hold", "not proven better");
+    assert_call(bench.run(9000, |n, _| fixed(n, false)), "Futile", "timeout_rate 25.0% → 25.0%");
 }
 
 #[test]
-fn a_retry_that_succeeds_mends_its_call_but_a_parallel_call_does_not() {
-    let with_second_attempt = |input| {
-        call(&mut started(Outcome::Approve, "timeout_rate"), 2000, move |step, n, trial| match (n % 4, trial) {
-            (0, true) => {
-                vec![timed_out(step), Observation { input, duration_ms: Some(0.0), cost_usd: Some(0.0), ..step }]
-            }
-            (0, false) => vec![timed_out(step)],
-            _ => vec![step],
-        })
-    };
-    assert_call(&with_second_attempt(Some("q")), "Promote", "timeout_rate 25.0% → 0.0%");
-    assert_call(&with_second_attempt(Some("another")), "Hold", "failure_free");
+fn an_agent_with_no_scores_is_held_to_its_model_calls_and_loops() {
+    let harms = [
+        vec![model("500 server error")],
+        vec![model("length")],
+        vec![query("[1]", 0, json!({"eval_score": null, "cost_usd": 0})); 5],
+    ];
+    for harm in harms {
+        let call = Bench::even("cost").run(1000, |n, trial| {
+            let answer = with(model("stop"), json!({"cost_usd": if trial { 0.001 } else { 0.01 }}));
+            [vec![answer], if trial && n % 3 == 0 { harm.clone() } else { Vec::new() }].concat()
+        });
+        assert_call(call, "RollBack", "failure_free 100.0% → 66.");
+    }
 }
 
 #[test]
-fn harm_to_one_capability_is_rolled_back_though_the_whole_gains() {
-    let harm = call(&mut started(Outcome::Approve, "score"), 4000, |step, n, trial| {
-        let (capability, score) = if n % 20 == 0 {
-            ("refunds", if trial { 0.3 } else { 0.8 })
-        } else {
-            ("search", if trial { 0.9 } else { 0.8 })
-        };
-        vec![Observation { capability, eval_score: Some(score), ..step }]
+fn retries_that_mend_crashes_are_not_dearer_for_each_success() {
+    let call = Bench::new(Outcome::Approve, "agent", "error_rate").run(1500, |n, trial| {
+        let answer = with(model("stop"), json!({"cost_usd": 0.01}));
+        match (n % 3, trial) {
+            (0, false) => vec![model("429")],
+            (0, true) => vec![model("429"), answer],
+            _ => vec![answer],
+        }
     });
-    assert_call(&harm, "RollBack", "for refunds: score 0.800 → 0.300");
+    assert_call(call, "Promote", "error_rate 33.");
+}
+
+#[test]
+fn a_cheaper_session_that_succeeds_less_is_no_saving() {
+    let mut bench = Bench::even("cost");
+    bench.run(2000, |n, trial| healthy(json!({"eval_score": passes(n, if trial { 40 } else { 80 }), "cost_usd": if trial { 0.006 } else { 0.008 }})));
+    let cost = bench.rollout.comparisons.iter().find(|comparison| comparison.measure == Measure::Cost).unwrap();
+    assert!((cost.control_mean - 0.010).abs() < 1e-4 && (cost.trial_mean - 0.015).abs() < 2e-4, "{cost}");
+}
+
+#[test]
+fn one_runaway_session_does_not_hide_a_saving() {
+    let cost = |n, trial| {
+        if trial && n == 7 {
+            20.0
+        } else if trial {
+            0.005
+        } else {
+            0.01
+        }
+    };
+    assert_call(
+        Bench::even("cost").run(4000, |n, trial| healthy(json!({"cost_usd": cost(n, trial)}))),
+        "Promote",
+        "cost $0.0100 → $0.005",
+    );
+}
+
+#[test]
+fn harm_to_one_tenant_or_capability_holds_a_promotion_and_is_then_rolled_back() {
+    for (label, named) in [("capability", "for small: score"), ("tenant", "for tenant small: score")] {
+        let mut bench = Bench::even("score");
+        let act = |n: i64, trial| {
+            let (name, score) = if n % 33 == 0 {
+                ("small".into(), if trial { 0.0 } else { 0.8 })
+            } else {
+                (format!("t{}", n % 7), if trial { 0.9 } else { 0.8 })
+            };
+            healthy(json!({label: name, "eval_score": score}))
+        };
+        assert_call(bench.run(500, act), "Hold", "too few sessions");
+        assert_call(bench.run(700, act), "Hold", &format!("looks worse, but is not proven so {named}"));
+        assert_call(bench.run(1300, act), "RollBack", &format!("{named} 0.800 → 0.000"));
+    }
+}
+
+#[test]
+fn more_boundary_violations_are_harm() {
+    let mut bench = Bench::even("cost");
+    let rules = "boundary: {rules: [{name: advice, match: [buy now], reply: I cannot say.}]}";
+    bench.config = Config::parse(&[("regularization.yaml".to_owned(), rules.to_owned())].into()).unwrap();
+    let call = bench.run(3000, |n, trial| {
+        healthy(json!({"final_output": if trial && n % 20 == 0 { "Buy now!" } else { "Hello." }, "cost_usd": if trial { 0.001 } else { 0.01 }}))
+    });
+    assert_call(call, "RollBack", "violations 0.0% → 5.0%");
 }
 
 #[test]
 fn cost_may_grow_only_as_far_as_a_gain_pays_for_it() {
-    let dearer = |sessions, passing_of_ten: i64| {
-        call(&mut started(Outcome::Approve, "score"), sessions, move |step, n, trial| {
-            let (passes, cost) = if trial { (n % 10 < passing_of_ten, 0.016) } else { (n % 10 < 6, 0.01) };
-            vec![Observation { eval_score: Some(passes.into()), cost_usd: Some(cost), ..step }]
+    let dearer = |sessions, passing: i64| {
+        Bench::even("score").run(sessions, move |n, trial| {
+            healthy(json!({"eval_score": passes(n, if trial { passing } else { 60 }), "cost_usd": if trial { 0.018 } else { 0.01 }}))
         })
     };
-    assert_call(&dearer(240, 8), "Hold", "not proven better");
-    assert_call(&dearer(4000, 8), "Promote", "score");
-    assert_call(&dearer(4000, 6), "RollBack", "cost");
+    assert_call(dearer(240, 80), "Hold", "not proven better");
+    assert_call(dearer(4000, 80), "Promote", "score");
+    assert_call(dearer(4000, 60), "RollBack", "cost");
 }
 
 #[test]
-fn time_counts_model_steps_by_their_timestamps() {
-    let slower = call(&mut started(Outcome::Approve, "cost"), 2000, |step, _, trial| {
-        let answered = Time(step.ts.0 + if trial { 9_000_000 } else { 2_000_000 });
+fn time_counts_what_lies_between_steps() {
+    let mut bench = Bench::even("cost");
+    let began = (bench.now + HOUR).0;
+    let slower = bench.run(2000, |_, trial| {
         vec![
-            Observation { is_timed: true, ..step },
-            Observation { step_id: Some(2), tool: None, duration_ms: None, is_timed: true, ts: answered, ..step },
+            query("[1]", 100, json!({"timestamp": began})),
+            json!({"timestamp": began + if trial { 9_000_000 } else { 2_000_000 }}),
         ]
     });
-    assert_call(&slower, "RollBack", "latency 2100 ms → 9100 ms");
+    assert_call(slower, "RollBack", "latency 2100 ms → 9100 ms");
 }
 
 #[test]
 fn a_canary_widens_with_enough_sessions_unless_it_looks_worse() {
-    let canary = |sessions, passing_of_50: i64| {
-        call(&mut started(Outcome::Canary, "cost"), sessions, move |step, n, trial| {
-            vec![Observation { eval_score: Some((n * 7 % 50 < if trial { passing_of_50 } else { 40 }).into()), ..step }]
-        })
+    let canary = |sessions, passing: i64| {
+        Bench::new(Outcome::Canary, "agent", "cost")
+            .run(sessions, move |n, trial| healthy(json!({"eval_score": passes(n, if trial { passing } else { 80 })})))
     };
-    assert_call(&canary(3000, 40), "Hold", "too few");
-    assert_call(&canary(5000, 40), "Widen", "");
-    assert_call(&canary(5000, 38), "Hold", "looks worse");
-    assert_call(&canary(5000, 25), "RollBack", "score");
+    assert_call(canary(3000, 80), "Hold", "too few");
+    assert_call(canary(5000, 80), "Widen", "");
+    assert_call(canary(5000, 76), "Hold", "looks worse");
+    assert_call(canary(5000, 50), "RollBack", "score");
+}
+
+#[test]
+fn the_canary_still_counts_after_it_widens_and_a_change_of_traffic_does_not_bias_it() {
+    let mut bench = Bench::new(Outcome::Canary, "agent", "no_worse");
+    assert_call(bench.run(5000, |_, _| healthy(json!({"eval_score": 1.0}))), "Widen", "");
+    bench.rollout.widen(bench.now);
+    assert_call(bench.run(1000, |_, _| healthy(json!({"eval_score": 0.95}))), "Promote", "proven no worse");
+    let score = bench.rollout.comparisons[0];
+    assert!(score.gain().abs() < 1e-9 && score.control_sessions + score.trial_sessions == 6000, "{score:?}");
+}
+
+#[test]
+fn a_tool_is_judged_on_the_sessions_that_reach_it_unless_the_change_alters_which_do() {
+    let run = |reach_in_trial: i64| {
+        let mut bench = Bench::even("timeout_rate");
+        let call = bench.run(4000, |n, trial| match n % if trial { reach_in_trial } else { 10 } {
+            0 => fixed(n / 10, trial),
+            _ => vec![json!({"eval_score": passes(n, 50), "cost_usd": 0.01})],
+        });
+        (call, bench.rollout.comparisons[0].trial_sessions)
+    };
+    let (call, sessions) = run(10);
+    assert_call(call, "Promote", "timeout_rate");
+    assert!((180..220).contains(&sessions) && run(5).1 > 1800);
 }
 
 #[test]
 fn an_arm_that_loses_its_bad_sessions_their_scores_or_its_prices_is_not_promoted() {
-    let losing = |lose: for<'a> fn(Observation<'a>) -> Option<Observation<'a>>| {
-        call(&mut started(Outcome::Approve, "timeout_rate"), 4000, move |step, n, trial| {
-            if trial && n % 4 == 0 { lose(step).into_iter().collect() } else { vec![fixed(step, n, trial)] }
-        })
+    let losing = |lost: Vec<Value>| {
+        Bench::even("timeout_rate")
+            .run(4000, move |n, trial| if trial && n % 4 == 0 { lost.clone() } else { fixed(n, trial) })
     };
-    assert_call(&losing(|step| Some(step)), "Promote", "");
-    assert_call(&losing(|_| None), "Misfit", "do not fit the split");
-    assert_call(&losing(|step| Some(Observation { config_version: Some("old"), ..step })), "Misfit", "config_version");
-    assert_call(&losing(|step| Some(Observation { eval_score: None, ..step })), "Misfit", "have a score");
-    assert_call(&losing(|step| Some(Observation { cost_usd: None, ..step })), "Misfit", "known cost");
+    assert_call(losing(healthy(json!({}))), "Promote", "");
+    assert_call(losing(Vec::new()), "Misfit", "do not fit the split");
+    assert_call(losing(healthy(json!({"config_version": "old"}))), "Misfit", "config_version");
+    assert_call(losing(healthy(json!({"eval_score": null}))), "Misfit", "have a score");
+    assert_call(losing(healthy(json!({"cost_usd": null}))), "Misfit", "known cost");
 }
 
 #[test]
 fn only_an_agent_that_never_had_scores_is_judged_without_them() {
     let unscored = |expects_scores| {
-        let mut rollout = Rollout { expects_scores, ..started(Outcome::Approve, "timeout_rate") };
-        call(&mut rollout, 2000, |step, n, trial| vec![Observation { eval_score: None, ..fixed(step, n, trial) }])
+        let mut bench = Bench::even("timeout_rate");
+        bench.rollout.expects_scores = expects_scores;
+        bench.run(2000, |n, trial| vec![with(fixed(n, trial).remove(0), json!({"eval_score": null}))])
     };
-    assert_call(&unscored(false), "Promote", "judged without score");
-    assert_call(&unscored(true), "Hold", "too few sessions have a score");
+    assert_call(unscored(false), "Promote", "judged without score");
+    assert_call(unscored(true), "Hold", "too few sessions have a score");
 }
 
 #[test]
-fn sessions_count_once_settled_and_only_if_they_began_under_the_split() {
-    let rollout = started(Outcome::Approve, "score");
-    let counts = |settled, shape: for<'a> fn(Observation<'a>, i64, bool) -> Vec<Observation<'a>>| {
-        let arms = gather(&rollout, 1000, settled, shape).overall;
-        (arms.sessions(), arms.left_out())
+fn a_session_counts_once_it_has_settled_and_is_revised_by_what_comes_late() {
+    let mut bench = Bench::even("score");
+    bench.now = bench.now + HOUR;
+    bench.work(400, |_, _| healthy(json!({})));
+    let for_each = |fields: Value| {
+        Vec::from_iter((0..400).map(|number| with(json!({"session_id": format!("session-{number}")}), fields.clone())))
     };
-    let goes_on: for<'a> fn(Observation<'a>, i64, bool) -> Vec<Observation<'a>> =
-        |step, _, _| vec![step, Observation { step_id: None, commit: 9, arrival: Arrival(5000), ..step }];
-    assert_eq!(counts(Settled { quiet_since: 8, begun_by: 1 }, goes_on), (0, 0));
-    assert_eq!(counts(Settled { quiet_since: 9, begun_by: 1 }, goes_on), (1000, 0));
-    assert_eq!(counts(Settled { quiet_since: 8, begun_by: 2 }, goes_on), (1000, 0));
-    assert_eq!(
-        counts(ALL_SETTLED, |step, _, _| vec![step, Observation { commit: 1, arrival: Arrival(-1), ..step }]),
-        (0, 0)
-    );
-    assert_eq!(counts(ALL_SETTLED, |step, _, _| vec![Observation { agent: "bank", ..step }]), (0, 0));
-    assert_eq!(counts(ALL_SETTLED, |step, _, _| vec![Observation { config_version: None, ..step }]), (0, 1000));
-    assert_eq!(
-        counts(ALL_SETTLED, |step, _, _| vec![step, Observation { config_version: Some("x"), ..step }]),
-        (0, 1000)
-    );
-
-    let (judged, left_out) = counts(ALL_SETTLED, |step, _, _| {
-        vec![if step.arrival.0 < 400 { Observation { config_version: Some("old"), ..step } } else { step }]
-    });
-    assert!((600..610).contains(&judged) && left_out == 0, "{judged} {left_out}");
+    bench.weigh_after(Duration::from_mins(4));
+    assert_eq!(bench.weighed(), (0, 0));
+    bench.read(&for_each(json!({"step_id": 5})));
+    bench.weigh_after(Duration::from_mins(4));
+    assert_eq!(bench.weighed(), (0, 0));
+    bench.weigh_after(Duration::from_mins(2));
+    assert_eq!((bench.weighed(), bench.rollout.comparisons[0].trial_mean), ((400, 0), 0.9));
+    bench.read(&for_each(json!({"eval_score": 0.25})));
+    bench.weigh_after(Duration::ZERO);
+    assert_eq!((bench.weighed(), bench.rollout.comparisons[0].trial_mean), ((400, 0), 0.25));
 }
 
 #[test]
-fn a_flood_of_sessions_is_judged_on_a_fair_sample_of_whole_ones() {
-    let mut rollout = started(Outcome::Approve, "timeout_rate");
-    let judged = call(&mut rollout, 50_000, |step, n, trial| {
-        vec![fixed(step, n, trial), Observation { step_id: Some(2), tool: None, ..step }]
-    });
-    assert_call(&judged, "Promote", "timeout_rate 2");
-    let Arms { control, trial } = &rollout.evidence.overall;
-    assert!(
-        [control, trial]
-            .iter()
-            .all(|arm| (6000..6500).contains(&arm.sessions) && (arm.of(Measure::Cost).mean() - 0.02).abs() < 1e-9)
-    );
+fn only_the_agents_own_production_sessions_in_scope_count() {
+    for (labels, expected) in [
+        (json!({"environment": "prod-eu"}), (400, 0)),
+        (json!({"environment": "Staging"}), (0, 0)),
+        (json!({"agent": "bank"}), (0, 0)),
+        (json!({"config_version": null}), (0, 400)),
+        (json!({"tenant": "globex", "config_version": "old"}), (0, 0)),
+    ] {
+        let mut bench = Bench::even("score");
+        bench.rollout.scope.tenant.insert("acme".into());
+        bench.run(400, |_, _| healthy(with(json!({"tenant": "acme"}), labels.clone())));
+        assert_eq!(bench.weighed(), expected, "{labels}");
+    }
 }
 
 #[test]
-fn the_watch_compares_later_sessions_with_the_arm_that_lost() {
-    let mut rollout = started(Outcome::Approve, "timeout_rate");
-    assert_call(&call(&mut rollout, 2000, |step, n, trial| vec![fixed(step, n, trial)]), "Promote", "");
-    rollout.promote("proven".into(), Snapshot { commit: 5, ..Snapshot::default() });
-    assert_call(&call(&mut rollout, 2000, |step, _, _| vec![step]), "Hold", "no guardrail");
-    let decayed = call(&mut rollout, 2000, |step, _, _| vec![Observation { eval_score: Some(0.7), ..step }]);
-    assert_call(&decayed, "RollBack", "score 0.900 → 0.700");
+fn sessions_from_before_a_split_or_during_a_lapse_are_passed_over_and_no_exposed_one_is() {
+    let (mut bench, stale) = (Bench::even("score"), |_, _| healthy(json!({"config_version": "old"})));
+    let second = Duration::from_secs(1);
+    bench.work(300, stale);
+    bench.now = bench.now + second;
+    bench.work(400, |_, _| healthy(json!({})));
+    (bench.lease, bench.now) = (bench.now, bench.now + second);
+    bench.work(300, stale);
+    let before = bench.counts[1];
+    bench.work(20, |_, _| healthy(json!({})));
+    let exposed_late = (bench.counts[1] - before) as u64;
+    bench.rollout.resume(Some(bench.lease), bench.now + second);
+    (bench.lease, bench.now) = (Time::MAX, bench.now + 2 * second);
+    bench.work(400, |_, _| healthy(json!({})));
+    bench.weigh_after(HOUR);
+    let (weighed, left_out) = bench.weighed();
+    assert!((790..=800).contains(&(weighed - exposed_late)) && left_out == 0, "{weighed} {left_out}");
+}
+
+#[test]
+fn harm_in_the_watch_undoes_a_change_only_if_a_new_split_confirms_it() {
+    for (score_without_it, verdict) in [(0.9, "RollBack"), (0.7, "Clear")] {
+        let mut bench = Bench::even("timeout_rate");
+        assert_call(bench.run(1000, fixed), "Promote", "");
+        bench.rollout.promote("proven".into(), bench.now);
+        // Many good hours do not hide a bad one.
+        assert_call(bench.run(12_000, |_, _| healthy(json!({}))), "Hold", "no guardrail");
+        let Call::Recheck(suspicion) = bench.run(500, |_, _| healthy(json!({"eval_score": 0.7}))) else {
+            panic!("it went unseen")
+        };
+        bench.rollout.reopen(suspicion, bench.now);
+        assert_call(
+            bench.run(600, |_, trial| healthy(json!({"eval_score": if trial { 0.7 } else { score_without_it }}))),
+            verdict,
+            "score",
+        );
+        bench.rollout.clear("", bench.now);
+        let afterwards = bench.run(1000, |_, _| healthy(json!({"eval_score": 0.7})));
+        assert_eq!(matches!(afterwards, Call::Hold(_)), verdict == "Clear", "a fault that lasts is now the reference");
+    }
+}
+
+#[test]
+fn a_quiet_agent_gets_a_larger_canary_and_a_later_deadline_unless_they_are_set() {
+    let traffic = |sessions: f64, days| Traffic {
+        sessions,
+        days: Some(days),
+        scored: sessions,
+        mean_score: Some(0.8),
+        score_variance: Some(0.16),
+        ..Traffic::default()
+    };
+    let figures = |plan: Plan| (plan.canary_share, plan.deadline_hours, plan.expected_days.map(f64::round));
+    let usual = RolloutSettings::default();
+    assert_eq!(figures(Plan::new(&traffic(3500.0, 7.0), &usual)), (0.25, 1440.0, Some(34.0)));
+    assert_eq!(figures(Plan::new(&traffic(700_000.0, 7.0), &usual)), (0.05, 72.0, Some(0.0)));
+    assert_eq!(figures(Plan::new(&traffic(30.0, 0.01), &usual)), (0.05, 72.0, None));
+    let set = serde_json::from_value(json!({"canary_share": 0.1, "agents": {"shop": {"deadline_hours": 336}}}))
+        .map(|all: RolloutSettings| all.of_agent("shop").into_owned());
+    assert_eq!(figures(Plan::new(&traffic(3500.0, 7.0), &set.unwrap())), (0.1, 336.0, Some(36.0)));
 }

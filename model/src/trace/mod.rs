@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 pub use self::packed::PackedTexts;
 pub use self::table::{Changes, TraceTable};
 pub use self::work::{Content, Settled, Usage, Work};
+use crate::record::Field;
 use crate::time::Time;
 use crate::{Label, named_enum};
 
@@ -48,6 +49,26 @@ named_enum! {
     }
 }
 
+/// Values of the fields that the table of fields finds in OTLP.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FieldValues(pub Vec<(Field, Label)>);
+
+impl FieldValues {
+    #[inline]
+    pub fn get(&self, field: Field) -> Option<&str> {
+        self.0.iter().find(|(known, _)| *known == field).map(|(_, value)| value.as_str())
+    }
+
+    /// Adds those that it lacks.
+    fn fill_from(&mut self, other: &Self) {
+        for (field, value) in &other.0 {
+            if self.get(*field).is_none() {
+                self.0.push((*field, value.clone()));
+            }
+        }
+    }
+}
+
 /// What a span passes down to its descendants.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Labels {
@@ -57,6 +78,8 @@ pub struct Labels {
     pub capability: Option<Label>,
     /// Each feature flag's variant, with its key if that was given.
     pub variants: Vec<(Option<Label>, Label)>,
+    #[serde(default)]
+    pub fields: FieldValues,
 }
 
 impl Labels {
@@ -76,6 +99,8 @@ pub struct Node {
     pub has_usage: bool,
     pub is_billed: bool,
     pub labels: Option<Arc<Labels>>,
+    /// A hash of why it failed, if it did.
+    pub error: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

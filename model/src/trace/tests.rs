@@ -47,7 +47,7 @@ fn spans(trace: u128, (id, parent, role, tokens, names): Sketch) -> Spans {
         usage: Usage { tokens: Tokens { input: Some(tokens), ..Tokens::default() }, reported_nanos: None },
         content: Content { step_id: Some(id as i64), ..Content::default() },
     };
-    let node = Node { id: span, parent, role, ended: ts, has_usage: tokens > 0, is_billed: false, labels };
+    let node = Node { id: span, parent, role, ended: ts, has_usage: tokens > 0, is_billed: false, labels, error: None };
     Spans { nodes: vec![(trace, node)], work: Vec::from_iter((role != Role::Other).then(|| Arc::new(work))) }
 }
 

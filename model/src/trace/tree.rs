@@ -8,7 +8,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::work::Fate;
-use super::{Labels, Node, Role, Settled, SpanId, Work};
+use super::{FieldValues, Labels, Node, Role, Settled, SpanId, Work};
 use crate::Label;
 use crate::config::Config;
 use crate::time::Time;
@@ -108,7 +108,8 @@ impl Tree {
     }
 
     fn note(&mut self, labels: &Labels) {
-        let Labels { session, agent, tenant, capability, variants } = &mut self.anywhere;
+        let Labels { session, agent, tenant, capability, variants, fields } = &mut self.anywhere;
+        fields.fill_from(&labels.fields);
         let news = [&labels.session, &labels.agent, &labels.tenant, &labels.capability];
         for (known, new) in [session, agent, tenant, capability].into_iter().zip(news) {
             if known.is_none() {
@@ -166,6 +167,9 @@ impl Tree {
             return Err(if work.is_score() { Awaited::AnySpan } else { Awaited::Ancestor(missing) });
         }
         let fate = self.fate(work, &above, missing, is_due).ok_or(Awaited::AnySpan)?;
+        let repeats_error = self.repeats_error(work, is_due).ok_or(Awaited::AnySpan)?;
+        let mut fields = FieldValues::default();
+        lineage().map(|labels| &**labels).chain([&self.anywhere]).for_each(|labels| fields.fill_from(&labels.fields));
         // A rooted span is under no agent, so one that is elsewhere in the trace is another.
         let agent = agent.or(self.anywhere.agent.as_ref().filter(|_| !is_rooted)).or(work.service.as_ref());
         // A score is of its session. Under the evaluator's name, a rollout of the agent would not see it.
@@ -178,8 +182,26 @@ impl Tree {
             agent: agent.cloned(),
             tenant: tenant.or(self.anywhere.tenant.as_ref()).cloned(),
             capability: capability.or(self.anywhere.capability.as_ref()).cloned(),
+            fields,
             fate,
+            repeats_error,
         })
+    }
+
+    /// Whether it is an agent that failed only because a call of its own did: with the same error, or right after it.
+    /// `None` while none of its calls has come.
+    fn repeats_error(&self, work: &Work, is_due: bool) -> Option<bool> {
+        let is_call = matches!(work.role, Role::Tool | Role::Model);
+        let Some(error) = self.node(work.span).and_then(|node| node.error).filter(|_| !is_call) else {
+            return Some(false);
+        };
+        let is_its_step =
+            |node: &&Node| node.role != Role::Other && self.upward(node.parent).any(|above| above.id == work.span);
+        let steps = Vec::from_iter(self.nodes_since(work).filter(is_its_step));
+        let Some(last) = steps.iter().max_by_key(|node| (node.ended, node.error)) else {
+            return is_due.then_some(false);
+        };
+        Some(last.error.is_some() || steps.iter().any(|node| node.error == Some(error)))
     }
 
     fn fate(&self, work: &Work, above: &[&Node], missing: SpanId, is_due: bool) -> Option<Fate> {

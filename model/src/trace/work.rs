@@ -1,13 +1,17 @@
 //! A step or a score that still lacks what its trace will give it.
 
 use std::borrow::Cow;
+use std::convert::Infallible;
 use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Labels, PackedTexts, Role, SpanId, TraceId};
+use super::{FieldValues, Labels, PackedTexts, Role, SpanId, TraceId};
 use crate::Label;
-use crate::record::{Arrival, DEFAULT_LABEL, Facts, FailureClass, Fingerprint, Record, Texts, TimeSource, Tokens};
+use crate::pane::calls::MAX_DURATION_MS;
+use crate::record::{
+    Arrival, DEFAULT_LABEL, Durations, Facts, Fingerprint, Record, StepKind, Texts, TimeSource, Tokens,
+};
 use crate::time::Time;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,7 +46,7 @@ pub struct Usage {
 
 impl Usage {
     pub fn is_some(&self) -> bool {
-        self.tokens.input.max(self.tokens.output) > Some(0) || self.reported_nanos > Some(0)
+        self.tokens.is_some() || self.reported_nanos > Some(0)
     }
 }
 
@@ -56,6 +60,8 @@ pub struct Content {
     pub model: Option<Label>,
     pub tool: Option<Label>,
     pub texts: PackedTexts,
+    #[serde(default)]
+    pub fields: FieldValues,
 }
 
 impl Work {
@@ -87,7 +93,10 @@ pub struct Settled {
     pub(super) tenant: Option<Label>,
     pub(super) capability: Option<Label>,
     pub(super) config_version: Option<Label>,
+    pub(super) fields: FieldValues,
     pub(super) fate: Fate,
+    /// Its error is that of a step below it, and counts there.
+    pub(super) repeats_error: bool,
 }
 
 impl Settled {
@@ -98,6 +107,13 @@ impl Settled {
         let content = if self.fate == Fate::Repeat { &NOTHING } else { &self.work.content };
         let usage = if self.fate == Fate::Whole { self.work.usage } else { Usage::default() };
         let [input, output, task, final_output, extra] = content.texts.unpack().map(|text| text.map(Cow::from));
+        let value = |field| content.fields.get(field).or_else(|| self.fields.get(field));
+        let seconds = |field| {
+            value(field)?.parse::<f64>().ok().filter(|seconds| (0.0..=MAX_DURATION_MS / 1000.0).contains(seconds))
+        };
+        let Ok(from_table) =
+            Texts::read::<Infallible>(|field, _| Ok(value(field)), |field, _| value(field).map(Cow::from));
+        let Ok(durations) = Durations::read::<Infallible>(|field| Ok(seconds(field).map(|seconds| 1000.0 * seconds)));
         let text = Texts {
             session_id: &self.session,
             agent: self.agent.as_deref().unwrap_or(DEFAULT_LABEL),
@@ -111,25 +127,28 @@ impl Settled {
             task,
             final_output,
             extra,
-            error_line: None,
-            error_signature: None,
-            boundary_rule: None,
+            ..from_table
         };
         let facts = Facts {
             step_id: content.step_id,
+            kind: match role {
+                Role::Tool => StepKind::Tool,
+                Role::Model => StepKind::Model,
+                Role::Agent | Role::Other => StepKind::Agent,
+            },
             ts,
             ts_source,
             stated_ts: Some(stated_ts),
             duration_ms: content.duration_ms,
-            is_error: content.is_error,
+            durations,
+            is_error: if self.repeats_error { Some(false) } else { content.is_error },
             eval_score: content.eval_score,
             tokens: usage.tokens,
             reported_nanos: usage.reported_nanos,
-            errored: false,
-            failure_class: FailureClass::Ok,
             fingerprint,
             arrival,
+            ..Facts::default()
         };
-        Record { text, facts }
+        Record { text, facts, model_step: None }
     }
 }

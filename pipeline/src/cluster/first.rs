@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use rrsi_model::config::ConfigVersion;
 use rrsi_model::intake::Mark;
+use rrsi_model::rollout::Trials;
 use rrsi_operators::Clock;
 use rrsi_operators::dataflow::Dataflow;
 use rrsi_store::Writer;
@@ -74,6 +75,13 @@ impl First {
 
     pub fn sources(&self) -> Status {
         self.roster.state.lock().members.values().map(|member| member.sources.clone()).sum()
+    }
+
+    /// Orders keep their order, so members know these by the time that they know the versions shared next.
+    pub fn share_trials(&self, trials: &Arc<Trials>) {
+        let mut state = self.roster.state.lock();
+        state.trials = Arc::clone(trials);
+        state.members.values().for_each(|member| member.link.send(Order::Enrol(Arc::clone(trials))));
     }
 
     /// Returns once every member would classify a step of any of these versions rightly.

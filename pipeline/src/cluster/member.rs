@@ -12,7 +12,7 @@ use rrsi_model::classify::Classifier;
 use rrsi_model::config::ConfigVersion;
 use rrsi_model::drift::BaselineResets;
 use rrsi_model::history::Access;
-use rrsi_operators::dataflow::{CurrentClassifier, Dataflow};
+use rrsi_operators::dataflow::{CurrentClassifier, CurrentTrials, Dataflow};
 use rrsi_operators::network::Network;
 use rrsi_operators::{Clock, DataflowError};
 use rrsi_store::history::{FileHistory, Listing};
@@ -84,13 +84,14 @@ fn obey(site: &Site, socket: TcpStream, door: &Arc<Door>) -> Result<bool> {
     let first = socket.peer_addr()?;
     let (link, orders) = Link::open(socket)?;
     let (mut versions, mut running) = (Arc::<Vec<_>>::default(), None::<(Arc<Part>, JoinHandle<Result<()>>)>);
+    let trials = Arc::<CurrentTrials>::default();
     for order in orders {
         let part = running.as_ref().map(|(part, _)| part);
         match order {
             Order::Begin { process, round, listing } => {
                 finish(running.take())?;
                 let earlier = [&[first], &round.doors[..process - 1]].concat();
-                let part = Arc::new(Part::new(site, round, Arc::unwrap_or_clone(listing), &versions, door)?);
+                let part = Arc::new(Part::new(site, round, Arc::unwrap_or_clone(listing), &versions, &trials, door)?);
                 let (shared, door, link) = (Arc::clone(&part), Arc::clone(door), link.clone());
                 running = Some((part, std::thread::spawn(move || shared.run_and_report(&earlier, &door, &link))));
             }
@@ -101,6 +102,7 @@ fn obey(site: &Site, socket: TcpStream, door: &Arc<Door>) -> Result<bool> {
                 link.send(Report::Knows(all.len()));
                 versions = all;
             }
+            Order::Enrol(new) => *trials.write() = new,
             Order::CallOff => part.into_iter().for_each(|part| part.call_off()),
             Order::Leave => return finish(running).map(|()| true),
         }
@@ -120,17 +122,26 @@ struct Part {
     round: Arc<Round>,
     history: Arc<FileHistory>,
     classifier: Arc<CurrentClassifier>,
+    trials: Arc<CurrentTrials>,
     is_called_off: AtomicBool,
     network: OnceLock<Arc<Network>>,
 }
 
 impl Part {
-    fn new(own: &Site, round: Arc<Round>, listing: Listing, versions: &[ConfigVersion], door: &Door) -> Result<Self> {
+    fn new(
+        own: &Site,
+        round: Arc<Round>,
+        listing: Listing,
+        versions: &[ConfigVersion],
+        trials: &Arc<CurrentTrials>,
+        door: &Door,
+    ) -> Result<Self> {
         let mut config = Arc::unwrap_or_clone(Arc::clone(&round.config));
         config.harness.kafka = own.config.harness.kafka.clone();
         Ok(Self {
             history: Arc::new(FileHistory::new(listing, Some(&door.pass.lock().location), &config.harness)?),
             classifier: Arc::new(Arc::new(Classifier::new(&config, versions)).into()),
+            trials: Arc::clone(trials),
             site: Site { config: Arc::new(config), accepts_gaps: round.accepts_gaps, ..own.clone() },
             round,
             is_called_off: false.into(),
@@ -169,6 +180,7 @@ impl Part {
             access: Access { history: Arc::clone(&self.history), committer: None, opening: round.opening.clone() },
             config: Arc::clone(&self.site.config),
             classifier: Arc::clone(&self.classifier),
+            trials: Arc::clone(&self.trials),
             resets: BaselineResets(round.resets.iter().cloned().collect()),
             clock: round.clock,
             intake: Arc::default(),

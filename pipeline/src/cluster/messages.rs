@@ -9,6 +9,7 @@ use rrsi_model::config::{Config, ConfigVersion};
 use rrsi_model::history::Opening;
 use rrsi_model::intake::Mark;
 use rrsi_model::pane::scores::ScoreKey;
+use rrsi_model::rollout::Trials;
 use rrsi_model::time::Time;
 use rrsi_operators::Clock;
 use rrsi_store::files::FileEntry;
@@ -27,6 +28,8 @@ pub enum Order {
     Apply(Change),
     /// All config versions so far.
     Know(Arc<Vec<ConfigVersion>>),
+    /// The rollouts that sessions are now enrolled in.
+    Enrol(Arc<Trials>),
     CallOff,
     /// The `ingest` that it joined is done.
     Leave,

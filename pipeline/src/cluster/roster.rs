@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
 use rrsi_model::config::ConfigVersion;
+use rrsi_model::rollout::Trials;
 use rrsi_operators::network::Network;
 
 use super::link::Link;
@@ -26,6 +27,7 @@ pub struct State {
     pub members: BTreeMap<u64, Member>,
     joins: u64,
     pub versions: Arc<Vec<ConfigVersion>>,
+    pub trials: Arc<Trials>,
     /// These are about the round under way.
     pub network: Arc<Network>,
     pub is_called_off: bool,
@@ -75,6 +77,7 @@ pub struct Roster {
 impl Roster {
     pub fn enlist(self: &Arc<Self>, socket: TcpStream, door: SocketAddr) -> std::io::Result<()> {
         let ((link, reports), mut state) = (Link::open(socket)?, self.state.lock());
+        link.send(Order::Enrol(Arc::clone(&state.trials)));
         link.send(Order::Know(Arc::clone(&state.versions)));
         state.joins += 1;
         let (id, roster) = (state.joins, Arc::clone(self));

@@ -10,5 +10,5 @@ use crate::site::Site;
 pub fn run(arguments: &Join) -> Result<()> {
     log::start();
     log::end_process_on_panic();
-    member::join(&Site::load(&arguments.folders)?, &arguments.first, arguments.port)
+    member::join(&Site::as_found(&arguments.folders)?.reload()?, &arguments.first, arguments.port)
 }

@@ -14,11 +14,12 @@ use crate::progress;
 use crate::site::Site;
 
 pub fn compact(Compact { all, moved, upkeep }: &Compact) -> Result<()> {
-    let site = Site::load(&upkeep.folders)?;
+    let site = Site::as_found(&upkeep.folders)?.reload()?;
     let folder = site.expect_data()?;
     if *moved {
         Catalog::open(folder)?.claim_locations()?;
     }
+    site.upgrade_data()?;
     let writer = Writer::open(folder, &site.config.harness)?;
     let mut compactor = Compactor::offline(&writer, &site.config.harness);
     compactor.is_eager = *all;
@@ -38,7 +39,7 @@ pub fn compact(Compact { all, moved, upkeep }: &Compact) -> Result<()> {
 pub fn verify(Verify { backup, upkeep }: &Verify) -> Result<()> {
     let found = match backup {
         Some(place) => open(place)?.verify(progress::of_bytes())?,
-        None => rrsi_store::verify::verify(Site::unconfigured(&upkeep.folders)?.expect_data()?, progress::of_bytes())?,
+        None => rrsi_store::verify::verify(Site::as_found(&upkeep.folders)?.expect_data()?, progress::of_bytes())?,
     };
     let summary = format!(
         "Checked commit {}: {} in {} of {}. {} not committed, and never read",
@@ -58,19 +59,19 @@ pub fn verify(Verify { backup, upkeep }: &Verify) -> Result<()> {
 }
 
 pub fn back_up(OnBackup { backup, upkeep }: &OnBackup) -> Result<()> {
-    let copied = open(backup)?.take(Site::unconfigured(&upkeep.folders)?.expect_data()?, progress::of_bytes())?;
+    let copied = open(backup)?.take(Site::as_found(&upkeep.folders)?.expect_data()?, progress::of_bytes())?;
     let new = format!("{} of {} were new", files(copied.copied_files), HumanBytes(copied.copied_bytes as u64));
     upkeep.format.print(&copied, &format!("{backup} holds {}; {new}", contents(&copied)))
 }
 
 pub fn restore(OnBackup { backup, upkeep }: &OnBackup) -> Result<()> {
-    let site = Site::load(&upkeep.folders)?;
+    let site = Site::as_found(&upkeep.folders)?.reload()?;
     let copied = open(backup)?.restore(&site.folder, &site.config.harness.storage, progress::of_bytes())?;
     upkeep.format.print(&copied, &format!("{} holds {}", site.folder.path().display(), contents(&copied)))
 }
 
 pub fn repair(Repair { from, drop, upkeep }: &Repair) -> Result<()> {
-    let (site, backup) = (Site::load(&upkeep.folders)?, from.as_deref().map(open).transpose()?);
+    let (site, backup) = (Site::as_found(&upkeep.folders)?.reload()?, from.as_deref().map(open).transpose()?);
     let writer = Writer::open(site.expect_data()?, &site.config.harness)?;
     let repair = writer.repair(backup.as_ref(), *drop, progress::of_bytes())?;
     let lists = [("Restored", &repair.restored), ("Dropped", &repair.dropped), ("Left", &repair.left)];

@@ -1,7 +1,9 @@
 //! A decision as commands, routes and events show it.
 
 use anyhow::Result;
+use rrsi_model::config::Scope;
 use rrsi_model::decision::{Decision, Outcome, Verdict};
+use rrsi_model::rollout::Plan;
 use rrsi_model::suggestion::Stage;
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -29,6 +31,10 @@ pub struct DecisionSummary {
     pub trigger: String,
     pub justification: String,
     cost_usd: f64,
+    scope: Scope,
+    /// Of its rollout, if quality stays as it is.
+    expected_days: Option<f64>,
+    plan: Option<Plan>,
     verdicts: Vec<Verdict>,
 }
 
@@ -52,16 +58,25 @@ impl DecisionSummary {
             trigger: suggestion.trigger,
             justification: suggestion.justification,
             cost_usd: candidate.cost.dollars(),
+            scope: suggestion.scope,
+            expected_days: candidate.plan.and_then(|plan| plan.expected_days),
+            plan: candidate.plan,
             verdicts: decision.verdicts.clone(),
         }
     }
 
     pub fn print(&self, format: Format) -> Result<()> {
         let verdicts = verdict_table(&self.verdicts);
+        let outlook = self.outlook().map(|outlook| outlook + "\n").unwrap_or_default();
         Ok(match format {
             Format::Json => print_json(self),
-            Format::Text => print(&format!("{}\n\n{verdicts}", self.headline())),
+            Format::Text => print(&format!("{}\n{outlook}\n{verdicts}", self.headline())),
         }?)
+    }
+
+    /// How long its rollout will take, if it may have one.
+    pub fn outlook(&self) -> Option<String> {
+        self.plan.filter(|_| self.decision != Outcome::Reject && self.stage == Stage::Proposal)?.describe()
     }
 
     pub fn headline(&self) -> String {

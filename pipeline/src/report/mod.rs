@@ -1,13 +1,14 @@
 //! What `ingest` reports. The struct is the JSON; [`text`] is the screenful.
 
 mod decision;
+mod findings;
 mod lesson;
 mod live_views;
 mod text;
 
 use anyhow::Result;
 use rrsi_control::Reflection;
-use rrsi_model::finding::Finding;
+use rrsi_model::finding::{Finding, Variant};
 use rrsi_model::intake::RejectionSummary;
 use rrsi_model::pane::window::Period;
 use rrsi_model::query::{Snapshot, Sql};
@@ -43,7 +44,9 @@ pub struct Report {
     steps: i64,
     sessions: i64,
     findings: Vec<Finding>,
-    tools: Vec<ToolSummary>,
+    tools: Vec<CallSummary>,
+    models: Vec<CallSummary>,
+    comparisons: Vec<Variant>,
     cost: Vec<CostSummary>,
     suggestions: Vec<DecisionSummary>,
     /// Made earlier, and still open or too recent to make again.
@@ -68,9 +71,12 @@ struct SourceSummary {
 }
 
 #[derive(Serialize, Deserialize)]
-struct ToolSummary {
+struct CallSummary {
     agent: String,
-    tool: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<String>,
     steps: i64,
     failures: i64,
     p50_ms: Option<f64>,
@@ -96,7 +102,8 @@ struct Totals {
 pub struct Overview {
     snapshot: Snapshot,
     totals: Totals,
-    tools: Vec<ToolSummary>,
+    calls: Vec<CallSummary>,
+    comparisons: Vec<Variant>,
     cost: Vec<CostSummary>,
     live: LiveViews,
 }
@@ -105,16 +112,17 @@ impl Overview {
     pub fn read(site: &Site, live: &Live) -> Result<Self> {
         let (mut sql, snapshot) = (site.query_runner(), Catalog::open_to_read(&site.folder)?.snapshot()?);
         let live = LiveViews::of(live);
-        let tools = match snapshot.findings_since() == Period::Day.range(snapshot.now).since {
-            true => live.tools_of_the_day(),
-            false => sql.rows(include_str!("tools.sql"), snapshot)?,
+        let calls = match snapshot.findings_since() == Period::Day.range(snapshot.now).since {
+            true => live.calls_of_the_day(),
+            false => sql.rows(include_str!("calls.sql"), snapshot)?,
         };
         let totals = sql.rows(include_str!("totals.sql"), snapshot)?.pop().unwrap_or_default();
         let spend = spend_by(&[Dimension::Agent, Dimension::Model], "start >= date_trunc('day', $findings_since)");
         let cost = format!(
             "SELECT * FROM ({spend}) WHERE priced_steps + unpriced_steps > 0 ORDER BY cost_usd DESC NULLS LAST, agent, model"
         );
-        Ok(Self { snapshot, totals, tools, cost: sql.rows(&cost, snapshot)?, live })
+        let comparisons = sql.rows("SELECT * FROM comparisons", snapshot)?;
+        Ok(Self { snapshot, totals, calls, comparisons, cost: sql.rows(&cost, snapshot)?, live })
     }
 }
 
@@ -126,7 +134,8 @@ impl Report {
         reflection: Reflection,
         mut warnings: Vec<String>,
     ) -> Self {
-        let (Overview { snapshot, totals, tools, cost, live }, total) = (overview, reading.total());
+        let (Overview { snapshot, totals, calls, comparisons, cost, live }, total) = (overview, reading.total());
+        let (tools, models) = calls.into_iter().partition(|summary| summary.tool.is_some());
         let mut rejections: Vec<_> = total.rejections.into_values().collect();
         rejections.sort_by_key(|summary| std::cmp::Reverse(summary.count));
         let sources = reading.sources.iter().map(|source| SourceSummary {
@@ -156,6 +165,8 @@ impl Report {
             sessions: totals.sessions,
             findings: reflection.findings,
             tools,
+            models,
+            comparisons,
             cost,
             suggestions: reflection.decisions.iter().map(DecisionSummary::of).collect(),
             standing_suggestions: reflection.standing.iter().map(DecisionSummary::of).collect(),

@@ -3,19 +3,16 @@
 use std::fmt::{self, Formatter, Result};
 
 use rrsi_model::drift::DriftStatus;
-use rrsi_model::finding::Finding;
-use rrsi_model::record::FailureClass;
 use rrsi_model::time::Time;
 
-use super::Report;
+use super::{CallSummary, Report};
 use crate::output::{clip, columns, count, counted, dollars, duration, percent, printable};
 
-const FINDINGS: usize = 5;
-const ROWS: usize = 3;
+pub(super) const ROWS: usize = 3;
 /// A tool with fewer calls than this has no P95 to speak of, and is listed last.
 const MIN_TELLING_CALLS: i64 = 20;
-const LINE: usize = 112;
-const NAME: usize = 40;
+pub(super) const LINE: usize = 112;
+pub(super) const NAME: usize = 40;
 
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut Formatter<'_>) -> Result {
@@ -31,6 +28,8 @@ impl fmt::Display for Report {
         if self.steps > 0 {
             self.overview(out)?;
             self.top_findings(out)?;
+            self.compared(out)?;
+            self.model_calls(out)?;
             self.slowest_tools(out)?;
             self.spend(out)?;
             self.drift(out)?;
@@ -47,25 +46,25 @@ impl Report {
         let minute = |time: Time| format!("{:.16}", time.to_string().replace('T', " "));
         write!(out, "{} to {} UTC: ", minute(self.since), minute(self.now))?;
         write!(out, "{} in {}", counted(self.steps, "step"), counted(self.sessions, "session"))?;
-        let (calls, failures) = self.tools.iter().fold((0, 0), |sum, tool| (sum.0 + tool.steps, sum.1 + tool.failures));
-        if calls > 0 {
-            write!(out, "; {} of tool calls failed", percent(failures as f64 / calls as f64))?;
+        for (callee, summaries) in [("tool", &self.tools), ("model", &self.models)] {
+            let (calls, failures) = summaries.iter().fold((0, 0), |sum, one| (sum.0 + one.steps, sum.1 + one.failures));
+            if calls > 0 {
+                write!(out, "; {} of {callee} calls failed", percent(failures as f64 / calls as f64))?;
+            }
         }
         writeln!(out, ".")
     }
 
-    fn top_findings(&self, out: &mut Formatter<'_>) -> Result {
-        if self.findings.is_empty() {
-            return writeln!(out, "\nFindings: none. No failure keeps coming back.");
+    /// Those that fail most come first.
+    fn model_calls(&self, out: &mut Formatter<'_>) -> Result {
+        let mut models: Vec<_> =
+            self.models.iter().filter(|model| model.failures > 0 || model.p95_ms.is_some()).collect();
+        models.sort_by_key(|model| std::cmp::Reverse((model.failures, model.steps)));
+        if !models.is_empty() {
+            writeln!(out, "\nModel calls{}", more(ROWS, models.len(), "model_health"))?;
+            out.write_str(&call_table("model", &models))?;
         }
-        // Low scores say that something is wrong, failed calls say what: neither may crowd the other out.
-        let (low_scores, calls): (Vec<_>, Vec<_>) =
-            self.findings.iter().enumerate().partition(|(_, finding)| finding.failure_class == FailureClass::ScoreLow);
-        let low_score_rows = low_scores.len().min(2.max(FINDINGS.saturating_sub(calls.len())));
-        let mut shown: Vec<_> = low_scores.iter().take(low_score_rows).chain(&calls).take(FINDINGS).collect();
-        shown.sort_by_key(|(rank, _)| *rank);
-        writeln!(out, "\nFindings, by sessions touched{}", more(shown.len(), self.findings.len(), "findings"))?;
-        shown.into_iter().try_for_each(|(rank, finding)| one_finding(out, rank + 1, finding))
+        Ok(())
     }
 
     fn slowest_tools(&self, out: &mut Formatter<'_>) -> Result {
@@ -75,12 +74,7 @@ impl Report {
             return writeln!(out, "\nSlowest tools: unknown. No call has a duration_ms.");
         }
         writeln!(out, "\nSlowest tools{}", more(ROWS, timed.len(), "tool_health"))?;
-        let rows = timed.iter().take(ROWS).map(|tool| {
-            let names = [&tool.agent, &tool.tool].map(|name| clip(name, NAME));
-            let times = [tool.p50_ms, tool.p95_ms, tool.p99_ms].map(|time| time.map(duration).unwrap_or_default());
-            [&names[..], &[count(tool.steps), percent(tool.failures as f64 / tool.steps as f64)], &times].concat()
-        });
-        out.write_str(&columns(&["agent", "tool", "calls", "failed", "P50", "P95", "P99"], rows, 2))
+        out.write_str(&call_table("tool", &timed))
     }
 
     fn spend(&self, out: &mut Formatter<'_>) -> Result {
@@ -158,6 +152,7 @@ impl Report {
             writeln!(out, "     why: {}", clip(&summary.trigger, LINE))?;
             writeln!(out, "          {}", clip(&summary.justification, 2 * LINE))?;
             writeln!(out, "     {}", clip(&summary.reason, 2 * LINE))?;
+            summary.outlook().iter().try_for_each(|outlook| writeln!(out, "     {outlook}"))?;
         }
         self.standing_suggestions
             .iter()
@@ -207,19 +202,16 @@ impl Report {
     }
 }
 
-fn one_finding(out: &mut Formatter<'_>, rank: usize, finding: &Finding) -> Result {
-    let place = finding.tool.as_ref().or(finding.capability.as_ref()).map_or("", String::as_str);
-    let extent = match (&finding.tool, &finding.model) {
-        (Some(_), _) => format!("{} ({} of its calls)", counted(finding.steps, "call"), percent(finding.share)),
-        (None, Some(model)) => format!("with {}", clip(model, NAME)),
-        (None, None) => "with any model".to_owned(),
-    };
-    let (sessions, class) = (counted(finding.sessions, "session"), finding.failure_class);
-    writeln!(out, "{rank:>3}. {sessions}: {class} in {}/{}, {extent}", clip(&finding.agent, NAME), clip(place, NAME))?;
-    writeln!(out, "     {}  [{}]", clip(&finding.example, LINE), clip(&finding.example_session, LINE))?;
-    writeln!(out, "     next: {}", clip(&finding.next_step, 2 * LINE))
+fn call_table(callee: &str, calls: &[&CallSummary]) -> String {
+    let rows = calls.iter().take(ROWS).map(|calls| {
+        let names = [calls.agent.as_str(), calls.tool.as_ref().or(calls.model.as_ref()).map_or("", String::as_str)]
+            .map(|name| clip(name, NAME));
+        let times = [calls.p50_ms, calls.p95_ms, calls.p99_ms].map(|time| time.map(duration).unwrap_or_default());
+        [&names[..], &[count(calls.steps), percent(calls.failures as f64 / calls.steps as f64)], &times].concat()
+    });
+    columns(&["agent", callee, "calls", "failed", "P50", "P95", "P99"], rows, 2)
 }
 
-fn more(shown: usize, all: usize, table: &str) -> String {
+pub(super) fn more(shown: usize, all: usize, table: &str) -> String {
     if all > shown { format!("  ({shown} of {all}; see the table {table})") } else { String::new() }
 }

@@ -93,6 +93,7 @@ fn run_one(
             access: writer.access(Some(Time::now()))?,
             config: Arc::clone(&site.config),
             classifier: Arc::clone(&server.classifier),
+            trials: Arc::clone(&server.trials),
             resets: Catalog::open_to_read(&site.folder)?.baseline_resets(i64::MAX)?,
             clock: Clock::Wall,
             intake: Arc::clone(&server.intake),

@@ -50,6 +50,7 @@ impl Narrator {
                     .then(|| format!("{subject} {status}: {}", printable(reason)))
             }
             EntryKind::Evaluator => Some("there is a new evaluator".into()),
+            EntryKind::RoutineBlanks => Some("the list of tools whose blank output is routine has changed".into()),
             EntryKind::Declared => None,
         }
     }

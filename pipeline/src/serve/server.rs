@@ -9,7 +9,7 @@ use parking_lot::{Mutex, RwLock};
 use rrsi_model::classify::Classifier;
 use rrsi_model::named_enum;
 use rrsi_operators::RESUMED;
-use rrsi_operators::dataflow::CurrentClassifier;
+use rrsi_operators::dataflow::{CurrentClassifier, CurrentTrials};
 use rrsi_operators::intake::Intake;
 use rrsi_operators::live::Live;
 use tokio::sync::watch;
@@ -41,6 +41,7 @@ pub struct Server {
     pub site: watch::Sender<Site>,
     pub intake: Arc<Intake>,
     pub classifier: Arc<CurrentClassifier>,
+    pub trials: Arc<CurrentTrials>,
     pub flags: RwLock<Flags>,
     pub recalls: Recalls,
     pub sources: Vec<Source>,
@@ -71,6 +72,7 @@ impl Server {
             site: watch::Sender::new(site),
             intake,
             classifier,
+            trials: Arc::default(),
             flags,
             recalls,
             sources,

@@ -15,6 +15,7 @@ use rrsi_model::pane::calls::{CallKey, Health};
 use rrsi_model::pane::ledger::{LedgerKey, Spend};
 use rrsi_model::pane::scores::ScoreKey;
 use rrsi_model::pane::window::Period;
+use rrsi_model::record::StepKind;
 use rrsi_model::rollout::Rollout;
 use rrsi_model::time::Time;
 use rrsi_operators::SharedKey;
@@ -58,16 +59,17 @@ impl<K: Clone + Hash + Eq, Row: Copy + PartialEq> Known<K, Row> {
         &mut self,
         stream: Stream,
         rows: &Rows<K, Row>,
+        is_wanted: impl Fn(&K) -> bool,
         order: fn(&K, &K) -> std::cmp::Ordering,
         name: fn(&K) -> Value,
-        figures: fn(&Row) -> Value,
+        figures: fn(&K, &Row) -> Value,
     ) -> Vec<Change> {
         let mut changed: Vec<(K, Option<Row>)> = {
             let rows = rows.lock();
             let gone = self.0.keys().filter(|key| !rows.contains_key(key)).map(|key| (key.clone(), None));
             let new = rows
                 .iter()
-                .filter(|(key, row)| self.0.get(key) != Some(row))
+                .filter(|(key, row)| is_wanted(key) && self.0.get(key) != Some(row))
                 .map(|(key, row)| (key.clone(), Some(*row)));
             gone.chain(new).collect()
         };
@@ -76,7 +78,7 @@ impl<K: Clone + Hash + Eq, Row: Copy + PartialEq> Known<K, Row> {
             let change = Change {
                 stream,
                 key: name(&key),
-                value: row.map(|row| merged(name(&key), figures(&row))),
+                value: row.map(|row| merged(name(&key), figures(&key, &row))),
                 entry: None,
             };
             match row {
@@ -93,7 +95,8 @@ impl<K: Clone + Hash + Eq, Row: Copy + PartialEq> Known<K, Row> {
 #[derive(Clone, Default)]
 pub struct ViewSubscription {
     seen: Option<(Weak<Live>, u64)>,
-    health: Known<(CallKey, Period), Health>,
+    tools: Known<(CallKey, Period), Health>,
+    models: Known<(CallKey, Period), Health>,
     cost: Known<(Time, SharedKey<LedgerKey>), Spend>,
     drift: Known<ScoreKey, Drift>,
 }
@@ -106,25 +109,32 @@ impl ViewSubscription {
             return Vec::new();
         }
         let of_stream = |stream: &Stream| match *stream {
-            Stream::ToolHealth => {
-                self.health.update(*stream, &live.tool_health, Ord::cmp, health_key, |health| json!(health))
+            Stream::ToolHealth | Stream::ModelHealth => {
+                let (known, kind) = match stream {
+                    Stream::ToolHealth => (&mut self.tools, StepKind::Tool),
+                    _ => (&mut self.models, StepKind::Model),
+                };
+                let (name, figures) = (
+                    |(key, period): &(CallKey, Period)| key.in_period(*period),
+                    |(key, period): &(CallKey, Period), health: &Health| health.row(key, *period),
+                );
+                known.update(*stream, &live.health, |(key, _)| key.kind() == kind, Ord::cmp, name, figures)
             }
             Stream::CostLedger => self.cost.update(
                 *stream,
                 &live.cost_ledger,
+                |_| true,
                 |a, b| (a.0, &*a.1).cmp(&(b.0, &*b.1)),
                 ledger_key,
-                spend_figures,
+                |_, spend| spend_figures(spend),
             ),
-            Stream::Drift => self.drift.update(*stream, &live.drift, Ord::cmp, |key| json!(key), |drift| json!(drift)),
+            Stream::Drift => {
+                self.drift.update(*stream, &live.drift, |_| true, Ord::cmp, |key| json!(key), |_, drift| json!(drift))
+            }
             _ => Vec::new(),
         };
         streams.iter().flat_map(of_stream).collect()
     }
-}
-
-fn health_key((key, period): &(CallKey, Period)) -> Value {
-    merged(json!(key), json!({"period": period}))
 }
 
 fn ledger_key((day, key): &(Time, SharedKey<LedgerKey>)) -> Value {
@@ -153,6 +163,7 @@ pub fn journal_changes(catalog: &Catalog, after: &mut i64, streams: &BTreeSet<St
             | EntryKind::BaselineReset
             | EntryKind::Lesson
             | EntryKind::Tuning
+            | EntryKind::RoutineBlanks
             | EntryKind::Evaluator => continue,
         };
         if streams.contains(&stream) {

@@ -1,12 +1,14 @@
 //! The SQL functions that rrsi adds.
 
 mod learning;
+mod outcome;
 mod percentile;
 mod price;
 mod provider;
 mod text;
 
 pub use learning::{json_texts, kept_share, one_line};
+pub use outcome::{is_failed_call, outcome_tests};
 pub use percentile::{percentile, usual_percentiles};
 pub use price::price_nanos;
 pub use provider::provider_of;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, AsArray, StringArray};
 use datafusion::arrow::datatypes::{DataType, Float64Type};
 use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
+use rrsi_model::alert::short_number;
 
 /// `words(text)`: lower-case words with one space between them. NULL has none.
 pub fn words() -> ScalarUDF {
@@ -16,8 +17,7 @@ pub fn words() -> ScalarUDF {
 /// `show(number)`: for a reason, with at most two decimals and no trailing zeros.
 pub fn show() -> ScalarUDF {
     text_function("show", DataType::Float64, |numbers| {
-        let short = |number: f64| format!("{number:.2}").trim_end_matches('0').trim_end_matches('.').to_owned();
-        numbers.as_primitive::<Float64Type>().iter().map(|number| number.map(short)).collect()
+        numbers.as_primitive::<Float64Type>().iter().map(|number| number.map(short_number)).collect()
     })
 }
 

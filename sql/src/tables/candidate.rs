@@ -30,6 +30,9 @@ pub fn suggestion(candidates: &[Candidate]) -> RecordBatch {
         .text("approved_by", |(candidate, ..)| candidate.approved_by.as_deref())
         .text("kind", |(_, suggestion, _)| suggestion.subject.name())
         .texts("malformed", |(_, suggestion, _)| &suggestion.malformed)
+        .texts("scope_tenants", |(_, suggestion, _)| &suggestion.scope.tenant)
+        .texts("scope_capabilities", |(_, suggestion, _)| &suggestion.scope.capability)
+        .number("expected_days", |(candidate, ..)| candidate.plan.and_then(|plan| plan.expected_days))
         .finish()
 }
 

@@ -1,26 +1,19 @@
-//! `findings`: the kinds of failure that make a batch or a streak, by the sessions they touch.
+//! `findings` and `comparisons`. The rows are streamed to [`rrsi_model::finding`], which does the work.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
-use rrsi_model::finding::Finding;
+use rrsi_model::finding::{Callee, Finding, Population, Search, SessionRow, Variant};
 use rrsi_model::pane::window::Period;
-use rrsi_model::record::FailureClass;
+use rrsi_model::record::{ErrorKind, FailureClass};
 use rrsi_model::time::Time;
 use rrsi_store::columns::Columns;
+use rrsi_store::files::{records, sessions};
 use serde::Deserialize;
 
 use crate::engine::Scope;
 use crate::statement::Literal;
-
-#[derive(Deserialize)]
-struct Suspect {
-    #[serde(flatten)]
-    finding: Finding,
-    most_in_a_session: u32,
-}
 
 #[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
 struct Streak {
@@ -28,55 +21,88 @@ struct Streak {
     tool: Option<String>,
     failure_class: FailureClass,
     signature: Option<String>,
+    non_production: bool,
+}
+
+async fn scan_sessions(scope: &Scope<'_>, mut visit: impl FnMut(&SessionRow<'_>)) -> Result<()> {
+    let sql = format!(
+        "SELECT \"{}\" FROM session_summaries WHERE ended_at >= $findings_since",
+        sessions::row_columns().join("\", \"")
+    );
+    scope.scan(&sql, &[], |batch| sessions::decode_rows(batch, &mut visit)).await
+}
+
+pub async fn compare_all(scope: &Scope<'_>) -> Result<Vec<Variant>> {
+    let mut population = Population::default();
+    scan_sessions(scope, |row| population.add(row, scope.standards())).await?;
+    Ok(population.variants())
 }
 
 /// A long log is judged whole, and its last day apart, so that it cannot dilute a new failure.
 pub async fn find_all(scope: &Scope<'_>) -> Result<Vec<Finding>> {
-    let snapshot = scope.query.snapshot;
+    let (snapshot, standards) = (scope.query.snapshot, scope.standards());
     let day_since = Period::Day.range(snapshot.now).since;
-    let recent = find_since(scope, day_since).await?.into_iter().map(|finding| Finding { recent: true, ..finding });
-    let mut by_kind: BTreeMap<_, _> = recent.map(|finding| (finding.kind(), finding)).collect();
-    if snapshot.findings_since() < day_since {
-        for finding in find_since(scope, snapshot.findings_since()).await? {
-            let kind = finding.kind();
-            let recent = by_kind.contains_key(&kind);
-            by_kind.insert(kind, Finding { recent, ..finding });
+    let starts = BTreeSet::from([day_since, snapshot.findings_since()]).into_iter().rev();
+    let mut searches =
+        Vec::from_iter(starts.map(|since| Search::new(since, &scope.config.harness.reflector, standards)));
+    scan_sessions(scope, |row| {
+        searches
+            .iter_mut()
+            .filter(|search| row.ended_at >= search.since())
+            .for_each(|search| search.population.add(row, standards));
+    })
+    .await?;
+    scope
+        .scan("SELECT * FROM failed_calls WHERE ts >= $findings_since", &[], |batch| {
+            records::decode_failures(batch, |call| {
+                searches.iter_mut().filter(|search| call.ts >= search.since()).for_each(|search| search.add(call));
+            })
+        })
+        .await?;
+
+    let mut by_kind = BTreeMap::new();
+    for search in searches {
+        let is_of_day = search.since() == day_since;
+        for finding in conclude(scope, search).await? {
+            let (kind, next_step) = (finding.kind(), finding.advise(&scope.config.tasks));
+            let recent = is_of_day || by_kind.contains_key(&kind);
+            by_kind.insert(kind, Finding { recent, next_step, ..finding });
         }
     }
-    let advised = |finding: Finding| Finding { next_step: finding.advise(&scope.config.tasks), ..finding };
-    let mut findings: Vec<_> = by_kind.into_values().map(advised).collect();
-    findings.sort_by_key(|finding| Reverse((finding.sessions, finding.steps)));
+    let mut findings = Vec::from_iter(by_kind.into_values());
+    findings.sort_by(Finding::rank);
     Ok(findings)
 }
 
-async fn find_since(scope: &Scope<'_>, since: Time) -> Result<Vec<Finding>> {
-    let settings = &scope.config.harness.reflector;
-    let literals = [
-        ("since", Literal::Time(since)),
-        ("batch_steps", Literal::Json(settings.batch_steps.into())),
-        ("streak_steps", Literal::Json(settings.streak_steps.get().into())),
-        ("transient_pattern", Literal::Json(settings.transient_pattern.0.as_str().into())),
-        ("low_score", Literal::Json(scope.config.harness.classes.low_score.0.into())),
-    ];
-    let (mut suspects, low_scores): (Vec<Suspect>, _) = futures::try_join!(
-        scope.rows(include_str!("../../findings/failures.sql"), &literals),
-        scope.rows(include_str!("../../findings/low_scores.sql"), &literals),
-    )?;
-    suspects.extend(low_scores);
-
-    let (batches, mut others): (Vec<_>, Vec<_>) =
-        suspects.into_iter().partition(|suspect| suspect.finding.is_batch(settings));
-    others.retain(|suspect| suspect.most_in_a_session >= settings.streak_steps.get());
+async fn conclude(scope: &Scope<'_>, search: Search<'_>) -> Result<Vec<Finding>> {
+    let streak_steps = scope.config.harness.reflector.streak_steps.get();
+    let literals = [("since", Literal::Time(search.since())), ("streak_steps", Literal::Json(streak_steps.into()))];
+    let callees: Vec<Callee> = scope.rows(include_str!("../../findings/callees.sql"), &literals).await?;
+    let mut suspects = search.finish(&callees);
     // Only this needs the order of a session's calls, so it is asked only when it can matter.
-    if !others.is_empty() {
+    if suspects.iter().any(|suspect| !suspect.is_batch) {
         let streaks =
             BTreeSet::from_iter(scope.rows::<Streak>(include_str!("../../findings/streaks.sql"), &literals).await?);
-        others.retain(|suspect| {
-            let Finding { agent, tool, failure_class, signature, .. } = suspect.finding.clone();
-            streaks.contains(&Streak { agent, tool, failure_class, signature })
+        suspects.retain(|suspect| {
+            let Finding { agent, tool, failure_class, signature, non_production, .. } = suspect.finding.clone();
+            suspect.is_batch || streaks.contains(&Streak { agent, tool, failure_class, signature, non_production })
         });
     }
-    Ok(batches.into_iter().chain(others).map(|suspect| suspect.finding).collect())
+    Ok(suspects.into_iter().map(|suspect| suspect.finding).collect())
+}
+
+pub fn encode_variants(variants: &[Variant]) -> RecordBatch {
+    Columns::of(variants)
+        .text("agent", |variant| variant.agent.as_str())
+        .text("dimension", |variant| variant.dimension.as_str())
+        .text("name", |variant| variant.name.as_str())
+        .integer("sessions", |variant| variant.sessions)
+        .number("score", |variant| variant.score)
+        .number("success_rate", |variant| variant.success_rate)
+        .number("success_vs_others", |variant| variant.success_vs_others)
+        .number("failure_free_rate", |variant| variant.failure_free_rate)
+        .number("cost_per_success_usd", |variant| variant.cost_per_success_usd)
+        .finish()
 }
 
 pub fn encode(findings: &[Finding]) -> RecordBatch {
@@ -98,6 +124,16 @@ pub fn encode(findings: &[Finding]) -> RecordBatch {
         .text("example", |finding| finding.example.as_str())
         .text("example_session", |finding| finding.example_session.as_str())
         .text("next_step", |finding| finding.next_step.as_str())
+        .text("error_kind", |finding| finding.error_kind.map(ErrorKind::name))
+        .text("environment", |finding| finding.environment.as_deref())
+        .flag("non_production", |finding| finding.non_production)
+        .number("harm", |finding| finding.harm)
+        .number("failed_sessions", |finding| finding.failed_sessions)
+        .number("wasted_usd", |finding| finding.wasted_usd)
+        .number("score", |finding| finding.score)
+        .number("score_without", |finding| finding.score_without)
+        .text("concentrated_in", |finding| finding.concentrated_in.as_deref())
+        .text("comparison", |finding| finding.comparison.as_deref())
         .finish()
 }
 

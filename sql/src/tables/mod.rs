@@ -22,9 +22,11 @@ use datafusion::logical_expr::{LogicalPlanBuilder, col, lit};
 use rrsi_model::named_enum;
 use rrsi_model::pane::window::HEALTH_PERIODS;
 use rrsi_model::query::Snapshot;
+use rrsi_model::record::Field;
 use rrsi_model::time::Time;
 use rrsi_store::columns::Columns;
 use rrsi_store::files::FileKind;
+use rrsi_store::files::sessions::OUTCOME_COLUMNS;
 use rrsi_store::journal;
 
 pub use self::parquet::HISTORY_URL;
@@ -35,9 +37,26 @@ use crate::spend::{Dimension, spend_by};
 
 static COST_LEDGER: LazyLock<String> = LazyLock::new(|| spend_by(Dimension::ALL, "true"));
 
-static VIEWS: LazyLock<[(&str, &str); 13]> = LazyLock::new(|| {
+/// The view places some fields itself. Any other in the table of fields is added at its end.
+pub(crate) static STEPS: LazyLock<String> = LazyLock::new(|| {
+    let view = include_str!("../../views/steps.sql");
+    let is_placed = |column: &str| view.split([' ', ',', '\n']).any(|word| word == column);
+    let others = Field::COLUMNS.iter().filter(|(column, _)| !is_placed(column));
+    view.replace("{other_fields}", &Vec::from_iter(others.map(|(column, _)| format!("\"{column}\""))).join(", "))
+});
+
+const OUTCOMES: &str = include_str!("../../views/session_outcomes.sql");
+static ALL_OUTCOMES: LazyLock<String> = LazyLock::new(|| outcomes_where("true"));
+
+/// `condition` is on the summaries.
+pub(crate) fn outcomes_where(condition: &str) -> String {
+    OUTCOMES.replace("{outcome}", &OUTCOME_COLUMNS.join(", ")).replace("{condition}", condition)
+}
+
+static VIEWS: LazyLock<[(&str, &str); 15]> = LazyLock::new(|| {
     [
-        ("steps", include_str!("../../views/steps.sql")),
+        ("steps", &**STEPS),
+        ("session_outcomes", &ALL_OUTCOMES),
         ("scores", include_str!("../../views/scores.sql")),
         ("rejected", include_str!("../../views/rejected.sql")),
         ("sessions", include_str!("../../views/sessions.sql")),
@@ -46,6 +65,7 @@ static VIEWS: LazyLock<[(&str, &str); 13]> = LazyLock::new(|| {
         ("corrections", include_str!("../../views/corrections.sql")),
         ("panes", include_str!("../../views/panes.sql")),
         ("tool_health", include_str!("../../views/tool_health.sql")),
+        ("model_health", include_str!("../../views/model_health.sql")),
         ("cost_ledger", &COST_LEDGER),
         ("cost_per_success", include_str!("../../views/cost_per_success.sql")),
         ("load_by_minute", include_str!("../../views/load_by_minute.sql")),
@@ -58,6 +78,7 @@ named_enum! {
     pub enum Computed {
         Drift = "drift",
         Findings = "findings",
+        Comparisons = "comparisons",
         LastFindings = "last_findings",
         CostForecast = "cost_forecast",
         CostWhatIf = "cost_what_if",
@@ -113,6 +134,12 @@ async fn build_real(scope: &Scope<'_>, name: &str, need: Need) -> Result<Option<
     if let Some(sessions) = scope.query.sessions.as_ref().filter(|_| name == FileKind::Records.name()) {
         return narrowed::records(scope, sessions).await.map(Some);
     }
+    if let Some(sessions) = scope.query.sessions.as_ref().filter(|_| name == "session_outcomes") {
+        return Ok(Some(Arc::new(ViewTable::new(
+            scope.plan(&outcomes_where(&narrowed::condition(sessions)), &[]).await?,
+            None,
+        ))));
+    }
     if let Some((_, sql)) = VIEWS.iter().find(|(view, _)| *view == name) {
         return Ok(Some(Arc::new(ViewTable::new(scope.plan(sql, &[]).await?, Some((*sql).to_owned())))));
     }
@@ -149,6 +176,8 @@ async fn compute(scope: &Scope<'_>, table: Computed, need: Need) -> Result<Recor
         Computed::Drift => drift::encode(&drift::assess_all(scope).await?),
         Computed::Findings if need == Need::Columns => findings::encode(&[]),
         Computed::Findings => findings::encode(&findings::find_all(scope).await?),
+        Computed::Comparisons if need == Need::Columns => findings::encode_variants(&[]),
+        Computed::Comparisons => findings::encode_variants(&findings::compare_all(scope).await?),
         Computed::LastFindings => findings::encode_last(scope.catalog.last_findings().map_err(external)?)?,
         Computed::CostForecast if need == Need::Columns => planning::encode_forecasts(&[]),
         Computed::CostForecast => planning::encode_forecasts(&planning::forecasts(scope).await?),

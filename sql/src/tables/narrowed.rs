@@ -19,12 +19,14 @@ struct Commit {
     commit_id: i64,
 }
 
-async fn commits_of(scope: &Scope<'_>, ids: &BTreeSet<String>) -> Result<BTreeSet<i64>> {
-    if ids.is_empty() {
-        return Ok(BTreeSet::new());
-    }
+/// On summaries: that they are of these sessions.
+pub fn condition(ids: &BTreeSet<String>) -> String {
     let hashes = Vec::from_iter(ids.iter().map(|id| session_hash(id).cast_signed().to_string())).join(", ");
-    let sql = format!("SELECT commit_id FROM session_summaries WHERE session_hash IN ({hashes})");
+    if ids.is_empty() { "false".into() } else { format!("session_hash IN ({hashes})") }
+}
+
+async fn commits_of(scope: &Scope<'_>, ids: &BTreeSet<String>) -> Result<BTreeSet<i64>> {
+    let sql = format!("SELECT commit_id FROM session_summaries WHERE {}", condition(ids));
     Ok(scope.rows::<Commit>(&sql, &[]).await?.into_iter().map(|row| row.commit_id).collect())
 }
 

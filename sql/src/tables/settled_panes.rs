@@ -1,5 +1,6 @@
 //! `panes` as an anchor sees it. Compaction widens a pane once it is five minutes old, which would
 //! move it across the edge of a range. Here it is wide already, so a replay sees what its decision saw.
+//! It has only production, since nothing else may decide.
 
 use std::sync::Arc;
 
@@ -25,8 +26,8 @@ impl SettledPanes {
     pub async fn new(scope: &Scope<'_>) -> Result<Self> {
         let sql = format!(
             "SELECT CASE WHEN start >= $fine_since THEN start ELSE date_bin(INTERVAL '{} seconds', start) END AS start,
-                    agent, tool, failure_class, duration_ms, max_duration_ms, steps, commit_id
-             FROM call_panes",
+                    agent, tool, failure_class, duration_ms, max_duration_ms, steps, commit_id, model, false AS non_production
+             FROM call_panes WHERE non_production IS NULL",
             COARSE.as_secs()
         );
         let fine_since = Literal::Time(scope.query.snapshot.now - Period::FiveMinutes.length());

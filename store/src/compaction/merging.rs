@@ -46,6 +46,9 @@ impl Compactor<'_> {
             FileKind::LoadPanes => {
                 self.summing(inputs, horizon)?.write(file, objects, panes::decode_load, panes::encode_load)
             }
+            FileKind::ArmPanes => {
+                self.summing(inputs, horizon)?.write(file, objects, panes::decode_arms, panes::encode_arms)
+            }
             _ => rewrite(inputs, file, Time::MIN, objects),
         }?;
         objects.put(&entry.path, content)?;

@@ -24,13 +24,25 @@ const LASTING_LEVEL: i32 = 3;
 
 /// Stored as bit-packed differences, which need no codec on top.
 #[rustfmt::skip]
-const PACKED: [&str; 12] = [
+const PACKED: [&str; 15] = [
     "commit_id", "step_id", "ts", "arrival", "ended_at", "score_ts", "score_arrival", "reported_nanos",
-    "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens",
+    "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "started_at", "cost_nanos", "duration_micros",
 ];
 const RANDOM: [&str; 2] = ["fingerprint", "session_hash"];
 /// Too varied for a dictionary to pay.
-const VARIED: [&str; 8] = ["input", "output", "task", "final_output", "extra", "error_line", "raw", "duration_ms"];
+const VARIED: [&str; 11] = [
+    "state",
+    "response_id",
+    "first_token_ms",
+    "input",
+    "output",
+    "task",
+    "final_output",
+    "extra",
+    "error_line",
+    "raw",
+    "duration_ms",
+];
 
 fn properties(FileEntry { kind, tier, .. }: &FileEntry) -> WriterProperties {
     let level = ZstdLevel::try_new(if *tier == Tier::Hot { HOT_LEVEL } else { LASTING_LEVEL }).expect("zstd has both");

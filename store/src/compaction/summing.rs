@@ -8,7 +8,7 @@ use arrow_array::RecordBatch;
 use object_store::PutPayload;
 use rrsi_model::pane::calls::pane_start;
 use rrsi_model::pane::{Additive, Pane, PaneSums};
-use rrsi_model::time::Time;
+use rrsi_model::time::{DAY, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
@@ -60,7 +60,12 @@ impl<'a> Summing<'a> {
 
     fn start(&self, start: Time, commit: i64) -> Time {
         let (_, clock) = self.clocks[self.clocks.partition_point(|(pinned, _)| *pinned < commit)];
-        if self.inputs[0].kind == FileKind::CallPanes { pane_start(start, clock) } else { start }
+        match self.inputs[0].kind {
+            FileKind::CallPanes => pane_start(start, clock),
+            // Its sessions have settled, and it no longer matters just when.
+            FileKind::ArmPanes if start <= clock => start.floor(DAY),
+            _ => start,
+        }
     }
 
     fn read<K: Clone + Hash + Eq, V: Additive>(

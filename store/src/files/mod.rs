@@ -1,9 +1,10 @@
 //! The kinds of Parquet file. Every row of every kind carries its `commit_id`.
 
 pub(crate) mod builder;
+mod packed;
 pub mod panes;
-pub(crate) mod records;
-pub(crate) mod sessions;
+pub mod records;
+pub mod sessions;
 pub(crate) mod table;
 
 use arrow_schema::SchemaRef;
@@ -20,6 +21,8 @@ use crate::compaction::Summed;
 use crate::coverage::Coverage;
 
 pub const SAMPLED_ONE_IN: u64 = 64;
+/// A session is sampled if its hash is under this.
+pub const SAMPLED_HASHES: u64 = u64::MAX / SAMPLED_ONE_IN;
 
 named_enum! {
     pub enum FileKind {
@@ -34,6 +37,7 @@ named_enum! {
         LedgerPanes = "ledger_panes",
         ScorePanes = "score_panes",
         LoadPanes = "load_panes",
+        ArmPanes = "arm_panes",
         SessionSummaries = "session_summaries",
     }
 }
@@ -51,6 +55,7 @@ impl FileKind {
             Self::LedgerPanes => panes::encode_ledger(rows, &[], 0),
             Self::ScorePanes => panes::encode_scores(rows, &[], 0),
             Self::LoadPanes => panes::encode_load(rows, &[], 0),
+            Self::ArmPanes => panes::encode_arms(rows, &[], 0),
             Self::SessionSummaries => sessions::encode(rows, &[], 0),
         }
         rows.schema().into()
@@ -58,7 +63,7 @@ impl FileKind {
 
     /// Its rows can be added up.
     pub(crate) fn is_pane(self) -> bool {
-        matches!(self, Self::CallPanes | Self::LedgerPanes | Self::ScorePanes | Self::LoadPanes)
+        matches!(self, Self::CallPanes | Self::LedgerPanes | Self::ScorePanes | Self::LoadPanes | Self::ArmPanes)
     }
 
     /// The column that a file's `min_ts` and `max_ts` describe.
@@ -67,7 +72,7 @@ impl FileKind {
             Self::Records | Self::SampledRecords | Self::FailedCalls | Self::BoundaryViolations | Self::Rejections => {
                 "ts"
             }
-            Self::CallPanes | Self::LedgerPanes | Self::ScorePanes | Self::LoadPanes => "start",
+            Self::CallPanes | Self::LedgerPanes | Self::ScorePanes | Self::LoadPanes | Self::ArmPanes => "start",
             Self::SessionSummaries => "ended_at",
         }
     }

@@ -1,20 +1,22 @@
 //! Panes as flat rows, which SQL sums without knowing how the dataflow holds them.
 
 use arrow_array::{
-    Array, Decimal128Array, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray,
+    Array, BinaryArray, Decimal128Array, Float64Array, Int64Array, RecordBatch, TimestampMicrosecondArray,
 };
 use rrsi_model::Label;
 use rrsi_model::money::Nanos;
+use rrsi_model::pane::arms::{ArmKey, Segment};
 use rrsi_model::pane::calls::{Bucket, CallKey, Cell};
 use rrsi_model::pane::ledger::{Bill, Billing, LedgerKey, Usage};
 use rrsi_model::pane::load::{Load, LoadKey};
 use rrsi_model::pane::scores::{ScoreKey, Scores};
-use rrsi_model::pane::{Additive, CallPane, LedgerPane, LoadPane, Pane, ScorePane, Sparse};
+use rrsi_model::pane::{Additive, ArmPane, CallPane, LedgerPane, LoadPane, Pane, ScorePane, Sparse};
 use rrsi_model::record::FailureClass;
 use rrsi_model::time::Time;
 
+use super::packed::{pack, unpack};
 use super::table::Rows;
-use crate::columns::{Cells, column};
+use crate::columns::{Cells, column, flags, texts};
 use crate::{Result, StoreError};
 
 /// So many are written at a time, which bounds a row group.
@@ -33,16 +35,13 @@ fn integers<'b>(batch: &'b RecordBatch, name: &'static str) -> Result<&'b [i64]>
     Ok(column::<Int64Array>(batch, name)?.values())
 }
 
-fn labels<'b>(batch: &'b RecordBatch, name: &'static str) -> Result<impl Fn(usize) -> Option<&'b str>> {
-    let labels: &StringArray = column(batch, name)?;
-    Ok(move |row| labels.is_valid(row).then(|| labels.value(row)))
-}
-
 pub(crate) fn encode_calls(rows: &mut Rows, panes: &[CallPane], commit: i64) {
     rows.append(&entries(panes))
         .time("start", |(pane, ..)| pane.start)
         .label("agent", |(pane, ..)| pane.key.agent.as_str())
         .label("tool", |(pane, ..)| pane.key.tool.as_deref())
+        .label("model", |(pane, ..)| pane.key.model.as_deref())
+        .flag("non_production", |(_, cell, _)| cell.non_production().then_some(true))
         .label("failure_class", |(_, cell, _)| cell.class().name())
         .number("duration_ms", |(_, cell, _)| cell.bucket().map(Bucket::middle_ms))
         .number("max_duration_ms", |(_, cell, _)| cell.bucket().map(Bucket::highest_ms))
@@ -51,18 +50,26 @@ pub(crate) fn encode_calls(rows: &mut Rows, panes: &[CallPane], commit: i64) {
 }
 
 pub(crate) fn decode_calls(batch: &RecordBatch) -> Decoded<CallPane> {
-    let (agent, tool, class) = (labels(batch, "agent")?, labels(batch, "tool")?, labels(batch, "failure_class")?);
+    let (agent, tool, class) = (texts(batch, "agent")?, texts(batch, "tool")?, texts(batch, "failure_class")?);
+    let (model, non_production) = (texts(batch, "model")?, flags(batch, "non_production")?);
     let (steps, commits) = (integers(batch, "steps")?, integers(batch, "commit_id")?);
     let starts: &TimestampMicrosecondArray = column(batch, "start")?;
     let durations: &Float64Array = column(batch, "duration_ms")?;
     let entry = |row: &usize| {
         let class = class(*row).and_then(FailureClass::from_name).ok_or(StoreError::Column("failure_class"))?;
-        Ok((Cell::new(class, durations.is_valid(*row).then(|| durations.value(*row))), steps[*row]))
+        Ok((
+            Cell::new(class, non_production(*row), durations.is_valid(*row).then(|| durations.value(*row))),
+            steps[*row],
+        ))
     };
-    let name = |row: usize| (starts.value(row), commits[row], tool(row), agent(row));
+    let name = |row: usize| (starts.value(row), commits[row], tool(row), model(row), agent(row));
     let pane = |rows: &[usize]| {
-        let (start, commit, tool, agent) = name(rows[0]);
-        let key = CallKey { agent: agent.unwrap_or_default().into(), tool: tool.map(Label::from) };
+        let (start, commit, tool, model, agent) = name(rows[0]);
+        let key = CallKey {
+            agent: agent.unwrap_or_default().into(),
+            tool: tool.map(Label::from),
+            model: model.map(Label::from),
+        };
         Ok((Pane { key, start: Time(start), value: rows.iter().map(entry).collect::<Result<_>>()? }, commit))
     };
     Vec::from_iter(0..batch.num_rows()).chunk_by(|a, b| name(*a) == name(*b)).map(pane).collect()
@@ -86,7 +93,7 @@ pub(crate) fn encode_ledger(rows: &mut Rows, panes: &[LedgerPane], commit: i64) 
 }
 
 pub(crate) fn decode_ledger(batch: &RecordBatch) -> Decoded<LedgerPane> {
-    let (labels, integers) = (|name| labels(batch, name), |name| integers(batch, name));
+    let (labels, integers) = (|name| texts(batch, name), |name| integers(batch, name));
     let (agent, tenant, model, tool) = (labels("agent")?, labels("tenant")?, labels("model")?, labels("tool")?);
     let (billings, steps, commits) = (integers("billing")?, integers("steps")?, integers("commit_id")?);
     let (inputs, outputs) = (integers("input_tokens")?, integers("output_tokens")?);
@@ -169,4 +176,43 @@ pub(crate) fn decode_load(batch: &RecordBatch) -> Decoded<LoadPane> {
         Ok((Pane { key, start: row.time("start")?, value }, row.integer("commit_id")?))
     };
     Cells::rows(batch).map(pane).collect()
+}
+
+pub(crate) fn encode_arms(rows: &mut Rows, panes: &[ArmPane], commit: i64) {
+    rows.append(panes)
+        .time("start", |pane| pane.start)
+        .label("suggestion_id", |pane| pane.key.suggestion_id.as_str())
+        .integer("stratum", |pane| i64::from(pane.key.stratum))
+        .label("tenant", |pane| if let Segment::Tenant(name) = &pane.key.segment { Some(name.as_str()) } else { None })
+        .label(
+            "capability",
+            |pane| if let Segment::Capability(name) = &pane.key.segment { Some(name.as_str()) } else { None },
+        )
+        .flag("reached", |pane| (pane.key.segment == Segment::Reached).then_some(true))
+        .bytes("sums", |pane, bytes| pack(&pane.value, bytes))
+        .integer("commit_id", |_| commit);
+}
+
+pub(crate) fn decode_arms(batch: &RecordBatch) -> Decoded<ArmPane> {
+    decode_arms_if(batch, |_, _| true)
+}
+
+/// `is_wanted` is asked with the suggestion and the commit of each.
+pub(crate) fn decode_arms_if(batch: &RecordBatch, is_wanted: impl Fn(&str, i64) -> bool) -> Decoded<ArmPane> {
+    let (id, tenant, capability) =
+        (texts(batch, "suggestion_id")?, texts(batch, "tenant")?, texts(batch, "capability")?);
+    let (strata, commits, reached) =
+        (integers(batch, "stratum")?, integers(batch, "commit_id")?, flags(batch, "reached")?);
+    let (starts, sums): (&TimestampMicrosecondArray, &BinaryArray) = (column(batch, "start")?, column(batch, "sums")?);
+    let pane = |row: usize| {
+        let segment = match (tenant(row), capability(row)) {
+            (Some(tenant), _) => Segment::Tenant(tenant.into()),
+            (_, Some(capability)) => Segment::Capability(capability.into()),
+            _ if reached(row) => Segment::Reached,
+            _ => Segment::All,
+        };
+        let key = ArmKey { suggestion_id: id(row).unwrap_or_default().into(), stratum: strata[row] as u32, segment };
+        Ok((Pane { key, start: Time(starts.value(row)), value: unpack(sums.value(row), "sums")? }, commits[row]))
+    };
+    (0..batch.num_rows()).filter(|row| is_wanted(id(*row).unwrap_or_default(), commits[*row])).map(pane).collect()
 }

@@ -1,29 +1,35 @@
-//! Steps and scores, one row each. A score has no `step_id`. The usual `ts_source` and
-//! `failure_class`, `record` and `OK`, are stored as null, which costs next to nothing to write.
+//! Steps and scores, one row each. A score has no `step_id`. The usual `ts_source`, `failure_class`
+//! and `kind`, which are `record`, `OK` and `tool`, are stored as null, which costs next to nothing to write.
 
+use arrow_array::types::{Float64Type, TimestampMicrosecondType};
 use arrow_array::{Array, FixedSizeBinaryArray, RecordBatch, StringArray, TimestampMicrosecondArray};
 use rrsi_model::batch::{Batch, Row};
-use rrsi_model::record::LabelField::{Agent, BoundaryRule, ErrorSignature, SessionId, Tenant, Tool};
-use rrsi_model::record::{FailureClass, Fingerprint, LabelField, TextField, TimeSource};
+use rrsi_model::finding::FailedCall;
+use rrsi_model::record::LabelField::{
+    Agent, BoundaryRule, Environment, ErrorSignature, Model, SessionId, Tenant, Tool,
+};
+use rrsi_model::record::{
+    Durations, ErrorKind, FailureClass, Fingerprint, LabelField, StepKind, TextField, TimeSource, UNKNOWN_MODEL,
+};
 use rrsi_model::session::session_hash;
 use rrsi_model::time::Time;
 
-use super::SAMPLED_ONE_IN;
+use super::SAMPLED_HASHES;
 use super::table::Rows;
-use crate::columns::column;
+use crate::columns::{column, flags, texts, values};
 use crate::{Result, StoreError};
 
-pub fn encode(rows: &mut Rows, batch: &Batch, commit: i64) {
+pub(crate) fn encode(rows: &mut Rows, batch: &Batch, commit: i64) {
     encode_some::<true>(rows, batch, batch.rows(), commit);
 }
 
 /// Whole sessions are sampled, so that a question about sessions takes a fraction of the time.
-pub fn sample_of(batch: &Batch) -> Vec<Row> {
-    let is_sampled = |id: &str| session_hash(id) < u64::MAX / SAMPLED_ONE_IN;
+pub(crate) fn sample_of(batch: &Batch) -> Vec<Row> {
+    let is_sampled = |id: &str| session_hash(id) < SAMPLED_HASHES;
     batch.rows().iter().filter(|row| batch.label(row, SessionId).is_some_and(is_sampled)).copied().collect()
 }
 
-pub fn encode_sample(rows: &mut Rows, batch: &Batch, sample: &[Row], commit: i64) {
+pub(crate) fn encode_sample(rows: &mut Rows, batch: &Batch, sample: &[Row], commit: i64) {
     encode_some::<false>(rows, batch, sample, commit);
 }
 
@@ -34,6 +40,9 @@ fn encode_some<const HAS_TEXTS: bool>(rows: &mut Rows, batch: &Batch, some: &[Ro
     }
     for field in TextField::ALL {
         columns.text(field.name(), |row| batch.text(row, *field).filter(|_| HAS_TEXTS));
+    }
+    for (place, name) in Durations::COLUMNS.iter().enumerate() {
+        columns.number(name, |row| row.facts.durations.values()[place]);
     }
     let unusual_source = |source: TimeSource| (source != TimeSource::Record).then(|| source.name());
     let unusual_class = |class: FailureClass| (class != FailureClass::Ok).then(|| class.name());
@@ -52,6 +61,9 @@ fn encode_some<const HAS_TEXTS: bool>(rows: &mut Rows, batch: &Batch, some: &[Ro
         .integer("reported_nanos", |row| row.facts.reported_nanos)
         .flag("errored", |row| row.facts.errored)
         .label("failure_class", |row| unusual_class(row.facts.failure_class))
+        .label("kind", |row| (row.facts.kind != StepKind::Tool).then(|| row.facts.kind.name()))
+        .label("error_kind", |row| row.facts.error_kind.map(ErrorKind::name))
+        .flag("non_production", |row| row.facts.non_production.then_some(true))
         .integer("arrival", |row| row.facts.arrival.0)
         .integer("commit_id", |_| commit)
         .fingerprint("fingerprint", |row| row.facts.fingerprint);
@@ -59,12 +71,17 @@ fn encode_some<const HAS_TEXTS: bool>(rows: &mut Rows, batch: &Batch, some: &[Ro
 
 /// The failed calls again, without their inputs and outputs, so that finding what keeps failing
 /// takes time in proportion to the failures and not to all steps.
-pub fn encode_failures(rows: &mut Rows, batch: &Batch, failures: &[&Row], commit: i64) {
+pub(crate) fn encode_failures(rows: &mut Rows, batch: &Batch, failures: &[&Row], commit: i64) {
     let mut columns = rows.append(failures);
-    for field in [SessionId, Agent, Tenant, Tool, ErrorSignature] {
+    for field in [SessionId, Agent, Tenant, Environment, Tool, ErrorSignature] {
         columns.label(field.name(), |row| batch.label(row, field));
     }
     columns
+        .label("model", |row| {
+            (row.facts.kind == StepKind::Model).then(|| batch.label(row, Model).unwrap_or(UNKNOWN_MODEL))
+        })
+        .label("error_kind", |row| row.facts.error_kind.map(ErrorKind::name))
+        .flag("non_production", |row| row.facts.non_production.then_some(true))
         .text(TextField::ErrorLine.name(), |row| batch.text(row, TextField::ErrorLine))
         .time("ts", |row| row.facts.ts)
         .label("failure_class", |row| row.facts.failure_class.name())
@@ -72,8 +89,35 @@ pub fn encode_failures(rows: &mut Rows, batch: &Batch, failures: &[&Row], commit
         .integer("commit_id", |_| commit);
 }
 
+pub fn decode_failures(batch: &RecordBatch, mut found: impl FnMut(&FailedCall<'_>)) -> Result<()> {
+    let text = |name| texts(batch, name);
+    let (session_id, agent, environment) = (text("session_id")?, text("agent")?, text("environment")?);
+    let (tool, model, class, error_kind) = (text("tool")?, text("model")?, text("failure_class")?, text("error_kind")?);
+    let (signature, error_line, non_production) =
+        (text("error_signature")?, text("error_line")?, flags(batch, "non_production")?);
+    let (ts, duration_ms) =
+        (values::<TimestampMicrosecondType>(batch, "ts")?, values::<Float64Type>(batch, "duration_ms")?);
+    for row in 0..batch.num_rows() {
+        found(&FailedCall {
+            session_id: session_id(row).unwrap_or_default(),
+            agent: agent(row).unwrap_or_default(),
+            environment: environment(row),
+            non_production: non_production(row),
+            tool: tool(row),
+            model: model(row),
+            class: class(row).and_then(FailureClass::from_name).ok_or(StoreError::Column("failure_class"))?,
+            error_kind: error_kind(row).and_then(ErrorKind::from_name),
+            signature: signature(row),
+            error_line: error_line(row),
+            ts: Time(ts(row).unwrap_or_default()),
+            duration_ms: duration_ms(row),
+        });
+    }
+    Ok(())
+}
+
 /// Likewise the answers that broke a boundary rule, without their text.
-pub fn encode_violations(rows: &mut Rows, batch: &Batch, violations: &[&Row], commit: i64) {
+pub(crate) fn encode_violations(rows: &mut Rows, batch: &Batch, violations: &[&Row], commit: i64) {
     let mut columns = rows.append(violations);
     for field in [SessionId, Agent, Tenant] {
         columns.label(field.name(), |row| batch.label(row, field));
@@ -85,10 +129,10 @@ pub fn encode_violations(rows: &mut Rows, batch: &Batch, violations: &[&Row], co
         .integer("commit_id", |_| commit);
 }
 
-pub const FINGERPRINT_COLUMNS: &[&str] = &["ts", "ts_source", "future_ts", "fingerprint"];
+pub(crate) const FINGERPRINT_COLUMNS: &[&str] = &["ts", "ts_source", "future_ts", "fingerprint"];
 
 /// Calls `found` with each record's own timestamp, if it has one, and its fingerprint.
-pub fn decode_fingerprints(batch: &RecordBatch, mut found: impl FnMut(Option<Time>, Fingerprint)) -> Result<()> {
+pub(crate) fn decode_fingerprints(batch: &RecordBatch, mut found: impl FnMut(Option<Time>, Fingerprint)) -> Result<()> {
     let ts: &TimestampMicrosecondArray = column(batch, "ts")?;
     let future_ts: &TimestampMicrosecondArray = column(batch, "future_ts")?;
     let source: &StringArray = column(batch, "ts_source")?;

@@ -1,53 +1,132 @@
 //! The summary of each session that a commit has a record of. A later row includes every earlier one.
+//!
+//! `state` is what the dataflow needs to go on with the session. The columns from `started_at` on repeat what
+//! follows from it, for queries.
 
 use std::sync::Arc;
 
+use arrow_array::RecordBatch;
+use arrow_array::types::{Float64Type, Int64Type, TimestampMicrosecondType};
 use rrsi_model::Label;
-use rrsi_model::record::Arrival;
-use rrsi_model::session::{FirstLabel, Score, Session, session_hash};
+use rrsi_model::finding::SessionRow;
+use rrsi_model::record::{Arrival, DEFAULT_LABEL};
+use rrsi_model::session::{Ending, LABELS, Outcome, Score, Session, session_hash};
+use rrsi_model::time::Time;
 
+use super::packed::{pack, unpack};
 use super::table::Rows;
 use crate::Result;
-use crate::columns::Cells;
+use crate::columns::{Cells, flags, texts, values};
 
-pub const HASH_COLUMN: &str = "session_hash";
+pub(crate) const HASH_COLUMN: &str = "session_hash";
+/// The step that gave each of [`LABELS`].
+const LABEL_STEPS: [&str; LABELS.len()] = [
+    "agent_step",
+    "capability_step",
+    "model_step",
+    "tenant_step",
+    "config_version_step",
+    "environment_step",
+    "release_step",
+    "user_step",
+];
 
-pub fn encode(rows: &mut Rows, sessions: &[(Label, Arc<Session>)], commit: i64) {
-    fn label(first: &FirstLabel) -> Option<&str> {
-        first.as_ref().map(|(_, label)| label.as_str())
+pub(crate) fn encode(rows: &mut Rows, sessions: &[(Label, Arc<Session>)], commit: i64) {
+    let sessions = Vec::from_iter(
+        sessions.iter().map(|(id, session)| (id.as_str(), &**session, session.state.trail.attempts(None))),
+    );
+    let mut columns = rows.append(&sessions);
+    columns.text("session_id", |(id, ..)| *id).integer(HASH_COLUMN, |(id, ..)| session_hash(id) as i64);
+    for (place, field) in LABELS.iter().enumerate() {
+        columns
+            .label(field.name(), |(_, session, _)| session.labels[place].as_ref().map(|(_, label)| label.as_str()))
+            .integer(LABEL_STEPS[place], |(_, session, _)| session.labels[place].as_ref().map(|(step_id, _)| *step_id));
     }
-    let step = |first: &FirstLabel| first.as_ref().map(|(step_id, _)| *step_id);
-    rows.append(sessions)
-        .text("session_id", |(id, _)| id.as_str())
-        .integer(HASH_COLUMN, |(id, _)| session_hash(id) as i64)
-        .label("agent", |(_, session)| label(&session.agent))
-        .integer("agent_step", |(_, session)| step(&session.agent))
-        .label("capability", |(_, session)| label(&session.capability))
-        .integer("capability_step", |(_, session)| step(&session.capability))
-        .label("model", |(_, session)| label(&session.model))
-        .integer("model_step", |(_, session)| step(&session.model))
-        .time("ended_at", |(_, session)| session.ended_at)
-        .number("score", |(_, session)| session.score.map(|score| score.value))
-        .integer("score_step", |(_, session)| session.score.and_then(|score| score.step_id))
-        .time("score_ts", |(_, session)| session.score.map(|score| score.ts))
-        .integer("score_arrival", |(_, session)| session.score.map(|score| score.arrival.0))
+    columns
+        .time("ended_at", |(_, session, _)| session.ended_at)
+        .number("score", |(_, session, _)| session.score.map(|score| score.value))
+        .integer("score_step", |(_, session, _)| session.score.and_then(|score| score.step_id))
+        .time("score_ts", |(_, session, _)| session.score.map(|score| score.ts))
+        .integer("score_arrival", |(_, session, _)| session.score.map(|score| score.arrival.0))
+        .bytes("state", |(_, session, _), bytes| pack(&session.state, bytes))
+        .time("started_at", |(_, session, _)| session.state.started_at)
+        .flag("non_production", |(_, session, _)| session.state.non_production.then_some(true))
+        .integer("signals", |(_, session, _)| session.state.signals)
+        .integer("cost_nanos", |(_, session, _)| session.state.cost_nanos.filter(|_| session.state.unpriced_steps == 0))
+        .integer("duration_micros", |(_, session, _)| session.state.duration_micros())
+        .integer("recovered", |(.., attempts)| attempts.recovered)
+        .integer("unrecovered", |(.., attempts)| attempts.unrecovered)
+        .label("blank_tools", |(.., attempts)| Some(attempts.blank_tools.as_str()).filter(|tools| !tools.is_empty()))
+        .label("loop_tool", |(.., attempts)| attempts.longest_loop.as_ref().map(|longest| longest.tool.as_str()))
+        .integer("loop_repeats", |(.., attempts)| attempts.longest_loop.as_ref().map(|longest| longest.repeats))
+        .label("ending", |(.., attempts)| (attempts.ending != Ending::Clean).then(|| attempts.ending.name()))
         .integer("commit_id", |_| commit);
 }
 
-pub fn decode(row: Cells<'_>) -> Result<(Label, Session)> {
-    let first = |label, step| -> Result<FirstLabel> {
-        Ok(row.optional_integer(step)?.zip(row.optional_text(label)?.map(Label::from)))
-    };
-    let score = |value| -> Result<Score> {
+pub(crate) fn decode(row: Cells<'_>) -> Result<(Label, Session)> {
+    let mut session = Session { ended_at: row.optional_time("ended_at")?, ..Session::default() };
+    for ((first, field), step) in session.labels.iter_mut().zip(LABELS).zip(LABEL_STEPS) {
+        *first = row.optional_integer(step)?.zip(row.optional_text(field.name())?.map(Label::from));
+    }
+    if let Some(value) = row.optional_number("score")? {
         let (step_id, arrival) = (row.optional_integer("score_step")?, Arrival(row.integer("score_arrival")?));
-        Ok(Score { value, step_id, ts: row.time("score_ts")?, arrival })
-    };
-    let session = Session {
-        agent: first("agent", "agent_step")?,
-        capability: first("capability", "capability_step")?,
-        model: first("model", "model_step")?,
-        ended_at: row.optional_time("ended_at")?,
-        score: row.optional_number("score")?.map(score).transpose()?,
-    };
+        session.score = Some(Score { value, step_id, ts: row.time("score_ts")?, arrival });
+    }
+    session.state = row.optional_bytes("state")?.map(|state| unpack(state, "state")).transpose()?.unwrap_or_default();
     Ok((row.text("session_id")?.into(), session))
+}
+
+/// What [`outcomes`] reads.
+pub const OUTCOME_COLUMNS: [&str; 7] =
+    ["agent", "score", "signals", "unrecovered", "loop_repeats", "ending", "blank_tools"];
+
+/// The outcome of each row of summaries.
+pub fn outcomes<'b>(batch: &'b RecordBatch) -> Result<impl Fn(usize) -> Outcome<'b>> {
+    let integers = |name| values::<Int64Type>(batch, name);
+    let (agent, ending, blank_tools) = (texts(batch, "agent")?, texts(batch, "ending")?, texts(batch, "blank_tools")?);
+    let (signals, unrecovered, loop_repeats) =
+        (integers("signals")?, integers("unrecovered")?, integers("loop_repeats")?);
+    let score = values::<Float64Type>(batch, "score")?;
+    Ok(move |row| Outcome {
+        agent: agent(row).unwrap_or(DEFAULT_LABEL),
+        score: score(row),
+        signals: signals(row),
+        unrecovered: unrecovered(row).unwrap_or(0),
+        looped: loop_repeats(row).is_some(),
+        ending: ending(row).and_then(Ending::from_name).unwrap_or_default(),
+        blank_tools: blank_tools(row).unwrap_or_default(),
+    })
+}
+
+/// What [`decode_rows`] reads.
+pub fn row_columns() -> Vec<&'static str> {
+    let others = ["session_id", "commit_id", "non_production", "ended_at", "cost_nanos", "loop_tool"];
+    let mut columns = [&others[..], &OUTCOME_COLUMNS, &LABELS.map(|field| field.name())].concat();
+    columns.sort_unstable();
+    columns.dedup();
+    columns
+}
+
+/// Those that have a step.
+pub fn decode_rows(batch: &RecordBatch, mut found: impl FnMut(&SessionRow<'_>)) -> Result<()> {
+    let integers = |name| values::<Int64Type>(batch, name);
+    let (id, loop_tool, non_production) =
+        (texts(batch, "session_id")?, texts(batch, "loop_tool")?, flags(batch, "non_production")?);
+    let (commit, cost_nanos, loop_repeats) =
+        (integers("commit_id")?, integers("cost_nanos")?, integers("loop_repeats")?);
+    let (ended_at, outcome) = (values::<TimestampMicrosecondType>(batch, "ended_at")?, outcomes(batch)?);
+    let labels = LABELS.iter().map(|field| texts(batch, field.name())).collect::<Result<Vec<_>>>()?;
+    for (row, ended_at) in (0..batch.num_rows()).filter_map(|row| Some((row, Time(ended_at(row)?)))) {
+        found(&SessionRow {
+            id: id(row).unwrap_or_default(),
+            commit: commit(row).unwrap_or_default(),
+            labels: std::array::from_fn(|place| labels[place](row)),
+            non_production: non_production(row),
+            ended_at,
+            outcome: outcome(row),
+            cost_nanos: cost_nanos(row),
+            longest_loop: loop_tool(row).zip(loop_repeats(row)),
+        });
+    }
+    Ok(())
 }

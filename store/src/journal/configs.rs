@@ -54,15 +54,27 @@ impl Catalog {
     /// Keeps it under the journal's last entry, unless this maker has made it before.
     pub fn keep_version(&self, version: &ConfigVersion, suggestion_id: Option<&str>, now: Time) -> Result<()> {
         self.execute(
-            "INSERT INTO config_history SELECT (SELECT max(entry) FROM journal), ?1, ?2, ?3, ?4, ?5
+            "INSERT INTO config_history SELECT (SELECT max(entry) FROM journal), ?1, ?2, ?3, ?4, ?5, ?6
              WHERE NOT EXISTS (SELECT 1 FROM config_history WHERE agent = ?1 AND version = ?2 AND suggestion_id IS ?4)",
-            params![version.agent, version.version, now.0, suggestion_id, json!(version.values).to_string()],
+            params![
+                version.agent,
+                version.version,
+                now.0,
+                suggestion_id,
+                json!(version.values).to_string(),
+                json!(version.overrides).to_string()
+            ],
         )
     }
 
     pub fn config_versions(&self) -> Result<Vec<ConfigVersion>> {
-        self.rows("SELECT DISTINCT agent, version, parameters FROM config_history", [], |row| {
-            Ok(ConfigVersion { agent: row.get(0)?, version: row.get(1)?, values: json(row, 2)? })
+        self.rows("SELECT DISTINCT agent, version, parameters, overrides FROM config_history", [], |row| {
+            Ok(ConfigVersion {
+                agent: row.get(0)?,
+                version: row.get(1)?,
+                values: json(row, 2)?,
+                overrides: json(row, 3)?,
+            })
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod alerts;
 mod baselines;
+mod blanks;
 mod configs;
 mod decisions;
 mod learning;
@@ -32,6 +33,7 @@ named_enum! {
         Lesson = "lesson",
         Tuning = "tuning",
         Evaluator = "evaluator",
+        RoutineBlanks = "routine_blanks",
     }
 }
 

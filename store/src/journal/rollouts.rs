@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use rrsi_model::rollout::Rollout;
+use rrsi_model::config::Config;
+use rrsi_model::rollout::{Rollout, Trials};
 use rrsi_model::time::Time;
 use rusqlite::params;
 
@@ -25,7 +26,7 @@ impl Catalog {
                 "INSERT INTO rollouts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 params![entry, id, rollout.agent, rollout.version, started_at, ended_at, rollout.reason, status, phase],
             )?;
-            if !rollout.phase.is_running() {
+            if !rollout.phase.has_split() {
                 self.execute("DELETE FROM leases WHERE suggestion_id = ?", [id])?;
             }
             Ok(())
@@ -46,7 +47,7 @@ impl Catalog {
     pub fn open_rollouts(&self) -> Result<Vec<Recorded<Rollout>>> {
         let query = "SELECT entry, body FROM journal
                      JOIN (SELECT suggestion_id, phase, max(entry) AS entry FROM rollouts GROUP BY suggestion_id) USING (entry)
-                     WHERE phase IN ('waiting', 'canary', 'even', 'watch') ORDER BY length(suggestion_id), suggestion_id";
+                     WHERE phase IN ('waiting', 'canary', 'even', 'watch', 'recheck') ORDER BY length(suggestion_id), suggestion_id";
         self.rows(query, [], recorded)
     }
 
@@ -55,12 +56,22 @@ impl Catalog {
         Ok(BTreeMap::from_iter(self.rows("SELECT * FROM leases", [], |row| Ok((row.get(0)?, Time(row.get(1)?))))?))
     }
 
+    /// What the dataflow needs to put sessions in their arms.
+    pub fn trials(&self, open: &[Rollout], config: &Config) -> Result<Trials> {
+        Ok(Trials::new(open, &self.leases()?, self.routine_blanks(i64::MAX)?, config))
+    }
+
+    /// Of the rollouts that are open now.
+    pub fn open_trials(&self, config: &Config) -> Result<Trials> {
+        self.trials(&Vec::from_iter(self.open_rollouts()?.into_iter().map(|open| open.value)), config)
+    }
+
     pub fn grant_lease(&self, id: &str, until: Time) -> Result<()> {
         self.execute("INSERT OR REPLACE INTO leases VALUES (?, ?)", params![id, until.0])
     }
 
-    /// For when nothing is judging the splits.
+    /// For when nothing is judging the splits. The time stays, to tell which sessions were still served one.
     pub fn end_leases(&self) -> Result<()> {
-        self.execute("DELETE FROM leases", [])
+        self.execute("UPDATE leases SET until = min(until, ?)", [Time::now().0 - 1])
     }
 }

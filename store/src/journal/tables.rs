@@ -32,7 +32,9 @@ pub const TABLES: &[Table] = &[
     Table {
         name: "suggestions",
         from: "(SELECT decided.*, body ->> '$.candidate.finding.failure_class' AS finding_class,
-                       body ->> '$.candidate.finding.signature' AS finding_signature
+                       body ->> '$.candidate.finding.signature' AS finding_signature,
+                       nullif(body -> '$.candidate.suggestion.scope', '{\"tenant\":[],\"capability\":[]}') AS scope,
+                       body ->> '$.candidate.plan.expected_days' AS expected_days
                 FROM (SELECT *, max(entry) FROM suggestions WHERE entry <= :entry GROUP BY id) AS decided
                 JOIN journal USING (entry)) ORDER BY length(id), id",
         columns: &[
@@ -40,7 +42,7 @@ pub const TABLES: &[Table] = &[
             ("action", Text), ("parameters", Text), ("old_values", Text), ("high_risk", Flag), ("decision", Text),
             ("trigger", Text), ("expected_gain", Text), ("risk", Text), ("verification", Text),
             ("justification", Text), ("base_version", Text), ("approved_by", Text), ("finding_class", Text),
-            ("finding_signature", Text), ("kind", Text),
+            ("finding_signature", Text), ("kind", Text), ("scope", Text), ("expected_days", Number),
         ],
     },
     Table {
@@ -66,14 +68,15 @@ pub const TABLES: &[Table] = &[
                        body ->> '$.evidence.overall.trial.sessions' AS trial_sessions,
                        (body ->> '$.evidence.overall.control.left_out') + (body ->> '$.evidence.overall.trial.left_out')
                            AS left_out_sessions,
-                       body ->> 'sessions_needed' AS sessions_needed
+                       body ->> 'sessions_needed' AS sessions_needed, body ->> '$.plan.deadline_hours' AS deadline_hours,
+                       body ->> '$.plan.expected_days' AS expected_days
                 FROM (SELECT *, max(entry) FROM rollouts WHERE entry <= :entry GROUP BY suggestion_id)
                 JOIN journal USING (entry) ORDER BY length(suggestion_id), suggestion_id)",
         columns: &[
             ("suggestion_id", Text), ("agent", Text), ("version", Text), ("started_at", Moment), ("ended_at", Moment),
             ("reason", Text), ("status", Text), ("phase", Text), ("base_version", Text), ("share", Number),
             ("control_sessions", Integer), ("trial_sessions", Integer), ("left_out_sessions", Integer),
-            ("sessions_needed", Integer), ("ended_by", Text),
+            ("sessions_needed", Integer), ("ended_by", Text), ("deadline_hours", Number), ("expected_days", Number),
         ],
     },
     Table {
@@ -172,7 +175,7 @@ pub const TABLES: &[Table] = &[
     Table {
         name: "config_history",
         from: "config_history WHERE entry <= :entry",
-        columns: &[("agent", Text), ("version", Text), ("created_at", Moment), ("suggestion_id", Text), ("parameters", Text)],
+        columns: &[("agent", Text), ("version", Text), ("created_at", Moment), ("suggestion_id", Text), ("parameters", Text), ("overrides", Text)],
     },
     Table {
         name: "journal",

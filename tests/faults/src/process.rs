@@ -13,7 +13,6 @@ use rrsi_model::classify::Classifier;
 use rrsi_model::config::{Config, HARNESS_FILE, REGULARIZATION_FILE, TASKS_FILE};
 use rrsi_model::history::{Commit, Committer, HistoryResult, Sealed};
 use rrsi_model::query::{Answer, Query, QueryError, Snapshot, Sql};
-use rrsi_model::rollout::{Evidence, Rollout};
 use rrsi_operators::Clock;
 use rrsi_operators::dataflow::Dataflow;
 use rrsi_operators::intake::{Intake, Pacing};
@@ -63,10 +62,6 @@ impl Sql for Setup {
     fn ask(&mut self, query: &Query) -> Result<Answer, QueryError> {
         self.runner.lock().ask(query)
     }
-
-    fn evidence(&mut self, rollout: &Rollout, snapshot: Snapshot) -> Result<Evidence, QueryError> {
-        self.runner.lock().evidence(rollout, snapshot)
-    }
 }
 
 pub struct Process {
@@ -97,9 +92,21 @@ impl Process {
         fill(&intake)?;
         intake.close();
         let classifier = Arc::new(Arc::new(Classifier::new(&config, &self.catalog().config_versions()?)).into());
+        let trials = Arc::new(Arc::new(self.catalog().open_trials(&config)?).into());
         let (resets, live, network) = Default::default();
-        Ok(Dataflow { access, config, classifier, resets, clock: Clock::NewestStep, intake, live, network, workers }
-            .run()?)
+        Ok(Dataflow {
+            access,
+            config,
+            classifier,
+            trials,
+            resets,
+            clock: Clock::NewestStep,
+            intake,
+            live,
+            network,
+            workers,
+        }
+        .run()?)
     }
 }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use rand::rngs::StdRng;
 use rrsi_control::{Proposal, Request, people};
+use rrsi_model::intake::Chunk;
 use rrsi_model::rollout::{Phase, Rollout};
 use rrsi_model::suggestion::Suggestion;
 use rrsi_model::time::{DAY, Time};
@@ -73,7 +74,7 @@ pub struct Scenario {
     pub is_post_answered: Arc<AtomicBool>,
     /// The steps that returned while the program lived.
     pub done: Vec<Step>,
-    /// Ahead of the real clock that stamps commits, so a committed session has settled.
+    /// Control's clock, which is simulated.
     began: Time,
 }
 
@@ -150,7 +151,9 @@ impl Scenario {
         self.times_posted += 1;
         let (disk, is_answered) = (Arc::clone(&self.disk), Arc::clone(&self.is_post_answered));
         let answer = move |_| is_answered.store(!disk.is_dead(), Ordering::SeqCst);
-        process.flow(NonZeroUsize::MIN, |intake| Ok(intake.push_awaited(self.trial.chunk(None), answer)?))
+        // Early enough for its sessions to have settled by the check.
+        let chunk = Chunk { arrived: self.began + TRIAL_TIME / 2, ..self.trial.chunk(None) };
+        process.flow(NonZeroUsize::MIN, |intake| Ok(intake.push_awaited(chunk, answer)?))
     }
 }
 

@@ -4,6 +4,7 @@ use rrsi_model::classify::Classifier;
 use rrsi_model::config::*;
 use rrsi_model::intake::{Chunk, Framing};
 use rrsi_model::pane::ledger::Usage;
+use rrsi_model::rollout::Plan;
 use rrsi_model::time::Time;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -33,8 +34,12 @@ pub fn load(input: &[u8]) {
     let versions = Vec::from_iter(config.tasks.agents.iter().map(declare));
     versions.iter().for_each(|version| drop(version.as_served()));
     drop(config.regularization.parameters());
-    let rollout = config.regularization.rollout;
-    assert!([rollout.lease(), rollout.deadline(), rollout.watch()].iter().all(|length| Time(0) + *length >= Time(0)));
+    let rollout = &config.regularization.rollout;
+    assert!(
+        [rollout.lease(), Plan::usual(rollout).deadline(), rollout.watch()]
+            .iter()
+            .all(|length| Time(0) + *length >= Time(0))
+    );
     let much = Usage { steps: 1 << 50, input_tokens: 1 << 60, output_tokens: 1 << 60, ..Usage::default() };
     for model in config.prices.models.keys() {
         let tool = config.prices.tools.keys().next().map(String::as_str);

@@ -10,7 +10,7 @@ use rrsi_model::decode::{Context, DecodeError, Decoder};
 use rrsi_model::intake::{Chunk, Framing, Mark};
 use rrsi_model::pane::fold::Fold;
 use rrsi_model::record::Arrival;
-use rrsi_model::session::Session;
+use rrsi_model::session::summarize;
 use rrsi_model::time::Time;
 use serde::de::IgnoredAny;
 
@@ -42,9 +42,9 @@ pub fn check(batch: &Batch) -> usize {
     let billed: i64 =
         fold.into_panes().ledger.iter().flat_map(|pane| pane.value.entries()).map(|(_, usage)| usage.steps).sum();
     assert_eq!(billed as usize, batch.steps().count());
-    let mut session = Session::default();
-    batch.rows().iter().for_each(|row| session.observe(batch, row));
-    drop(session.pane());
+    for (_, session) in summarize(std::slice::from_ref(batch), &CONFIG.prices) {
+        drop((session.pane(), session.state.trail.attempts(None)));
+    }
     (batch.tally().accepted + batch.tally().rejected) as usize
 }
 

@@ -34,7 +34,7 @@ fn named(name: &str, among: impl Fn(&Stream) -> bool) -> Result<Stream, String> 
     get,
     path = "/v1/live/{view}",
     operation_id = "live_view",
-    params(("view" = String, Path, description = "tool_health, cost_ledger or drift")),
+    params(("view" = String, Path, description = "tool_health, model_health, cost_ledger or drift")),
     responses((status = 200, description = "Its rows", body = [Object]))
 )]
 pub async fn view(

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::refusal::JsonBody;
 use super::{Refusal, Shared};
+use crate::serve::flags::Target;
 
 type Answer = Result<Json<Value>, (StatusCode, Json<Value>)>;
 type Failure = (StatusCode, &'static str, String);
@@ -16,7 +17,7 @@ type Failure = (StatusCode, &'static str, String);
     post,
     path = "/ofrep/v1/evaluate/flags/{*agent}",
     params(("agent" = String, Path)),
-    request_body(content = Object, example = json!({"context": {"targetingKey": "SESSION_ID"}})),
+    request_body(content = Object, example = json!({"context": {"targetingKey": "SESSION_ID", "tenant": "acme", "capability": "refunds"}})),
     responses((status = 200, description = "The config is `value`. Log `variant` as `config_version`", body = Object))
 )]
 pub async fn evaluate(
@@ -26,8 +27,7 @@ pub async fn evaluate(
 ) -> Answer {
     let unknown =
         || (StatusCode::NOT_FOUND, "FLAG_NOT_FOUND", format!("agent `{agent}` is not declared in task_config.yaml"));
-    let flag =
-        session_id(body).and_then(|session_id| server.flags.read().evaluate(&agent, &session_id).ok_or_else(unknown));
+    let flag = target(body).and_then(|target| server.flags.read().evaluate(&agent, &target).ok_or_else(unknown));
     flag.map(Json).map_err(|(status, code, details)| {
         (status, Json(json!({"key": agent, "errorCode": code, "errorDetails": details})))
     })
@@ -37,31 +37,31 @@ pub async fn evaluate(
 #[utoipa::path(
     post,
     path = "/ofrep/v1/evaluate/flags",
-    request_body(content = Object, example = json!({"context": {"targetingKey": "SESSION_ID"}})),
+    request_body(content = Object, example = json!({"context": {"targetingKey": "SESSION_ID", "tenant": "acme", "capability": "refunds"}})),
     responses((status = 200, description = "Each under `flags`", body = Object))
 )]
 pub async fn evaluate_all(State(server): Shared, body: Result<JsonBody<Value>, Refusal>) -> Answer {
-    let session_id = session_id(body)
+    let target = target(body)
         .map_err(|(status, code, details)| (status, Json(json!({"errorCode": code, "errorDetails": details}))))?;
     let flags = server.flags.read();
-    Ok(Json(json!({"flags": Vec::from_iter(flags.agents().filter_map(|agent| flags.evaluate(agent, &session_id)))})))
+    Ok(Json(json!({"flags": Vec::from_iter(flags.agents().filter_map(|agent| flags.evaluate(agent, &target)))})))
 }
 
-/// An integer is the same session as its digits, here as in a record.
-fn session_id(body: Result<JsonBody<Value>, Refusal>) -> Result<String, Failure> {
+fn target(body: Result<JsonBody<Value>, Refusal>) -> Result<Target, Failure> {
     let JsonBody(request) = body.map_err(|refusal| (refusal.status, "PARSE_ERROR", refusal.message))?;
-    match &request["context"]["targetingKey"] {
-        Value::String(id) if !id.is_empty() => Ok(id.clone()),
-        Value::Number(id) if !id.is_f64() => Ok(id.to_string()),
-        Value::Null | Value::String(_) => Err((
-            StatusCode::BAD_REQUEST,
-            "TARGETING_KEY_MISSING",
-            "context.targetingKey must be the session's id".into(),
-        )),
-        _ => Err((
-            StatusCode::BAD_REQUEST,
-            "INVALID_CONTEXT",
-            "context.targetingKey must be a string or an integer".into(),
-        )),
-    }
+    // An integer is the same name as its digits, here as in a record.
+    let name = |key: &str| match &request["context"][key] {
+        Value::Null => Ok(None),
+        Value::String(name) => Ok(Some(name.clone()).filter(|name| !name.is_empty())),
+        Value::Number(name) if !name.is_f64() => Ok(Some(name.to_string())),
+        _ => Err((StatusCode::BAD_REQUEST, "INVALID_CONTEXT", format!("context.{key} must be a string or an integer"))),
+    };
+    let missing =
+        || (StatusCode::BAD_REQUEST, "TARGETING_KEY_MISSING", "context.targetingKey must be the session's id".into());
+    Ok(Target {
+        session_id: name("targetingKey")?.ok_or_else(missing)?,
+        // A context is the caller's own, and may have other things under these names. They then match no scope.
+        tenant: name("tenant").unwrap_or_default(),
+        capability: name("capability").unwrap_or_default(),
+    })
 }

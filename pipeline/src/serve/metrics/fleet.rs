@@ -3,48 +3,64 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use rrsi_model::config::Config;
+use rrsi_model::config::{Config, MODEL};
 use rrsi_model::drift::DriftStatus;
 use rrsi_model::pane::Additive;
 use rrsi_model::pane::calls::CallKey;
 use rrsi_model::pane::ledger::Spend;
 use rrsi_model::pane::totals::BOUNDS_MS;
 use rrsi_model::pane::window::Period;
-use rrsi_model::record::FailureClass;
+use rrsi_model::record::{FailureClass, StepKind};
 use rrsi_model::time::{DAY, Time};
 use rrsi_operators::live::Live;
 use rrsi_operators::totals::MAX_KEYS;
 
 use super::page::Page;
 
-fn of_tool(key: &CallKey) -> [(&str, &str); 2] {
-    [("agent", &key.agent), ("tool", key.tool.as_deref().unwrap_or_default())]
+/// Tools and models have the same metrics, each under its own name.
+const CALLEES: [StepKind; 2] = [StepKind::Tool, StepKind::Model];
+
+fn labels_of(key: &CallKey) -> [(&str, &str); 2] {
+    [("agent", &key.agent), (key.kind().name(), key.callee())]
 }
 
 pub fn calls(page: &mut Page, live: &Live, config: &Config) {
     let mut totals = BTreeMap::from_iter(live.call_totals.lock().clone());
     for (agent, declared) in &config.tasks.agents {
         for tool in declared.tools.keys() {
-            totals.entry(CallKey { agent: agent.into(), tool: Some(tool.into()) }).or_default();
+            totals.entry(CallKey { agent: agent.into(), tool: Some(tool.into()), model: None }).or_default();
+        }
+        let models =
+            declared.parameters.get(MODEL).into_iter().flat_map(|model| model.choices.iter().chain([&model.default]));
+        for model in models.filter_map(|model| model.as_str()) {
+            totals.entry(CallKey { agent: agent.into(), tool: None, model: Some(model.into()) }).or_default();
         }
     }
-    let mut calls = page.counter("tool_calls_total", "Tool calls, by failure class.");
-    for (key, totals) in &totals {
-        for (class, count) in FailureClass::ALL.iter().zip(totals.by_class) {
-            calls.add(&[&of_tool(key)[..], &[("failure_class", class.name())]].concat(), count as f64);
+    for kind in CALLEES {
+        let totals = || totals.iter().filter(|(key, _)| key.kind() == kind);
+        let (name, help) = (format!("{kind}_calls_total"), format!("Calls of {kind}s, by failure class."));
+        let mut calls = page.counter(&name, &help);
+        for (key, totals) in totals() {
+            for (class, count) in
+                FailureClass::ALL.iter().zip(totals.by_class).filter(|(class, _)| class.occurs_in(kind))
+            {
+                calls.add(&[&labels_of(key)[..], &[("failure_class", class.name())]].concat(), count as f64);
+            }
         }
-    }
-    drop(calls);
-    let mut durations = page.histogram("tool_call_duration_seconds", "How long tool calls took, to within 1%.");
-    for (key, totals) in &totals {
-        let (bounds, mut count) =
-            (BOUNDS_MS.iter().map(|bound| (bound / 1000.0).to_string()).chain(["+Inf".into()]), 0.0);
-        for (bound, more) in bounds.zip(totals.by_duration) {
-            count += more as f64;
-            durations.add_part("_bucket", &[&of_tool(key)[..], &[("le", &bound)]].concat(), count);
+        drop(calls);
+        let (name, help) =
+            (format!("{kind}_call_duration_seconds"), format!("How long {kind} calls took, to within 1%."));
+        let mut durations = page.histogram(&name, &help);
+        for (key, totals) in totals() {
+            let (bounds, mut count) =
+                (BOUNDS_MS.iter().map(|bound| (bound / 1000.0).to_string()).chain(["+Inf".into()]), 0.0);
+            for (bound, more) in bounds.zip(totals.by_duration) {
+                count += more as f64;
+                durations.add_part("_bucket", &[&labels_of(key)[..], &[("le", &bound)]].concat(), count);
+            }
+            durations.add_part("_sum", &labels_of(key), totals.milliseconds / 1000.0);
+            durations.add_part("_count", &labels_of(key), count);
         }
-        durations.add_part("_sum", &of_tool(key), totals.milliseconds / 1000.0);
-        durations.add_part("_count", &of_tool(key), count);
     }
 }
 
@@ -52,15 +68,20 @@ pub fn latency(page: &mut Page, live: &Live) {
     let recent = |((key, period), health): (&(CallKey, Period), &_)| {
         (*period == Period::FiveMinutes).then(|| (key.clone(), *health))
     };
-    let mut rows: Vec<(_, rrsi_model::pane::calls::Health)> =
-        live.tool_health.lock().iter().filter_map(recent).collect();
+    let mut rows: Vec<(_, rrsi_model::pane::calls::Health)> = live.health.lock().iter().filter_map(recent).collect();
     rows.sort_by_key(|(key, health)| (Reverse(health.steps), key.clone()));
-    let mut latency =
-        page.gauge("tool_latency_seconds", "Percentiles of the duration of tool calls in the last five minutes.");
-    for (key, health) in rows.iter().take(MAX_KEYS) {
-        for (percentile, ms) in [("50", health.p50_ms), ("95", health.p95_ms), ("99", health.p99_ms)] {
-            ms.into_iter()
-                .for_each(|ms| latency.add(&[&of_tool(key)[..], &[("percentile", percentile)]].concat(), ms / 1000.0));
+    for kind in CALLEES {
+        let (name, help) = (
+            format!("{kind}_latency_seconds"),
+            format!("Percentiles of the duration of {kind} calls in the last five minutes."),
+        );
+        let mut latency = page.gauge(&name, &help);
+        for (key, health) in rows.iter().filter(|(key, _)| key.kind() == kind).take(MAX_KEYS) {
+            for (percentile, ms) in [("50", health.p50_ms), ("95", health.p95_ms), ("99", health.p99_ms)] {
+                ms.into_iter().for_each(|ms| {
+                    latency.add(&[&labels_of(key)[..], &[("percentile", percentile)]].concat(), ms / 1000.0)
+                });
+            }
         }
     }
 }

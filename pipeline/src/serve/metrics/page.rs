@@ -12,24 +12,24 @@ pub struct Page(pub String);
 /// The series of one metric. Numbers with the same labels are added up.
 pub struct Family<'p> {
     page: &'p mut Page,
-    name: &'static str,
+    name: &'p str,
     series: BTreeMap<String, f64>,
 }
 
 impl Page {
-    pub fn gauge(&mut self, name: &'static str, help: &str) -> Family<'_> {
+    pub fn gauge<'p>(&'p mut self, name: &'p str, help: &str) -> Family<'p> {
         self.family(name, "gauge", help)
     }
 
-    pub fn counter(&mut self, name: &'static str, help: &str) -> Family<'_> {
+    pub fn counter<'p>(&'p mut self, name: &'p str, help: &str) -> Family<'p> {
         self.family(name, "counter", help)
     }
 
-    pub fn histogram(&mut self, name: &'static str, help: &str) -> Family<'_> {
+    pub fn histogram<'p>(&'p mut self, name: &'p str, help: &str) -> Family<'p> {
         self.family(name, "histogram", help)
     }
 
-    fn family(&mut self, name: &'static str, kind: &str, help: &str) -> Family<'_> {
+    fn family<'p>(&'p mut self, name: &'p str, kind: &str, help: &str) -> Family<'p> {
         _ = writeln!(self.0, "# HELP rrsi_{name} {help}\n# TYPE rrsi_{name} {kind}");
         Family { page: self, name, series: BTreeMap::new() }
     }

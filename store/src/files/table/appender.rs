@@ -45,6 +45,18 @@ impl<'r, R> Appender<'_, 'r, R> {
         self.column(described, |row| value(row).into(), |_, bytes, _, text| push_text(bytes, text))
     }
 
+    /// `write` adds the bytes of one row to the end of those it is given.
+    pub fn bytes(&mut self, name: &str, write: impl Fn(&R, &mut Vec<u8>)) -> &mut Self {
+        let described = || (Field::new(name, DataType::Binary, true), Layout::Plain);
+        self.column(described, Some, |_, bytes, _, row| {
+            let start = bytes.len() + size_of::<u32>();
+            bytes.resize(start, 0);
+            write(row, bytes);
+            let length = (bytes.len() - start) as u32;
+            bytes[start - size_of::<u32>()..start].copy_from_slice(&length.to_le_bytes());
+        })
+    }
+
     /// Text that repeats.
     pub fn label<'v, T: Into<Option<&'v str>>>(&mut self, name: &str, value: impl Fn(&'r R) -> T) -> &mut Self {
         let described = || (Field::new(name, DataType::Utf8, true), Layout::Labels);

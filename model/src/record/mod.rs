@@ -1,37 +1,93 @@
 //! A decoded record: a step, or a score for a session.
 
-use std::borrow::Cow;
+mod fields;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::fields::{Durations, Field, LabelField, Otlp, TextField, Texts};
 use crate::named_enum;
 use crate::time::Time;
 
 /// The agent and capability of a record that names none.
 pub const DEFAULT_LABEL: &str = "default";
 
+/// The model of a call that names none.
+pub const UNKNOWN_MODEL: &str = "unknown";
+
 named_enum! {
+    #[derive(Default)]
     pub enum FailureClass {
         Timeout = "TIMEOUT",
         ToolError = "TOOL_ERROR",
         EmptyOutput = "EMPTY_OUTPUT",
+        ModelError = "MODEL_ERROR",
+        /// The model stopped at its token limit.
+        Truncated = "TRUNCATED",
         ScoreLow = "SCORE_LOW",
+        /// Of a session, never of a step.
+        Loop = "LOOP",
         /// A bottleneck, but not a failure.
         Slow = "SLOW",
+        #[default]
         Ok = "OK",
     }
 }
 
 impl FailureClass {
-    /// A low score is a failure too, but of the session and not of the call.
+    /// A low score and a loop are failures too, but of the session and not of the call.
+    #[inline]
     pub fn is_failed_call(self) -> bool {
-        matches!(self, Self::Timeout | Self::ToolError | Self::EmptyOutput)
+        self <= Self::Truncated
+    }
+
+    /// Whether a call of this kind can have it.
+    pub fn occurs_in(self, kind: StepKind) -> bool {
+        match self {
+            Self::ToolError | Self::EmptyOutput => kind != StepKind::Model,
+            Self::ModelError | Self::Truncated => kind == StepKind::Model,
+            Self::Loop => false,
+            _ => true,
+        }
+    }
+}
+
+named_enum! {
+    #[derive(Default)]
+    pub enum StepKind {
+        Tool = "tool",
+        Model = "model",
+        /// It calls nothing, as one that only gives the answer.
+        #[default]
+        Agent = "agent",
+    }
+}
+
+named_enum! {
+    /// How a model call failed.
+    pub enum ErrorKind {
+        RateLimit = "rate_limit",
+        Overloaded = "overloaded",
+        ContextLength = "context_length",
+        Auth = "auth",
+        ContentFilter = "content_filter",
+        BadRequest = "bad_request",
+        Server = "server",
+        Other = "other",
+    }
+}
+
+impl ErrorKind {
+    /// Whether the same request may succeed a little later.
+    pub fn is_transient(self) -> bool {
+        matches!(self, Self::RateLimit | Self::Overloaded | Self::Server)
     }
 }
 
 named_enum! {
     /// Where a record's `ts` came from.
+    #[derive(Default)]
     pub enum TimeSource {
+        #[default]
         Record = "record",
         Kafka = "kafka",
         Arrival = "arrival",
@@ -64,78 +120,45 @@ pub struct Tokens {
     pub output: Option<u32>,
 }
 
+impl Tokens {
+    #[inline]
+    pub fn is_some(&self) -> bool {
+        self.input.max(self.output) > Some(0)
+    }
+}
+
 /// Borrows from the line that it was decoded from.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record<'a> {
     pub text: Texts<'a>,
     pub facts: Facts,
+    /// A record with both calls is two steps. This is the model's, which came first.
+    pub model_step: Option<Box<Self>>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Texts<'a> {
-    pub session_id: &'a str,
-    pub agent: &'a str,
-    pub capability: &'a str,
-    pub tenant: Option<&'a str>,
-    pub model: Option<&'a str>,
-    pub config_version: Option<&'a str>,
-    pub tool: Option<&'a str>,
-    pub input: Option<Cow<'a, str>>,
-    pub output: Option<Cow<'a, str>>,
-    pub task: Option<Cow<'a, str>>,
-    pub final_output: Option<Cow<'a, str>>,
-    /// Unknown fields, as a JSON object.
-    pub extra: Option<Cow<'a, str>>,
-    /// The line of the output that says what went wrong.
-    pub error_line: Option<String>,
-    pub error_signature: Option<String>,
-    /// The rule that `final_output` breaks.
-    pub boundary_rule: Option<String>,
-}
-
-named_enum! {
-    /// A field of [`Texts`] that many records share, named as its column is.
-    pub enum LabelField {
-        SessionId = "session_id",
-        Agent = "agent",
-        Capability = "capability",
-        Tenant = "tenant",
-        Model = "model",
-        ConfigVersion = "config_version",
-        Tool = "tool",
-        ErrorSignature = "error_signature",
-        BoundaryRule = "boundary_rule",
-    }
-}
-
-named_enum! {
-    /// Any other field of [`Texts`].
-    pub enum TextField {
-        Input = "input",
-        Output = "output",
-        Task = "task",
-        FinalOutput = "final_output",
-        Extra = "extra",
-        ErrorLine = "error_line",
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Facts {
     /// Absent on a score, and on a span that only repeats another.
     pub step_id: Option<i64>,
+    pub kind: StepKind,
     pub ts: Time,
     pub ts_source: TimeSource,
     /// The record's own timestamp. It differs from `ts` only if it lay in the future.
     pub stated_ts: Option<Time>,
     pub duration_ms: Option<f64>,
+    pub durations: Durations,
     pub is_error: Option<bool>,
     pub eval_score: Option<f64>,
     pub tokens: Tokens,
     pub reported_nanos: Option<i64>,
     pub errored: bool,
     pub failure_class: FailureClass,
+    pub error_kind: Option<ErrorKind>,
+    /// It is shown, and decides nothing.
+    pub non_production: bool,
     pub fingerprint: Fingerprint,
+    /// It is from the same record as the next row, and is a resend if that is.
+    pub shares_record: bool,
     pub arrival: Arrival,
 }
 
@@ -149,34 +172,5 @@ impl Facts {
     #[inline]
     pub fn future_ts(&self) -> Option<Time> {
         self.stated_ts.filter(|_| self.ts_source != TimeSource::Record)
-    }
-}
-
-impl Texts<'_> {
-    #[inline(always)]
-    pub fn labels(&self) -> [Option<&str>; LabelField::ALL.len()] {
-        [
-            Some(self.session_id),
-            Some(self.agent),
-            Some(self.capability),
-            self.tenant,
-            self.model,
-            self.config_version,
-            self.tool,
-            self.error_signature.as_deref(),
-            self.boundary_rule.as_deref(),
-        ]
-    }
-
-    #[inline(always)]
-    pub fn texts(&self) -> [Option<&str>; TextField::ALL.len()] {
-        [
-            self.input.as_deref(),
-            self.output.as_deref(),
-            self.task.as_deref(),
-            self.final_output.as_deref(),
-            self.extra.as_deref(),
-            self.error_line.as_deref(),
-        ]
     }
 }

@@ -1,68 +1,34 @@
-//! A kind of failure that keeps happening, and what its owner can do next.
+//! What the owner of a finding can do next.
 
-use serde::{Deserialize, Serialize};
-
+use super::{Finding, MANY_ERRORS};
 use crate::classify::FAILED_TESTS;
-use crate::config::{AGENT_MODULE, ReflectorSettings, TIMEOUT_MS, Tasks};
-use crate::record::FailureClass;
-use crate::time::Time;
+use crate::config::{TIMEOUT_MS, Tasks};
+use crate::record::{ErrorKind, FailureClass};
 
 const MAX_RETRIES: &str = "max_retries";
-
-/// One row of `findings`. Low scores have a capability and a model in place of a tool.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Finding {
-    pub agent: String,
-    pub tool: Option<String>,
-    pub capability: Option<String>,
-    pub model: Option<String>,
-    pub failure_class: FailureClass,
-    pub signature: Option<String>,
-    pub steps: i64,
-    pub sessions: i64,
-    /// Of the tool's calls, or of the scored sessions.
-    pub share: f64,
-    /// Of low scores: among the sessions with no timeout or transient error, if there are 20.
-    #[serde(default)]
-    pub share_without_outages: Option<f64>,
-    /// Where the range that these figures cover starts.
-    pub since: Time,
-    /// Whether the last 24 hours alone make it a finding.
-    #[serde(default)]
-    pub recent: bool,
-    /// Whether most of these errors look as if trying again could help.
-    pub transient: bool,
-    pub last_seen: Time,
-    pub example: String,
-    pub example_session: String,
-    #[serde(default)]
-    pub next_step: String,
-}
+const MAX_TOKENS: &str = "max_tokens";
 
 impl Finding {
-    /// The `target_module` of a suggestion that answers it.
-    pub fn module(&self) -> &str {
-        self.tool.as_deref().unwrap_or(AGENT_MODULE)
-    }
-
-    /// Equal for two findings about the same kind of failure.
-    pub fn kind(&self) -> impl Ord + use<> {
-        let labels = [&self.tool, &self.capability, &self.model, &self.signature].map(Clone::clone);
-        (self.agent.clone(), self.failure_class, labels)
-    }
-
-    pub fn is_batch(&self, settings: &ReflectorSettings) -> bool {
-        self.steps >= settings.batch_steps.into()
-            && self.sessions >= settings.batch_sessions.into()
-            && self.share >= settings.batch_share.0
-    }
-
     pub fn advise(&self, tasks: &Tasks) -> String {
         let tool = self.module();
         let declares =
             |parameter| tasks.parameters(&self.agent, tool).is_some_and(|known| known.contains_key(parameter));
         let idempotent = tasks.tool(&self.agent, tool).is_some_and(|tool| tool.idempotent);
         match self.failure_class {
+            _ if self.signature.as_deref() == Some(MANY_ERRORS) => {
+                "No one error stands out. Group these calls by error_signature in the table steps to see what they share.".into()
+            }
+            FailureClass::Loop => {
+                "Have the agent stop or change course when a call repeats with the same result, and cap its steps.".into()
+            }
+            FailureClass::Truncated if declares(MAX_TOKENS) => format!("Raise {MAX_TOKENS}, or ask for shorter answers."),
+            FailureClass::Truncated => {
+                format!("Declare {MAX_TOKENS} for the agent in task_config.yaml, so that it can be raised.")
+            }
+            FailureClass::ModelError => self.advise_on_model_error(declares(MAX_RETRIES)),
+            FailureClass::ToolError if self.tool.is_none() => {
+                "The agent itself failed, with no failed call before. Read the example session.".into()
+            }
             FailureClass::Timeout if declares(TIMEOUT_MS) => {
                 format!("Raise {TIMEOUT_MS} of {tool} within its declared range, or make these calls quicker.")
             }
@@ -94,6 +60,25 @@ impl Finding {
             }
             _ if declares("model") => "Read the example session; if the model is at fault, try a stronger one.".into(),
             _ => "Read the example session. Declare a model parameter for the agent to let another be tried.".into(),
+        }
+    }
+
+    fn advise_on_model_error(&self, declares_retries: bool) -> String {
+        match self.error_kind.unwrap_or(ErrorKind::Other) {
+            _ if self.transient && declares_retries => {
+                format!("Raise {MAX_RETRIES} and the wait between attempts, or get more capacity.")
+            }
+            _ if self.transient => {
+                format!(
+                    "This looks transient. Declare {MAX_RETRIES} and retry_delay_ms for the agent in task_config.yaml."
+                )
+            }
+            ErrorKind::ContextLength => {
+                "Trim or summarise what the agent sends, or use a model with a longer context.".into()
+            }
+            ErrorKind::Auth => "Check the provider's key, permissions and credit; a retry will not help.".into(),
+            ErrorKind::ContentFilter => "Read the example session to see what the provider's filter stopped.".into(),
+            _ => "Read the example session, then mend the request; a retry will not help.".into(),
         }
     }
 

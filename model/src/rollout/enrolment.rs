@@ -1,0 +1,264 @@
+//! Which rollouts a session is part of, and what it adds to their arms. The dataflow does this as sessions change.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Rollout, Split, Stretch};
+use crate::Label;
+use crate::config::{AGENT_MODULE, Config, Scope};
+use crate::pane::arms::{Arm, ArmKey, ArmSums, Quantity, Segment, UNITS_PER_POINT, sums_of};
+use crate::pane::{Additive, Pane, PaneSums};
+use crate::record::LabelField;
+use crate::session::{RoutineBlanks, Session, Standards};
+use crate::time::Time;
+
+/// How far an agent's clock may be from ours before the start of a split is misjudged.
+const CLOCK_SKEW: Duration = Duration::from_mins(5);
+const FINEST_SLICE: Duration = Duration::from_millis(100);
+
+/// What the dataflow must know of the rollouts that have sessions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Trials {
+    by_agent: BTreeMap<String, Vec<Trial>>,
+    suggestion_ids: BTreeSet<Label>,
+    routine_blanks: RoutineBlanks,
+    low_score: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Trial {
+    suggestion_id: Label,
+    /// `None` for a change of the agent itself.
+    tool: Option<String>,
+    scope: Scope,
+    base_version: String,
+    version: String,
+    split: Split,
+    stretches: Vec<Stretch>,
+    is_promoted: bool,
+    settle: Duration,
+    max_session: Duration,
+}
+
+impl Trials {
+    /// `leases` has the end of each split's lease.
+    pub fn new<'r>(
+        open: impl IntoIterator<Item = &'r Rollout>,
+        leases: &BTreeMap<String, Time>,
+        routine_blanks: RoutineBlanks,
+        config: &Config,
+    ) -> Self {
+        let mut by_agent: BTreeMap<String, Vec<Trial>> = BTreeMap::new();
+        for rollout in open.into_iter().filter(|rollout| !rollout.stretches.is_empty()) {
+            let (settings, mut stretches) =
+                (config.regularization.rollout.of_agent(&rollout.agent), rollout.stretches.clone());
+            if let Some(last) = stretches.last_mut().filter(|_| rollout.phase.has_split()) {
+                last.until = Some(leases.get(&rollout.suggestion_id).copied().unwrap_or(last.since));
+            }
+            by_agent.entry(rollout.agent.clone()).or_default().push(Trial {
+                suggestion_id: rollout.suggestion_id.as_str().into(),
+                tool: Some(rollout.target_module.clone()).filter(|module| module != AGENT_MODULE),
+                scope: rollout.scope.clone(),
+                base_version: rollout.base_version.clone(),
+                version: rollout.version.clone(),
+                split: rollout.split(),
+                stretches,
+                is_promoted: rollout.phase.is_promoted(),
+                settle: settings.settle(),
+                max_session: settings.max_session(),
+            });
+        }
+        let suggestion_ids = by_agent.values().flatten().map(|trial| trial.suggestion_id.clone()).collect();
+        Self { by_agent, suggestion_ids, routine_blanks, low_score: config.harness.classes.low_score.0 }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_agent.is_empty()
+    }
+
+    /// Each agent that has one, and when its oldest began.
+    pub fn agents(&self) -> impl Iterator<Item = (&str, Time)> {
+        let began = |trials: &[Trial]| trials.iter().map(|trial| trial.stretches[0].since).min().unwrap_or_default();
+        self.by_agent.iter().map(move |(agent, trials)| (agent.as_str(), began(trials)))
+    }
+
+    fn has(&self, id: &str) -> bool {
+        self.suggestion_ids.contains(id)
+    }
+
+    fn of(&self, session: &Session) -> &[Trial] {
+        self.by_agent.get(session.agent()).filter(|_| !session.state.non_production).map_or(&[], Vec::as_slice)
+    }
+}
+
+/// One session in one rollout. Its fields are stored by their order.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Observation {
+    suggestion_id: Label,
+    stratum: u32,
+    arm: Arm,
+    settles_at: Time,
+    has_reached_tool: bool,
+    tenant: Option<Label>,
+    capability: Label,
+    values: Vec<(Quantity, i64)>,
+}
+
+impl Observation {
+    fn add_to(&self, panes: &mut PaneSums<ArmKey, ArmSums>, is_retraction: bool) {
+        let sums = sums_of(self.arm, &self.values);
+        let sums = if is_retraction { sums.negated() } else { sums };
+        let segments = [
+            Some(Segment::All),
+            self.has_reached_tool.then_some(Segment::Reached),
+            self.tenant.clone().map(Segment::Tenant),
+            Some(Segment::Capability(self.capability.clone())),
+        ];
+        for segment in segments.into_iter().flatten() {
+            let key = ArmKey { suggestion_id: self.suggestion_id.clone(), stratum: self.stratum, segment };
+            panes.absorb(Pane { key, start: self.settles_at, value: sums.clone() });
+        }
+    }
+}
+
+/// When a session began by its own clock. Its arrival orders those that have only the time of their chunk.
+type Start = (Time, i64);
+
+fn start_of(session: &Session) -> Option<Start> {
+    Some((session.state.started_at?, session.state.first_arrival?.0))
+}
+
+/// One worker's part in rollouts.
+///
+/// Sessions that fetched their config just before a split began are logged just after, and would swell one arm.
+/// So a stretch is taken to open with the first session whose version shows it, which needs no agreement of clocks.
+#[derive(Default)]
+pub struct Enrolment {
+    /// By rollout and the start of the stretch.
+    openings: HashMap<(Label, Time), Start>,
+}
+
+impl Enrolment {
+    /// Comes first for all the sessions of a tick.
+    pub fn note_openings(&mut self, id: &str, session: &Session, trials: &Trials) {
+        let Some((start, version)) = start_of(session).zip(session.label(LabelField::ConfigVersion)) else { return };
+        for trial in trials.of(session) {
+            let (place, Some((last, earlier))) = (trial.split.place_of(id), trial.stretches.split_last()) else {
+                continue;
+            };
+            let before = match earlier.last().filter(|before| before.until.is_none()) {
+                Some(before) => trial.version_under(before, place),
+                None if trial.is_promoted => &trial.version,
+                None => &trial.base_version,
+            };
+            if version == trial.version_under(last, place) && version != before && start.0 >= last.since - CLOCK_SKEW {
+                let opening = self.openings.entry((trial.suggestion_id.clone(), last.since)).or_insert(start);
+                *opening = start.min(*opening);
+            }
+        }
+    }
+
+    /// Takes back what the session had added to each arm, and adds it as it is now.
+    pub fn update(&self, id: &str, session: &mut Session, trials: &Trials, panes: &mut PaneSums<ArmKey, ArmSums>) {
+        let standards = Standards { low_score: trials.low_score, routine_blanks: &trials.routine_blanks };
+        let observe = |trial: &Trial| self.observe(id, session, trial, standards);
+        let new = Vec::from_iter(trials.of(session).iter().filter_map(observe));
+        if new != session.state.observations {
+            let of_open_rollouts = session.state.observations.iter().filter(|old| trials.has(&old.suggestion_id));
+            of_open_rollouts.for_each(|old| old.add_to(panes, true));
+            new.iter().for_each(|new| new.add_to(panes, false));
+            session.state.observations = new;
+        }
+    }
+
+    /// The stretch that it began in, if the split was being served.
+    fn stretch_of<'t>(&self, start: Start, first_seen: Time, trial: &'t Trial) -> Option<&'t Stretch> {
+        let has_opened = |stretch: &&Stretch| {
+            start.0 >= stretch.since + CLOCK_SKEW
+                || self
+                    .openings
+                    .get(&(trial.suggestion_id.clone(), stretch.since))
+                    .is_some_and(|opening| start >= *opening)
+        };
+        let stretch = trial.stretches.iter().rfind(has_opened)?;
+        stretch.until.is_none_or(|until| start.0.min(first_seen) <= until).then_some(stretch)
+    }
+
+    fn observe(&self, id: &str, session: &Session, trial: &Trial, standards: Standards<'_>) -> Option<Observation> {
+        let (start, (first_seen, last_seen)) = (start_of(session)?, session.state.seen?);
+        let version = session.label(LabelField::ConfigVersion).filter(|_| !session.state.has_mixed_versions);
+        let (tenant, place) = (session.label(LabelField::Tenant), trial.split.place_of(id));
+        let stretch = self.stretch_of(start, first_seen, trial);
+        let stretch = stretch.filter(|_| trial.scope.covers(tenant, Some(session.capability())));
+        let was_exposed = !trial.is_promoted
+            && version == Some(&trial.version)
+            && start.0 >= trial.stretches[0].since - trial.max_session;
+        let (stretch, arm, is_left_out) = match stretch {
+            Some(stretch) if version == Some(trial.version_under(stretch, place)) => {
+                (stretch, stretch.arm_at(place), false)
+            }
+            // Whatever else is odd about it, the change has been tried on it.
+            _ if was_exposed => (trial.stretches.last()?, Arm::Trial, false),
+            Some(stretch) => (stretch, stretch.arm_at(place), true),
+            None => return None,
+        };
+
+        let (values, has_reached_tool) =
+            if is_left_out { (vec![(Quantity::LeftOut, 0)], false) } else { measure(session, trial, standards) };
+        // Quiet and age go by when rrsi read the steps, so an agent's clock cannot hasten them.
+        let settles_at = (last_seen + trial.settle).min(first_seen + trial.max_session);
+        let slice = (trial.settle / 10).max(FINEST_SLICE);
+        Some(Observation {
+            suggestion_id: trial.suggestion_id.clone(),
+            stratum: stretch.stratum,
+            arm,
+            settles_at: Time(settles_at.0 - 1).floor(slice) + slice,
+            has_reached_tool,
+            tenant: tenant.map(Label::from),
+            capability: session.capability().into(),
+            values,
+        })
+    }
+
+    /// Forgets the rollouts that have ended.
+    pub fn keep_only(&mut self, trials: &Trials) {
+        self.openings.retain(|(id, _), _| trials.has(id));
+    }
+}
+
+impl Trial {
+    fn version_under(&self, stretch: &Stretch, place: f64) -> &str {
+        if stretch.arm_at(place) == Arm::Trial { &self.version } else { &self.base_version }
+    }
+}
+
+/// Also says whether the session called the changed tool.
+fn measure(session: &Session, trial: &Trial, standards: Standards<'_>) -> (Vec<(Quantity, i64)>, bool) {
+    let (state, attempts) = (&session.state, session.state.trail.attempts(trial.tool.as_deref()));
+    let mut outcome = session.outcome(&attempts);
+    let is_model_labelled = outcome.score.is_none() && state.model_score.is_some();
+    outcome.score = outcome.score.or(state.model_score);
+
+    let units = |share: f64| (share * UNITS_PER_POINT).round() as i64;
+    let calls = attempts.target;
+    let rate = |failed: i64| (calls.calls > 0).then(|| units(failed as f64 / calls.calls as f64));
+    // A session that crashed before it spent anything cost nothing. Any other that logs no cost has an unknown one.
+    let cost =
+        state.cost_nanos.or(outcome.ends_in_failure(standards).then_some(0)).filter(|_| state.unpriced_steps == 0);
+    let values = [
+        (Quantity::Score, outcome.score.map(units)),
+        (Quantity::FailureFree, Some(units(outcome.is_failure_free(standards).into()))),
+        (if outcome.succeeded(standards) { Quantity::CostOfSuccess } else { Quantity::CostOfFailure }, cost),
+        (Quantity::Time, state.duration_micros()),
+        (Quantity::Violations, Some(units((state.boundary_violations > 0).into()))),
+        (Quantity::TimeoutRate, rate(calls.timeouts)),
+        (Quantity::ErrorRate, rate(calls.errors)),
+        (Quantity::EmptyRate, rate(calls.blanks)),
+        (Quantity::ModelLabelled, is_model_labelled.then_some(0)),
+    ];
+    let values = values.into_iter().filter_map(|(quantity, value)| Some((quantity, value?))).collect();
+    (values, trial.tool.is_some() && calls.calls > 0)
+}

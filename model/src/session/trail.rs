@@ -1,0 +1,269 @@
+//! A session's calls in order, as far as it takes to tell retries and loops.
+//!
+//! A failed call is recovered if a later attempt at it succeeded. For a tool, an attempt is a call of the same tool
+//! with the same input. For a model it is any later model call, since a fallback to another model is a retry too.
+//!
+//! The newest calls are kept one by one, so they may arrive in any order. Older ones are folded into a [`Scan`], which
+//! bounds a summary however long its session runs. A call that comes later than that counts as the oldest that is kept.
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::Ending;
+use crate::Label;
+use crate::batch::{Batch, Row};
+use crate::record::{FailureClass, LabelField, StepKind, TextField};
+
+const KEPT_CALLS: usize = 128;
+/// Failed calls that can still be recovered. Past this, the oldest no longer can.
+const OPEN_FAILURES: usize = 64;
+const LOOP_REPEATS: u32 = 5;
+const LONGEST_CYCLE: usize = 4;
+
+/// A place in [`Trail::tools`], or one of these two.
+type Callee = u8;
+const MODEL: Callee = u8::MAX;
+/// The span of an agent, which is a call only if it failed for a reason of its own.
+const AGENT: Callee = u8::MAX - 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+enum Failure {
+    Timeout,
+    Error,
+    Truncated,
+    Blank,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Call {
+    step_id: i64,
+    /// The low 32 bits of hashes. `request` is equal for a call and its retries.
+    request: u32,
+    /// `None` unless both input and output are logged, since a loop cannot be told without them.
+    result: Option<u32>,
+    callee: Callee,
+    failure: Option<Failure>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trail {
+    tools: Vec<Label>,
+    folded: Option<Box<Scan>>,
+    /// By step, and within a step in the order of reading.
+    calls: Vec<Call>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Loop {
+    /// The first of the cycle, by name.
+    pub tool: Label,
+    pub repeats: i64,
+}
+
+/// What a trail comes to. The attempts at one call are one call.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Attempts {
+    pub recovered: i64,
+    /// Apart from blank ones, whose tools are listed, one on a line.
+    pub unrecovered: i64,
+    pub blank_tools: String,
+    pub longest_loop: Option<Loop>,
+    pub ending: Ending,
+    /// Of the callee that was asked about.
+    pub target: Counts,
+}
+
+/// Calls, and those of them that were not recovered, by how they failed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    pub calls: i64,
+    pub timeouts: i64,
+    /// An answer that was cut short is one too.
+    pub errors: i64,
+    pub blanks: i64,
+}
+
+impl Trail {
+    #[inline]
+    pub(super) fn observe(&mut self, batch: &Batch, row: &Row) {
+        let facts = &row.facts;
+        let failure = match facts.failure_class {
+            // A call that succeeded is no failure for being slow, or a longer limit would prove itself.
+            FailureClass::Timeout if facts.errored => Some(Failure::Timeout),
+            FailureClass::ToolError | FailureClass::ModelError => Some(Failure::Error),
+            FailureClass::Truncated => Some(Failure::Truncated),
+            FailureClass::EmptyOutput => Some(Failure::Blank),
+            _ => None,
+        };
+        let (callee, request, result) = match (batch.label(row, LabelField::Tool), facts.kind) {
+            (Some(tool), _) => {
+                let input = batch.text(row, TextField::Input);
+                let request = xxh3_64_with_seed(input.unwrap_or_default().as_bytes(), xxh3_64(tool.as_bytes()));
+                let result =
+                    input.and(batch.text(row, TextField::Output)).map(|output| xxh3_64(output.as_bytes()) as u32);
+                (self.callee_of(tool), request as u32, result)
+            }
+            (None, StepKind::Model) => (MODEL, 0, None),
+            (None, _) if failure.is_some() => (AGENT, 0, None),
+            (None, _) => return,
+        };
+        self.calls.push(Call { step_id: facts.step_id.unwrap_or_default(), request, result, callee, failure });
+    }
+
+    /// Tools past the last place share it. Their calls are still told apart by `request`.
+    #[inline]
+    fn callee_of(&mut self, tool: &str) -> Callee {
+        let place = self.tools.iter().position(|known| known == tool).unwrap_or_else(|| {
+            self.tools.extend((self.tools.len() < AGENT.into()).then(|| tool.into()));
+            self.tools.len() - 1
+        });
+        place as Callee
+    }
+
+    /// `later` has not been folded.
+    pub(super) fn merge(&mut self, later: &Self) {
+        for call in &later.calls {
+            let callee = later.tools.get(usize::from(call.callee)).map_or(call.callee, |tool| self.callee_of(tool));
+            self.calls.push(Call { callee, ..*call });
+        }
+    }
+
+    /// Puts the calls in order, and folds the oldest. It comes after merging, and before the trail is read or stored.
+    pub fn settle(&mut self) {
+        self.calls.sort_by_key(|call| call.step_id);
+        if self.calls.len() > KEPT_CALLS {
+            let (scan, oldest) = (self.folded.get_or_insert_default(), self.calls.len() - KEPT_CALLS);
+            self.calls.drain(..oldest).for_each(|call| scan.read(call));
+            self.calls.shrink_to(2 * KEPT_CALLS);
+        }
+    }
+
+    /// `target` is the tool whose calls are counted. With none, all calls are.
+    pub fn attempts(&self, target: Option<&str>) -> Attempts {
+        let mut scan = self.folded.as_deref().cloned().unwrap_or_default();
+        self.calls.iter().for_each(|call| scan.read(*call));
+        let ending = scan.ending();
+        std::mem::take(&mut scan.open).into_iter().for_each(|call| scan.count(call));
+
+        let mut attempts = Attempts { recovered: scan.recovered, ending, ..Attempts::default() };
+        for (callee, counts) in &scan.counts {
+            let tool = self.tools.get(usize::from(*callee)).map(Label::as_str);
+            attempts.unrecovered += counts.timeouts + counts.errors;
+            if counts.blanks > 0 {
+                attempts.blank_tools.extend([tool.unwrap_or_default(), "\n"]);
+            }
+            if target.is_none() || target == tool {
+                attempts.target.calls += counts.calls;
+                attempts.target.timeouts += counts.timeouts;
+                attempts.target.errors += counts.errors;
+                attempts.target.blanks += counts.blanks;
+            }
+        }
+        attempts.longest_loop = scan.longest_loop.map(|(repeats, cycle)| {
+            let tools = cycle.iter().filter_map(|callee| self.tools.get(usize::from(*callee)));
+            Loop { tool: tools.min().cloned().unwrap_or_default(), repeats: repeats.into() }
+        });
+        attempts
+    }
+}
+
+/// Reads calls in order.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Scan {
+    /// The last attempt of each failed call that may yet be recovered.
+    open: Vec<Call>,
+    recovered: i64,
+    /// Of the calls that are no longer open.
+    counts: Vec<(Callee, Counts)>,
+    last_step: i64,
+    /// The calls of that step that succeeded.
+    done_in_step: [Option<(Callee, u32)>; LONGEST_CYCLE],
+    /// The last tool calls, newest first.
+    recent: [Option<Call>; LONGEST_CYCLE],
+    /// For each length of cycle, how many tool calls in a row have equalled the one that many before.
+    matches: [u32; LONGEST_CYCLE],
+    longest_loop: Option<(u32, [Callee; LONGEST_CYCLE])>,
+    /// The last tool call was part of a loop.
+    is_looping: bool,
+}
+
+impl Scan {
+    #[inline]
+    fn read(&mut self, call: Call) {
+        let identity = (call.callee, call.request);
+        if std::mem::replace(&mut self.last_step, call.step_id) != call.step_id {
+            self.done_in_step = Default::default();
+        }
+        if call.callee < AGENT {
+            self.look_for_loop(call);
+            // An agent that acts on a cut answer has not asked for it again.
+            if let Some(cut) = self.open.iter().position(|open| open.failure == Some(Failure::Truncated)) {
+                let cut = self.open.remove(cut);
+                self.count(cut);
+            }
+        }
+        let earlier = self.open.iter().position(|open| (open.callee, open.request) == identity);
+        let earlier = earlier.map(|place| self.open.remove(place));
+        match call.failure {
+            None => {
+                self.recovered += i64::from(earlier.is_some());
+                self.done_in_step.rotate_right(1);
+                self.done_in_step[0] = Some(identity);
+                self.count(call);
+            }
+            // The attempts of one step may be read in any order.
+            Some(_) if self.done_in_step.contains(&Some(identity)) => self.recovered += 1,
+            Some(_) => self.open.push(call),
+        }
+        if self.open.len() > OPEN_FAILURES {
+            let oldest = self.open.remove(0);
+            self.count(oldest);
+        }
+    }
+
+    #[inline]
+    fn look_for_loop(&mut self, call: Call) {
+        let is_same =
+            |earlier: &Call| call.result.is_some() && (earlier.request, earlier.result) == (call.request, call.result);
+        for (matches, earlier) in self.matches.iter_mut().zip(&self.recent) {
+            *matches = if earlier.as_ref().is_some_and(is_same) { matches.saturating_add(1) } else { 0 };
+        }
+        self.recent.rotate_right(1);
+        self.recent[0] = Some(call);
+        self.is_looping = false;
+        for (length, matches) in
+            (1..).zip(self.matches).filter(|(length, matches)| *matches >= (LOOP_REPEATS - 1) * length)
+        {
+            let repeats = matches / length + 1;
+            self.is_looping = true;
+            if self.longest_loop.is_none_or(|(longest, _)| repeats > longest) {
+                let cycle = std::array::from_fn(|back| self.recent[back % length as usize].unwrap_or(call).callee);
+                self.longest_loop = Some((repeats, cycle));
+            }
+        }
+    }
+
+    #[inline]
+    fn count(&mut self, call: Call) {
+        let place = self.counts.iter().position(|(callee, _)| *callee == call.callee).unwrap_or_else(|| {
+            self.counts.push((call.callee, Counts::default()));
+            self.counts.len() - 1
+        });
+        let counts = &mut self.counts[place].1;
+        counts.calls += 1;
+        match call.failure {
+            Some(Failure::Timeout) => counts.timeouts += 1,
+            Some(Failure::Error | Failure::Truncated) => counts.errors += 1,
+            Some(Failure::Blank) => counts.blanks += 1,
+            None => {}
+        }
+    }
+
+    /// The span of an agent starts before its steps, so its failure is the session's end wherever it sorts.
+    fn ending(&self) -> Ending {
+        let last = self.open.iter().filter(|call| call.step_id == self.last_step || call.callee == AGENT);
+        let of_calls =
+            last.map(|call| if call.failure == Some(Failure::Blank) { Ending::Blank } else { Ending::Failure });
+        of_calls.chain(self.is_looping.then_some(Ending::Loop)).max().unwrap_or_default()
+    }
+}

@@ -1,0 +1,193 @@
+//! Format 7 to 8: each session summary gains its outcome, which is worked out from the stored records.
+//!
+//! Summaries and records are read together, commit by commit, so a query as of any commit sees the outcome as it then
+//! stood. The old summary is merged in too, since retention may have removed the records that gave its labels and score.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow_array::types::{Float64Type, Int64Type, TimestampMicrosecondType};
+use arrow_array::{Int64Array, RecordBatch};
+use foldhash::HashMap;
+use rrsi_model::Label;
+use rrsi_model::batch::Batch;
+use rrsi_model::record::{
+    Arrival, DEFAULT_LABEL, Facts, FailureClass, LabelField, Record, StepKind, TextField, Texts, TimeSource, Tokens,
+};
+use rrsi_model::session::{Session, session_hash, summarize};
+use rrsi_model::time::Time;
+
+use super::Context;
+use crate::columns::{Cells, column, flags, texts, values};
+use crate::files::builder::{FileBuilder, NewFile};
+use crate::files::panes::AT_ONCE;
+use crate::files::{FileEntry, FileKind, sessions};
+use crate::{Result, StoreError};
+
+/// A late record has a whole file of summaries read while its worker waits.
+const ROWS_PER_FILE: usize = 20_000;
+
+type Parts = Vec<(Label, Arc<Session>)>;
+
+pub(super) fn rebuild_summaries(context: &mut Context<'_>) -> Result<Vec<FileEntry>> {
+    let summaries = context.catalog.files(FileKind::SessionSummaries, i64::MAX)?;
+    let mut files = [context.catalog.files(FileKind::Records, i64::MAX)?, summaries.clone()].concat();
+    files.sort_by_key(|file| file.first_commit);
+    let mut rebuilder = Rebuilder { last_commits: last_commits(&summaries, context)?, ..Rebuilder::default() };
+    let (mut done, due) = (0, files.iter().map(|file| file.bytes).sum());
+    let mut by_commit: BTreeMap<i64, Parts> = BTreeMap::new();
+    for (place, file) in files.iter().enumerate() {
+        context.objects.read(file, None, |batch| {
+            match file.kind {
+                FileKind::Records => {
+                    for (commit, records) in records_by_commit(batch)? {
+                        by_commit.entry(commit).or_default().extend(summarize(&[records], context.prices));
+                    }
+                }
+                _ => {
+                    for row in Cells::rows(batch) {
+                        let (id, session) = sessions::decode(row)?;
+                        by_commit.entry(row.integer("commit_id")?).or_default().push((id, Arc::new(session)));
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        let first_unread = files.get(place + 1).map_or(i64::MAX, |next| next.first_commit);
+        while let Some(whole) = by_commit.first_entry().filter(|commit| *commit.key() < first_unread) {
+            let (commit, parts) = whole.remove_entry();
+            rebuilder.add_commit(commit, parts, context)?;
+        }
+        done += file.bytes;
+        (context.on_progress)(done, due);
+    }
+    rebuilder.end_file(context)?;
+    Ok(rebuilder.written)
+}
+
+/// By hash, of the sessions that are in several commits. Only those need to stay in memory, and only until then.
+fn last_commits(summaries: &[FileEntry], context: &Context<'_>) -> Result<HashMap<u64, i64>> {
+    let mut rows = Vec::new();
+    for file in summaries {
+        context.objects.read(file, Some(&[sessions::HASH_COLUMN, "commit_id"]), |batch| {
+            let [hashes, commits] = [sessions::HASH_COLUMN, "commit_id"].map(|name| column::<Int64Array>(batch, name));
+            rows.extend(hashes?.values().iter().zip(commits?.values()).map(|(hash, commit)| (*hash as u64, *commit)));
+            Ok(())
+        })?;
+    }
+    rows.sort_unstable();
+    Ok(rows.chunk_by(|a, b| a.0 == b.0).filter_map(|same| same[1..].last().copied()).collect())
+}
+
+#[derive(Default)]
+struct Rebuilder {
+    last_commits: HashMap<u64, i64>,
+    open_sessions: HashMap<Label, Arc<Session>>,
+    /// Of the next file.
+    rows: Vec<(i64, Parts)>,
+    row_count: usize,
+    written: Vec<FileEntry>,
+}
+
+impl Rebuilder {
+    fn add_commit(&mut self, commit: i64, mut parts: Parts, context: &Context<'_>) -> Result<()> {
+        parts.sort_by_key(|(_, part)| part.state.first_arrival);
+        let mut changed: HashMap<Label, Arc<Session>> = HashMap::default();
+        for (id, part) in parts {
+            let session = changed.entry(id).or_insert_with_key(|id| self.open_sessions.remove(id).unwrap_or_default());
+            Arc::make_mut(session).merge(&part);
+        }
+        let mut changed = Vec::from_iter(changed);
+        for (id, session) in &mut changed {
+            Arc::make_mut(session).state.trail.settle();
+            if self.last_commits.get(&session_hash(id)).is_some_and(|last| *last > commit) {
+                self.open_sessions.insert(id.clone(), Arc::clone(session));
+            }
+        }
+        for some in changed.chunks(AT_ONCE) {
+            self.rows.push((commit, some.to_vec()));
+            self.row_count += some.len();
+            if self.row_count >= ROWS_PER_FILE {
+                self.end_file(context)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn end_file(&mut self, context: &Context<'_>) -> Result<()> {
+        let Some(((first_commit, _), (last_commit, _))) = self.rows.first().zip(self.rows.last()) else {
+            return Ok(());
+        };
+        let mut file =
+            NewFile::of_commit(FileKind::SessionSummaries, *last_commit, &context.objects.location_of_new_files);
+        file.entry.first_commit = *first_commit;
+        let mut builder = FileBuilder::new(file)?;
+        for (commit, some) in self.rows.drain(..) {
+            builder.write(|rows| sessions::encode(rows, &some, commit))?;
+        }
+        let (entry, content) = builder.finish()?;
+        context.objects.put(&entry.path, content)?;
+        self.written.push(entry);
+        self.row_count = 0;
+        Ok(())
+    }
+}
+
+/// Stored rows as the records that they were, as far as a summary needs them, in the order of their reading.
+fn records_by_commit(batch: &RecordBatch) -> Result<BTreeMap<i64, Batch>> {
+    let integers = |name| values::<Int64Type>(batch, name);
+    let labels = LabelField::ALL.iter().map(|field| texts(batch, field.name())).collect::<Result<Vec<_>>>()?;
+    let contents = TextField::ALL.iter().map(|field| texts(batch, field.name())).collect::<Result<Vec<_>>>()?;
+    let (step_id, arrival, commit) = (integers("step_id")?, integers("arrival")?, integers("commit_id")?);
+    let (input, output, reported_nanos) =
+        (integers("input_tokens")?, integers("output_tokens")?, integers("reported_nanos")?);
+    let (cache_read, cache_write) = (integers("cache_read_tokens")?, integers("cache_write_tokens")?);
+    let (duration_ms, eval_score) =
+        (values::<Float64Type>(batch, "duration_ms")?, values::<Float64Type>(batch, "eval_score")?);
+    let (ts_source, class, errored) =
+        (texts(batch, "ts_source")?, texts(batch, "failure_class")?, flags(batch, "errored")?);
+    let ts = values::<TimestampMicrosecondType>(batch, "ts")?;
+
+    let (mut by_commit, mut rows) = (BTreeMap::<i64, Batch>::new(), Vec::from_iter(0..batch.num_rows()));
+    rows.sort_unstable_by_key(|row| arrival(*row));
+    for row in rows {
+        let (label, content) =
+            (|field: LabelField| labels[field as usize](row), |field: TextField| contents[field as usize](row));
+        let text = Texts {
+            session_id: label(LabelField::SessionId).unwrap_or_default(),
+            agent: label(LabelField::Agent).unwrap_or(DEFAULT_LABEL),
+            capability: label(LabelField::Capability).unwrap_or(DEFAULT_LABEL),
+            extra: content(TextField::Extra).map(Into::into),
+            boundary_rule: label(LabelField::BoundaryRule).map(Into::into),
+            ..Texts::read::<StoreError>(|_, field| Ok(label(field)), |_, field| content(field).map(Into::into))?
+        };
+        let count = |tokens: Option<i64>| tokens.map(|tokens| tokens as u32);
+        let tokens = Tokens {
+            input: count(input(row)),
+            cache_read: count(cache_read(row)),
+            cache_write: count(cache_write(row)),
+            output: count(output(row)),
+        };
+        let facts = Facts {
+            step_id: step_id(row),
+            // Format 7 has no kinds. With no tool, only the span of a model call has a duration. `steps.sql` reads it the same way.
+            kind: match text.tool {
+                Some(_) => StepKind::Tool,
+                None if tokens.is_some() || duration_ms(row).is_some() => StepKind::Model,
+                None => StepKind::Agent,
+            },
+            ts: Time(ts(row).unwrap_or_default()),
+            ts_source: ts_source(row).and_then(TimeSource::from_name).unwrap_or_default(),
+            duration_ms: duration_ms(row),
+            eval_score: eval_score(row),
+            tokens,
+            reported_nanos: reported_nanos(row),
+            errored: errored(row),
+            failure_class: class(row).and_then(FailureClass::from_name).unwrap_or_default(),
+            arrival: Arrival(arrival(row).unwrap_or_default()),
+            ..Facts::default()
+        };
+        by_commit.entry(commit(row).unwrap_or_default()).or_default().push(&Record { text, facts, model_step: None });
+    }
+    Ok(by_commit)
+}

@@ -1,0 +1,1 @@
+{"otlp":{"wait_seconds":3600}}

@@ -1,0 +1,1 @@
+models: {mid: [{from: 2026-01-01, input: 3, cache_read: 0.3, cache_write: 3.75, output: 15}]}
