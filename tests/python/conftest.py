@@ -77,10 +77,10 @@ class Server:
     def rows(self, query):
         return [list(row.values()) for row in self.post("/v1/sql", {"query": query})]
 
-    def propose(self, parameters):
+    def propose(self, parameters, **more):
         texts = dict.fromkeys(["action", "trigger", "expected_gain", "risk"], "x")
         target = {"agent": "shop", "target_module": "query", "parameters": parameters, "verification": "timeout_rate"}
-        return self.post("/v1/suggestions", texts | target)
+        return self.post("/v1/suggestions", texts | target | more)
 
 
 @pytest.fixture

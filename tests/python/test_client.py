@@ -77,6 +77,42 @@ def test_tools_answers_and_scores_become_steps(server):
     assert server.rows("SELECT count(*) FROM steps WHERE input LIKE '%hunter2%' OR boundary_rule IS NOT NULL") == [[0]]
 
 
+def test_model_calls_and_their_labels_become_steps(server):
+    server.start()
+    client = rrsi.Client("shop", server.url, environment="staging", release="4.2.0")
+    with client.session("recovers", user="u1") as session:
+        session.model_call("mid", provider="acme-ai", duration_ms=40, error=RuntimeError("429 rate limit reached"))
+        session.model_call("mid", duration_ms=900, first_token_ms=200, finish_reason="stop", response_id="r1")
+        assert session.recall("anything").lessons == ()
+    with client.session("cut") as session:
+        session.model_call("mid", finish_reason="length", output_tokens=16)
+    assert client.flush()
+
+    assert server.rows("SELECT failure_class, error_kind, duration_ms, provider FROM steps ORDER BY ts") == [
+        ["MODEL_ERROR", "rate_limit", 40, "acme-ai"],
+        ["OK", None, 900, None],
+        ["TRUNCATED", None, None, None],
+    ]
+    assert server.rows('SELECT session_id, succeeded, environment, release, "user" FROM sessions ORDER BY 1') == [
+        ["cut", False, "staging", "4.2.0", None],
+        ["recovers", True, "staging", "4.2.0", "u1"],
+    ]
+
+
+def test_a_scoped_trial_reaches_its_tenant_only_also_while_rrsi_is_down(server, monkeypatch):
+    monkeypatch.setattr("rrsi._http.PAUSE_SECONDS", 0)
+    server.start()
+    server.propose({"timeout_ms": 6000}, scope={"tenant": "acme"})
+    client, in_trial_only = (rrsi.Client("shop", server.url, timeout=30) for _ in range(2))
+    limit_of = lambda of, name, tenant: of.session(name, tenant=tenant).get("query", "timeout_ms", None)  # noqa: E731
+    eventually(lambda: {limit_of(client, number, "acme") for number in range(30)} == {4000, 6000})
+    assert {limit_of(client, number, "globex") for number in range(30)} == {4000}
+    in_trial = next(number for number in range(30) if limit_of(client, number, "acme") == 6000)
+    assert limit_of(in_trial_only, in_trial, "acme") == 6000
+    server.stop()
+    assert [limit_of(client, in_trial, "acme"), limit_of(in_trial_only, in_trial, "globex")] == [4000, None]
+
+
 def test_async_sessions_keep_their_steps_apart(server):
     server.start()
     client = rrsi.Client("shop", server.url)

@@ -29,6 +29,8 @@ class Client:
         agent: Its name in task_config.yaml.
         url: Of `rrsi serve`. By default RRSI_URL, or else the default address.
         token: The agent token. By default RRSI_TOKEN.
+        environment: Where it runs, such as "staging". Only production starts and decides rollouts.
+        release: The version of the agent's own code.
         defaults: The config to run on until rrsi has first been reached.
         kafka: Send steps to this kafka://host:port/topic, and not over HTTP.
         kafka_settings: librdkafka properties for that.
@@ -43,6 +45,8 @@ class Client:
         url: str | None = None,
         *,
         token: str | None = None,
+        environment: str | None = None,
+        release: str | None = None,
         defaults: Values | None = None,
         kafka: str | None = None,
         kafka_settings: Mapping[str, str] | None = None,
@@ -52,6 +56,7 @@ class Client:
     ) -> None:
         url, token = url or os.environ.get("RRSI_URL") or DEFAULT_URL, token or os.environ.get("RRSI_TOKEN")
         self.agent, self._unchecked_reply = agent, unchecked_reply
+        self._labels = {"agent": agent, "environment": environment, "release": release}
         self._api = Api(url, token, timeout)
         # Its own, so that a slow recall pauses no config and no check.
         self._recall_api, self._patient_api = Api(url, token, timeout), Api(url, token, COMMIT_TIMEOUT_SECONDS)
@@ -73,9 +78,10 @@ class Client:
         task: str | None = None,
         capability: str | None = None,
         tenant: str | None = None,
+        user: str | None = None,
     ) -> Session:
         """A new session, with a random id unless one is given. The id decides its arm in a rollout."""
-        labels = {"agent": self.agent, "capability": capability, "tenant": tenant}
+        labels = {**self._labels, "capability": capability, "tenant": tenant, "user": user}
         return Session(self, uuid.uuid4().hex if session_id is None else str(session_id), labels, task)
 
     def check(self, text: str) -> Check:

@@ -26,13 +26,22 @@ class Configs:
         self._defaults = Config(defaults, None)
         self._last_promoted: Config | None = None
         self._last: Config | None = None
+        # By tenant and capability, where those have promoted values of their own.
+        self._last_scoped: dict[tuple[str | None, str | None], Config] = {}
 
-    def for_session(self, session_id: str) -> Config:
-        flag = self._api.ask(self._path, {"context": {"targetingKey": session_id}})
+    def for_session(self, session_id: str, tenant: str | None, capability: str | None) -> Config:
+        context = {"targetingKey": session_id, "tenant": tenant, "capability": capability}
+        flag = self._api.ask(self._path, {"context": context})
+        scope = (tenant, capability)
         if flag is None:
             # Nothing judges a trial while rrsi is down, so its config must not spread to every session.
-            return copy.deepcopy(self._last_promoted or self._last or self._defaults)
-        self._last = config = Config(flag["value"], flag["variant"])
-        if flag["metadata"]["promoted"]:
-            self._last_promoted = config
+            return copy.deepcopy(self._last_scoped.get(scope) or self._last_promoted or self._last or self._defaults)
+        config, is_promoted = Config(flag["value"], flag["variant"]), flag["metadata"]["promoted"]
+        if not flag["metadata"].get("scoped"):
+            self._last = config
+            if is_promoted:
+                self._last_promoted = config
+                self._last_scoped.pop(scope, None)
+        elif is_promoted:
+            self._last_scoped[scope] = config
         return copy.deepcopy(config)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+import traceback
 from collections.abc import Mapping
 
 from rrsi._sender import Record
@@ -19,6 +20,10 @@ def as_text(value: object) -> str:
         text = f"<{type(value).__name__}>"
     half = MAX_CHARACTERS // 2
     return text if len(text) <= MAX_CHARACTERS else f"{text[:half]}\n…\n{text[-half:]}"
+
+
+def error_text(error: BaseException) -> str:
+    return "".join(traceback.format_exception_only(error)).strip()
 
 
 def record(session_id: str, fields: Mapping[str, object]) -> Record:

@@ -73,16 +73,33 @@ class Session:
         self,
         model: str,
         *,
+        provider: str | None = None,
+        duration_ms: float | None = None,
+        first_token_ms: float | None = None,
+        error: BaseException | str | None = None,
+        finish_reason: str | None = None,
+        response_id: str | None = None,
         input_tokens: int | None = None,
         cache_read_tokens: int | None = None,
         cache_write_tokens: int | None = None,
         output_tokens: int | None = None,
         cost_usd: float | None = None,
     ) -> None:
-        """Logs what a model used. `input_tokens` includes both kinds of cache tokens."""
+        """Logs one attempt, also one that failed. `input_tokens` includes both kinds of cache tokens."""
+        message = _records.error_text(error) if isinstance(error, BaseException) else error
+        call = {
+            "duration_ms": duration_ms,
+            "first_token_ms": first_token_ms,
+            "is_error": error is not None,
+            "error": message and _records.as_text(message),
+            "finish_reason": finish_reason,
+            "response_id": response_id,
+        }
         self._log(
             self._next_step(),
             model=model,
+            provider=provider,
+            model_call=call,
             input_tokens=input_tokens,
             cache_read_tokens=cache_read_tokens,
             cache_write_tokens=cache_write_tokens,
@@ -106,7 +123,8 @@ class Session:
     def recall(self, query: str | None = None, *, tools: Sequence[str] = (), max_tokens: int | None = None) -> Recalled:
         """What fits the query, by default the task, within this session's tenant. Ask again after an error."""
         text = _records.as_text((self._task or "") if query is None else query).encode(errors="replace").decode()
-        request = {**self._labels, "session_id": self.id, "query": text, "tools": list(tools), "max_tokens": max_tokens}
+        labels = {name: self._labels[name] for name in ("agent", "tenant", "capability")}
+        request = {**labels, "session_id": self.id, "query": text, "tools": list(tools), "max_tokens": max_tokens}
         return _memory.recall(self._client._recall_api, request)
 
     async def recall_async(
@@ -146,7 +164,8 @@ class Session:
 
     def _config(self) -> Config:
         with self._lock:
-            self._fetched = self._fetched or self._client._configs.for_session(self.id)
+            tenant, capability = self._labels["tenant"], self._labels["capability"]
+            self._fetched = self._fetched or self._client._configs.for_session(self.id, tenant, capability)
             return self._fetched
 
     def _next_step(self) -> int:

@@ -5,13 +5,12 @@ from __future__ import annotations
 import functools
 import inspect
 import time
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast, overload
 
 from rrsi._http import log
-from rrsi._records import as_text
+from rrsi._records import as_text, error_text
 from rrsi._session import current_session
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -74,9 +73,7 @@ class _CallLogger:
         try:
             yield results
         except BaseException as error:
-            message = (
-                "".join(traceback.format_exception_only(error)).strip() if self._log_text else type(error).__name__
-            )
+            message = error_text(error) if self._log_text else type(error).__name__
             finish(output=message, duration_ms=1000 * (time.perf_counter() - began), is_error=True)
             raise
         # `is_error` is left open, so that rrsi still recognizes an error that is returned.
