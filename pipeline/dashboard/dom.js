@@ -60,8 +60,18 @@ export function table(columns, rows, kind = "cards") {
 const TONES = {
   good: ["approve", "promoted", "stable", "OK", "active", "kept"],
   busy: ["canary", "running", "waiting", "trial"],
-  warn: ["hold", "queue", "expired", "SLOW", "EMPTY_OUTPUT", "SCORE_LOW", "high risk"],
-  bad: ["reject", "rolled_back", "drifting", "TIMEOUT", "TOOL_ERROR", "withdrawn", "rejected", "reverted"],
+  warn: ["hold", "queue", "expired", "SLOW", "EMPTY_OUTPUT", "SCORE_LOW", "TRUNCATED", "LOOP", "high risk"],
+  bad: [
+    "reject",
+    "rolled_back",
+    "drifting",
+    "TIMEOUT",
+    "TOOL_ERROR",
+    "MODEL_ERROR",
+    "withdrawn",
+    "rejected",
+    "reverted",
+  ],
 };
 
 /** @param {string} state */

@@ -18,6 +18,7 @@ PAGES = {
     "sessions": "page=sessions",
     "slowest": "page=sessions&list=slowest",
     "low-scores": "page=sessions&list=low_scores",
+    "loops": "page=sessions&list=loops",
     "session": "page=session&id=simulated-1",
     "changes": "page=changes",
     "suggestion": "page=suggestion&id=s1",
@@ -237,3 +238,25 @@ def test_a_lesson_is_read_as_text_approved_widened_and_withdrawn(server, page):
     card.get_by_role("link", name="l1").click()
     expect(panel(page, "2. What the anchors said")).to_contain_text("released by the admin token")
     assert page.locator("main script, main img").count() == 0
+
+
+def test_model_errors_and_loops_lead_to_their_sessions(server, page):
+    server.start()
+    steps = []
+    for number in range(60):
+        labels = {"agent": "shop", "model": "mid", "tenant": "acme" if number < 20 else "other"}
+        call = {"error": "429 rate limit reached"} if number < 20 else {"duration_ms": 700}
+        steps.append({"session_id": f"s{number}", "step_id": 1, "model_call": call} | labels)
+        for step in range(2, 12 if number >= 50 else 0):
+            same = {"name": "query", "input": "orders", "output": "[1]"}
+            steps.append({"session_id": f"s{number}", "step_id": step, "agent": "shop", "tool_call": same})
+    send(server.url, *steps)
+    page.goto(server.url)
+    models, findings = panel(page, "By agent and model"), panel(page, "Findings").locator("tbody tr")
+    expect(models.locator("tbody td")).to_contain_text(["shop", "mid", "60", "33", "0", "20", "0"])
+    expect(findings.first).to_contain_text(re.compile("model error.*shop / mid.*tenant=acme.*sessions failed"))
+    findings.first.locator("[data-heading=Sessions] a").click()
+    expect(panel(page, "The newest failed calls").locator("tbody tr")).to_have_count(20)
+    page.go_back()
+    findings.filter(has=page.locator(".badge", has_text="loop")).locator("[data-heading=Sessions] a").click()
+    expect(panel(page, "The newest sessions that looped").locator("[data-heading=Repeats]")).to_have_text(["10"] * 10)

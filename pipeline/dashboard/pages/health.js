@@ -3,7 +3,7 @@
 import { andEqual, sql } from "../api.js";
 import { chart } from "../charts.js";
 import { badge, code, column, empty, figure, h, note, stat, stats, table } from "../dom.js";
-import { compact, count, duration, iso, moment, percent, score, shortDay } from "../format.js";
+import { compact, count, counted, dollars, duration, iso, moment, percent, score, shortDay } from "../format.js";
 import { panel, shared } from "../panel.js";
 import { address, chips, filterLink, heading, link, picker, sessionLink, tabs, visit } from "../route.js";
 import { axisOf, bySlice, rangeOf, spanOf } from "../span.js";
@@ -25,6 +25,8 @@ const CLASSES = [
   ["timeouts", "TIMEOUT", "Timeout", "red"],
   ["tool_errors", "TOOL_ERROR", "Tool error", "orange"],
   ["empty_outputs", "EMPTY_OUTPUT", "Empty", "teal"],
+  ["model_errors", "MODEL_ERROR", "Model error", "accent"],
+  ["truncated", "TRUNCATED", "Truncated", "amber"],
   ["low_scores", "SCORE_LOW", "Low score", "violet"],
   ["slow", "SLOW", "Slow", "grey"],
 ];
@@ -32,18 +34,26 @@ const COUNTS = CLASSES.map(
   ([name, kind]) => `coalesce(sum(steps) FILTER (WHERE failure_class = '${kind}'), 0) AS ${name}`,
 );
 const PERCENTILES = [50, 95, 99].map((rank, at) => `usual_percentiles(duration_ms, steps)[${at + 1}] AS p${rank}`);
-const MOST_TOOLS = 100;
+const FAILED = ["timeouts", "tool_errors", "empty_outputs", "model_errors", "truncated"];
+/** The classes that the table of tools, and that of models, has a column for. */
+const CLASSES_OF = {
+  tool: ["timeouts", "tool_errors", "empty_outputs", "low_scores", "slow"],
+  model: ["timeouts", "model_errors", "truncated"],
+};
+const MOST_ROWS = 100;
+/** A finding with this signature stands for many. */
+const MANY_ERRORS = "many different errors";
 
 /** @type {(route: Route, span: Span, keys: string, rest: string) => Promise<Row[]>} */
 const figuresBy = (route, { since, until }, keys, rest) =>
   sql(
     `SELECT ${keys}, sum(steps) AS steps, ${COUNTS}, ${PERCENTILES} FROM panes
-     WHERE start >= $since AND start < $until${andEqual(route, "agent", "tool")} ${rest}`,
+     WHERE start >= $since AND start < $until${andEqual(route, "agent", "tool", "model")} ${rest}`,
     { ...route, since, until },
   );
 
 /** @param {Row} row */
-const failed = (row) => row.timeouts + row.tool_errors + row.empty_outputs;
+const failed = (row) => FAILED.reduce((sum, name) => sum + row[name], 0);
 
 /** @param {Route} route */
 export function health(route) {
@@ -58,11 +68,11 @@ export function health(route) {
       : (await sql("SELECT max(max_ts) AS ts FROM files WHERE kind = 'records'"))[0].ts;
     return { ...now, slices, newest };
   });
-  const order = `GROUP BY 1, 2 ORDER BY timeouts + tool_errors + empty_outputs DESC, steps DESC, 1, 2 LIMIT ${MOST_TOOLS}`;
+  const order = `GROUP BY 1, 2 ORDER BY ${FAILED.join(" + ")} DESC, steps DESC, 1, 2 LIMIT ${MOST_ROWS}`;
   return [
     heading(
       "Health",
-      chips("until"),
+      chips("model", "until"),
       agents.element,
       tools.element,
       tabs("Range", "range", Object.keys(RANGES), range),
@@ -73,11 +83,19 @@ export function health(route) {
     panel({ title: "Findings" }, () => loadFindings(route), findings),
     panel(
       { title: "By agent and tool" },
-      () => figuresBy(route, span(), "agent, tool", order),
+      () => figuresBy(route, span(), "agent, tool", `AND model IS NULL ${order}`),
       (rows) => {
         agents.offer(rows.map((row) => row.agent));
         tools.offer(rows.map((row) => row.tool));
-        return byTool({ range, until: route.until }, rows);
+        return byCallee("tool", { range, until: route.until }, rows);
+      },
+    ),
+    panel(
+      { title: "By agent and model" },
+      () => figuresBy(route, span(), "agent, model", `AND model IS NOT NULL ${order}`),
+      (rows) => {
+        agents.offer(rows.map((row) => row.agent));
+        return byCallee("model", { range, until: route.until }, rows);
       },
     ),
     panel({ title: "Scores against their baselines" }, () => loadDrift(route), drift),
@@ -120,9 +138,9 @@ function totals(slices) {
 
 /** @type {(route: Route, span: Span, list: string) => (start: number) => void} */
 const toSessions =
-  ({ agent, tool }, { width }, list) =>
+  ({ agent, tool, model }, { width }, list) =>
   (start) =>
-    visit(address({ page: "sessions", list, agent, tool, since: iso(start), until: iso(start + width) }));
+    visit(address({ page: "sessions", list, agent, tool, model, since: iso(start), until: iso(start + width) }));
 
 /** @type {(route: Route, data: Span & { slices: Row[] }, charts: Charts) => HTMLElement} */
 function failures(route, data, charts) {
@@ -152,7 +170,7 @@ function failures(route, data, charts) {
 function latency(route, data, charts) {
   const { starts, slices, width } = data;
   if (slices.every((row) => row.p50 === null))
-    return empty("No durations", "Log ", code("tool_call.duration_ms"), " to see percentiles.");
+    return empty("No durations", "Log ", code("duration_ms"), " with tool and model calls to see percentiles.");
   const lines = [
     ["p99", "violet"],
     ["p95", "accent"],
@@ -174,10 +192,11 @@ function latency(route, data, charts) {
   });
 }
 
-/** @type {(span: Route, rows: Row[]) => import("../dom.js").Content} */
-function byTool(span, rows) {
+/** @type {(callee: "tool" | "model", span: Route, rows: Row[]) => import("../dom.js").Content} */
+function byCallee(callee, span, rows) {
   /** @type {(row: Row, more: Route, text: string) => HTMLElement} */
-  const down = ({ agent, tool }, more, text) => link({ page: "sessions", ...span, agent, tool, ...more }, text);
+  const down = (row, more, text) =>
+    link({ page: "sessions", ...span, agent: row.agent, [callee]: row[callee], ...more }, text);
   /** @type {(row: Row, name: string, kind: string) => string | HTMLElement} */
   const ofClass = (row, name, kind) => {
     /** @type {Route} */
@@ -187,12 +206,14 @@ function byTool(span, rows) {
   };
   const columns = [
     column("Agent", ({ agent }) => filterLink({ agent }, agent)),
-    column("Tool", ({ agent, tool }) =>
-      tool === null ? h("span", "muted", "no tool") : filterLink({ agent, tool }, tool),
+    column(callee === "tool" ? "Tool" : "Model", ({ agent, [callee]: name }) =>
+      name === null ? h("span", "muted", "no call") : filterLink({ agent, [callee]: name }, name),
     ),
-    figure("Steps", (row) => count(row.steps)),
+    figure(callee === "tool" ? "Steps" : "Calls", (row) => count(row.steps)),
     figure("Failed", (row) => percent(failed(row) / row.steps)),
-    ...CLASSES.map(([name, kind, label]) => figure(label, (row) => ofClass(row, name, kind))),
+    ...CLASSES.filter(([name]) => CLASSES_OF[callee].includes(name)).map(([name, kind, label]) =>
+      figure(label, (row) => ofClass(row, name, kind)),
+    ),
     ...["p50", "p95", "p99"].map((name) =>
       figure(name.toUpperCase(), (row) =>
         row[name] === null ? duration(null) : down(row, { list: "slowest" }, duration(row[name])),
@@ -200,8 +221,8 @@ function byTool(span, rows) {
     ),
   ];
   const more =
-    rows.length === MOST_TOOLS && note(`These are the ${MOST_TOOLS} with the most failures. Pick an agent for others.`);
-  return rows.length ? [table(columns, rows), more] : empty("No calls in this range");
+    rows.length === MOST_ROWS && note(`These are the ${MOST_ROWS} with the most failures. Pick an agent for others.`);
+  return rows.length ? [table(columns, rows), more] : empty(`No ${callee} calls in this range`);
 }
 
 /** @param {Route} route */
@@ -213,32 +234,56 @@ const loadFindings = (route) =>
      )
      SELECT last_findings.*, id, status FROM last_findings
      LEFT JOIN answers ON of_agent = agent AND target_module = coalesce(tool, 'agent') AND finding_class = failure_class
-       AND (finding_signature IS NOT DISTINCT FROM signature)
+       AND (finding_signature IS NOT DISTINCT FROM signature) AND NOT non_production
      LEFT JOIN (SELECT suggestion_id, status FROM rollouts) ON suggestion_id = id
-     WHERE true${andEqual(route, "agent", "tool")} ORDER BY sessions DESC, steps DESC, agent, tool, signature LIMIT 20`,
+     WHERE true${andEqual(route, "agent", "tool", "model")}
+     ORDER BY non_production, harm DESC, failed_sessions DESC, sessions DESC, steps DESC, agent, tool, signature LIMIT 20`,
     route,
   );
 
 /** @param {Row} finding */
 export function sessionsOf({ agent, tool, capability, model, failure_class, signature, since }) {
-  const kind = tool ? { failure_class, error_signature: signature } : { list: "low_scores", capability, model };
-  return { page: "sessions", agent, tool, since, ...kind };
+  const all = { page: "sessions", agent, since };
+  if (failure_class === "LOOP") return { ...all, list: "loops" };
+  if (failure_class === "SCORE_LOW") return { ...all, list: "low_scores", capability, model };
+  return { ...all, tool, model, failure_class, error_signature: signature === MANY_ERRORS ? null : signature };
+}
+
+/** @param {Row} finding */
+function harmOf({ failed_sessions: failed, wasted_usd: wasted, score: scoreWith, score_without: scoreWithout }) {
+  const lines = [
+    failed >= 1 && `${counted(Math.round(failed), "session")} failed`,
+    wasted > 0 && `${dollars(wasted)} wasted`,
+    scoreWith !== null && scoreWithout !== null && `score ${score(scoreWith)} against ${score(scoreWithout)}`,
+  ].filter(Boolean);
+  return lines.length ? lines.map((line) => h("div", "", line)) : h("span", "muted", "none seen");
 }
 
 /** @param {Row[]} rows */
 function findings(rows) {
   if (!rows.length) return empty("No findings", "A failure that keeps happening shows here, with what to do about it.");
   const columns = [
-    column("Class", (row) => badge(row.failure_class)),
+    column("Class", (row) => [
+      badge(row.failure_class),
+      " ",
+      row.non_production && h("span", "badge", row.environment),
+    ]),
     column(
       "What keeps failing",
       (row) => [
-        h("div", "strong", `${row.agent} / ${row.tool ?? row.signature}`),
+        h(
+          "div",
+          "strong",
+          `${row.agent} / ${row.tool ?? (row.failure_class === "SCORE_LOW" ? row.signature : row.model)}`,
+        ),
         h("div", "logged", row.example),
+        row.concentrated_in && h("div", "", `Concentrated in ${row.concentrated_in}`),
+        row.comparison && h("div", "", row.comparison),
         h("div", "muted", row.next_step),
       ],
       "wide",
     ),
+    column("Harm", harmOf, "nowrap"),
     figure("Sessions", (row) => link(sessionsOf(row), count(row.sessions))),
     figure("Share", (row) => percent(row.share)),
     column("Example", (row) => sessionLink(row.example_session), "id"),
@@ -250,7 +295,9 @@ function findings(rows) {
   ];
   return [
     table(columns, rows),
-    note(`By sessions touched, from ${moment(rows[0].since)} to ${moment(rows[0].found_at)} UTC.`),
+    note(
+      `By harm, against like sessions without it, from ${moment(rows[0].since)} to ${moment(rows[0].found_at)} UTC.`,
+    ),
   ];
 }
 

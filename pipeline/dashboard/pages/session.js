@@ -29,7 +29,8 @@ async function load(id, skipped) {
   const texts = TEXTS.map(
     ([name]) => `left(${name}, ${MOST_CHARACTERS}) AS ${name}, length(${name}) AS ${name}_length`,
   );
-  const query = `SELECT step_id, ts, agent, capability, tenant, model, config_version, tool, duration_ms, failure_class,
+  const query = `SELECT step_id, ts, agent, capability, tenant, model, config_version, environment, release,
+                        tool, duration_ms, failure_class,
                         boundary_rule, input_tokens, output_tokens, cost_usd, ${texts}
                  FROM steps WHERE session_id = $id AND commit_id BETWEEN $first AND $last
                  ORDER BY step_id, ts, arrival LIMIT ${STEPS_AT_ONCE + 1} OFFSET ${skipped}`;
@@ -67,7 +68,10 @@ function overview(summary, steps) {
     stat(
       "Agent",
       link({ agent }, agent),
-      ["capability", "tenant", "model", "config_version"].map(label).filter(Boolean).join(" · "),
+      ["capability", "tenant", "model", "config_version", "environment", "release"]
+        .map(label)
+        .filter(Boolean)
+        .join(" · "),
     ),
     stat("Steps", count(steps.length), counted(failures.length, "failure")),
     stat("Score", score(summary.score)),

@@ -20,16 +20,40 @@ const TIME = column("Time (UTC)", (row) => moment(row.ts), "nowrap");
 const CALL = [
   SESSION,
   TIME,
-  column("Agent and tool", (row) => [row.agent, row.tool].filter(Boolean).join(" / ")),
+  column("Agent and what it called", (row) => [row.agent, row.tool ?? row.model].filter(Boolean).join(" / ")),
   column("Class", (row) => badge(row.failure_class)),
   figure("Duration", (row) => duration(row.duration_ms)),
+];
+
+/** The newest sessions that meet a condition. Only a session's last summary counts.
+ * @type {(condition: string) => (where: string, values: Row) => Promise<Row[]>} */
+const newestSessions = (condition) => (where, values) =>
+  sql(
+    `WITH summaries AS (
+       SELECT session_id, session_hash, commit_id, ended_at AS ts, coalesce(agent, 'default') AS agent,
+              coalesce(capability, 'default') AS capability, model, score, loop_tool, loop_repeats
+       FROM session_summaries WHERE ended_at >= $since
+     ),
+     met AS (SELECT * FROM summaries WHERE ts < $until AND ${condition}${where} ORDER BY ts DESC LIMIT ${10 * SHOWN})
+     SELECT session_id, ts, agent, capability, model, score, loop_tool, loop_repeats FROM met
+     LEFT ANTI JOIN (SELECT session_hash AS later_hash, commit_id AS later_commit FROM summaries)
+       ON later_hash = session_hash AND later_commit > commit_id
+     ORDER BY ts DESC, session_id LIMIT ${SHOWN}`,
+    values,
+  );
+const SUMMARY = [
+  SESSION,
+  TIME,
+  column("Agent and capability", (row) => `${row.agent} / ${row.capability}`),
+  column("Model", (row) => row.model ?? "–"),
+  figure("Score", (row) => score(row.score)),
 ];
 
 /** @type {Record<string, { title: string, filters: string[], columns: import("../dom.js").Column[], load: (where: string, values: Row) => Promise<Row[]> }>} */
 const LISTS = {
   failed: {
     title: "The newest failed calls",
-    filters: ["agent", "tool", "failure_class", "error_signature"],
+    filters: ["agent", "tool", "model", "failure_class", "error_signature"],
     columns: [...CALL, column("Error", (row) => h("span", "logged", row.error_line), "wide")],
     load: (where, values) =>
       sql(
@@ -39,15 +63,16 @@ const LISTS = {
   },
   slowest: {
     title: "The slowest calls",
-    filters: ["agent", "tool"],
+    filters: ["agent", "tool", "model"],
     columns: CALL,
     async load(where, values) {
       const inRange =
         "SELECT sum(row_count) AS n FROM files WHERE kind = 'records' AND max_ts >= $since AND min_ts < $until";
       const isSample = (await sql(inRange, values))[0].n > MOST_RECORDS;
       return sql(
-        `SELECT session_id, ts, agent, tool, coalesce(failure_class, 'OK') AS failure_class, duration_ms, ${isSample} AS is_sample
+        `SELECT session_id, ts, agent, tool, model, coalesce(failure_class, 'OK') AS failure_class, duration_ms, ${isSample} AS is_sample
          FROM ${isSample ? "sampled_records" : "records"} WHERE ts >= $since AND ts < $until AND duration_ms IS NOT NULL${where}
+         ${values.model ? "AND tool IS NULL" : ""}
          ORDER BY duration_ms DESC, session_id LIMIT ${SHOWN}`,
         values,
       );
@@ -56,28 +81,14 @@ const LISTS = {
   low_scores: {
     title: "The newest sessions with a low score",
     filters: ["agent", "capability", "model"],
-    columns: [
-      SESSION,
-      TIME,
-      column("Agent and capability", (row) => `${row.agent} / ${row.capability}`),
-      column("Model", (row) => row.model ?? "–"),
-      figure("Score", (row) => score(row.score)),
-    ],
-    // Only a session's last summary counts.
-    load: (where, values) =>
-      sql(
-        `WITH summaries AS (
-           SELECT session_id, session_hash, commit_id, ended_at AS ts, coalesce(agent, 'default') AS agent,
-                  coalesce(capability, 'default') AS capability, model, score
-           FROM session_summaries WHERE ended_at >= $since
-         ),
-         low AS (SELECT * FROM summaries WHERE ts < $until AND score < $classes_low_score${where} ORDER BY ts DESC LIMIT ${10 * SHOWN})
-         SELECT session_id, ts, agent, capability, model, score FROM low
-         LEFT ANTI JOIN (SELECT session_hash AS later_hash, commit_id AS later_commit FROM summaries)
-           ON later_hash = session_hash AND later_commit > commit_id
-         ORDER BY ts DESC, session_id LIMIT ${SHOWN}`,
-        values,
-      ),
+    columns: SUMMARY,
+    load: newestSessions("score < $classes_low_score"),
+  },
+  loops: {
+    title: "The newest sessions that looped",
+    filters: ["agent", "capability", "model"],
+    columns: [...SUMMARY, column("Tool", (row) => row.loop_tool), figure("Repeats", (row) => count(row.loop_repeats))],
+    load: newestSessions("loop_repeats IS NOT NULL"),
   },
 };
 

@@ -19,6 +19,8 @@ const share = (share) => (share === null ? "–" : `${(100 * share).toFixed(1)}%
 /** Any other measure is a share. @type {Record<string, (value: number | null) => string>} */
 const UNITS = { score, cost: dollars, latency: duration };
 const BETTER_HIGH = ["score", "failure_free"];
+/** @param {string} measure */
+const nameOf = (measure) => (measure === "cost" ? "cost per success" : measure.replaceAll("_", " "));
 
 /** @param {import("../route.js").Route} route */
 export function suggestion({ id = "", measure }) {
@@ -156,19 +158,10 @@ function rollout({ rollout: states, verification, standing }, measure, charts) {
   const last = states.at(-1);
   if (!last)
     return empty("It has had no rollout", "Only what the anchors approve, or pass as a canary, is tried on sessions.");
-  // Evidence starts afresh with each split, and the watch after a promotion compares across time.
-  const ofSplit = states.slice(
-    Math.max(
-      0,
-      states.findLastIndex(
-        (/** @type {Row} */ state, /** @type {number} */ at) =>
-          state.phase === "even" && states[at - 1]?.phase !== "even",
-      ),
-    ),
-  );
-  const promotedAt = ofSplit.findIndex((/** @type {Row} */ state) => state.status === "promoted");
+  // The watch after a promotion compares across time, so the chart ends with the split.
+  const promotedAt = states.findIndex((/** @type {Row} */ state) => state.status === "promoted");
   /** @type {Row[]} */
-  const checks = ofSplit.slice(0, promotedAt < 0 ? undefined : promotedAt + 1);
+  const checks = states.slice(0, promotedAt < 0 ? undefined : promotedAt + 1);
   const {
     trial_sessions: trial,
     control_sessions: control,
@@ -204,7 +197,7 @@ function measures(metrics, chosen, verification) {
   const show = (metric, value) => (UNITS[metric.measure] ?? share)(value);
   /** @param {Row} metric */
   const name = ({ measure }) => [
-    filterLink({ measure }, h("span", measure === chosen ? "strong" : "", measure.replaceAll("_", " "))),
+    filterLink({ measure }, h("span", measure === chosen ? "strong" : "", nameOf(measure))),
     " ",
     measure === verification && badge("must improve"),
   ];
@@ -247,7 +240,7 @@ function interval(checks, measure, charts) {
     "",
     plot,
     note(
-      `The change in ${measure.replaceAll("_", " ")}, as sessions came. It is proven better once the whole band is ${side} the dashed line.`,
+      `The change in ${nameOf(measure)}, as sessions came. It is proven better once the whole band is ${side} the dashed line.`,
     ),
   );
 }
