@@ -51,6 +51,24 @@ groups:
         annotations:
           summary: Over a fifth of the calls of {{ $labels.agent }}/{{ $labels.tool }} fail.
 
+      - alert: AgentModelFailing
+        expr: |
+          sum without (failure_class) (increase(rrsi_model_calls_total{failure_class=~"TIMEOUT|MODEL_ERROR"}[10m]))
+            / (sum without (failure_class) (increase(rrsi_model_calls_total[10m])) >= 20) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a tenth of the calls from {{ $labels.agent }} to {{ $labels.model }} fail. The table findings says how.
+
+      - alert: AgentAnswersTruncated
+        expr: |
+          sum without (failure_class) (increase(rrsi_model_calls_total{failure_class="TRUNCATED"}[10m]))
+            / (sum without (failure_class) (increase(rrsi_model_calls_total[10m])) >= 20) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a tenth of the answers of {{ $labels.model }} to {{ $labels.agent }} are cut off at the token limit.
+
       - alert: AgentScoreDrifting
         expr: rrsi_drifting == 1
         for: 15m

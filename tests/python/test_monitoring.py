@@ -67,6 +67,10 @@ def test_prometheus_gets_the_right_figures_and_every_panel_has_data(server, prom
         producer.produce(
             name, json.dumps({"session_id": number, "step_id": 1, "agent": "shop", "tool_call": call} | usage)
         )
+    for number in range(10):
+        call = {"duration_ms": 2000, "error": "429 rate limit reached"} if number < 3 else {"duration_ms": 2000}
+        step = {"session_id": number, "step_id": 2, "agent": "shop", "model": "tiny", "model_call": call}
+        producer.produce(name, json.dumps(step))
     producer.produce(name, "not JSON")
     assert producer.flush(60) == 0
     assert server.propose({"timeout_ms": 8000, "role": "admin"})["decision"] == "reject"
@@ -76,9 +80,11 @@ def test_prometheus_gets_the_right_figures_and_every_panel_has_data(server, prom
         'rrsi_tool_call_duration_seconds_bucket{le="0.5"}': 50,
         "rrsi_tool_call_duration_seconds_sum": pytest.approx(50.5, rel=0.01),
         'rrsi_tool_latency_seconds{percentile="95"}': pytest.approx(0.95, rel=0.01),
+        'rrsi_model_calls_total{agent="shop",model="tiny",failure_class="MODEL_ERROR"}': 3,
+        'rrsi_model_latency_seconds{model="tiny",percentile="95"}': pytest.approx(2, rel=0.01),
         'rrsi_cost_dollars{model="mid",period="month"}': 0.27,
         f'rrsi_unpriced_steps{{model={json.dumps(ODD_NAME)},period="month"}}': 10,
-        f'rrsi_records_total{{source="{topic}",result="accepted"}}': 100,
+        f'rrsi_records_total{{source="{topic}",result="accepted"}}': 110,
         'rrsi_rejections_total{cause="not a JSON object"}': 1,
         "rrsi_consumer_lag_messages": 0,
         "rrsi_drifting": 1,
@@ -113,6 +119,11 @@ def test_each_rule_fires_on_its_trouble_and_on_no_other(tmp_path):
             ('rrsi_records_total{result="rejected"}', "0+5x70", "0+20x70"),
         ],
         "AgentToolFailing": [('rrsi_tool_calls_total{failure_class="TIMEOUT"}', "0+1x70", "0+9x70")],
+        "AgentModelFailing": [
+            ('rrsi_model_calls_total{failure_class="OK"}', "0+100x70", "0+100x70"),
+            ('rrsi_model_calls_total{failure_class="MODEL_ERROR"}', "0+5x70", "0+20x70"),
+        ],
+        "AgentAnswersTruncated": [('rrsi_model_calls_total{failure_class="TRUNCATED"}', "0+5x70", "0+20x70")],
         "AgentScoreDrifting": [("rrsi_drifting", "0+0x70", "1+0x70")],
         "AgentCostUnknown": [('rrsi_unpriced_steps{period="day"}', "0+0x70", "1+0x70")],
         "UnsafeSuggestionBlocked": [('rrsi_regulator_safety_check_total{result="blocked"}', "3+0x70", "0+0x65 1+0x4")],
