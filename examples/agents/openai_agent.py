@@ -2,6 +2,7 @@
 two spans of its own name the conversation and the tool."""
 
 import json
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -10,8 +11,14 @@ from opentelemetry import trace
 
 import openai_stand_in
 
+
+def script(messages: list[openai_stand_in.Message]) -> str | tuple[str, dict[str, str]]:
+    text: str = messages[-1]["content"]
+    return ("weather", {"city": text.split()[-1].strip("?")}) if len(messages) == 1 else text
+
+
 tracer = trace.get_tracer(__name__)
-client = openai.OpenAI(base_url=openai_stand_in.start(), api_key="unused", max_retries=0)
+client = openai.OpenAI(base_url=openai_stand_in.start(script), api_key="unused", max_retries=0)
 calls: list[tuple[str, bool]] = []
 
 
@@ -51,8 +58,9 @@ def converse(conversation_id: str, question: str) -> list[tuple[int, int]]:
 
 
 if __name__ == "__main__":
-    for number, question in enumerate(["Is it dry in Oslo?", "And in Atlantis?", "Do I ask too often?"], 1):
-        used = converse(f"forecast-{number}", question)
+    for question in ["Is it dry in Oslo?", "And in Atlantis?", *openai_stand_in.TROUBLE]:
+        conversation_id = f"forecast-{time.time_ns()}"
+        used = converse(conversation_id, question)
         tokens_in, tokens_out = (sum(tokens) for tokens in zip(*used, strict=True))
-        print(f"forecast-{number}: {len(used)} model calls, {tokens_in} tokens in, {tokens_out} out")
+        print(f"{conversation_id}: {len(used)} model calls, {tokens_in} tokens in, {tokens_out} out")
     print(f"{len(calls)} tool calls, {sum(failed for _, failed in calls)} failed")

@@ -1,12 +1,25 @@
-"""A support agent on Pydantic AI. Its test model calls every tool and then answers, so it needs no key."""
+"""A support agent on Pydantic AI."""
 
+import time
+
+from openai import AsyncOpenAI
 from opentelemetry import trace
-from pydantic_ai import Agent, ModelRetry
-from pydantic_ai.models.test import TestModel
-from pydantic_ai.usage import RunUsage
+from pydantic_ai import Agent, ModelHTTPError, ModelRetry
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
+
+import openai_stand_in
+
+
+def script(messages: list[openai_stand_in.Message]) -> str | tuple[str, dict[str, int]]:
+    turn = sum(message["role"] == "assistant" for message in messages)
+    order = ("find_order", {"order_id": 7})
+    return [order, order, ("opening_hours", {})][turn] if turn < 3 else "Your order has shipped."
+
 
 Agent.instrument_all()
-agent = Agent(TestModel(custom_output_text="Your order has shipped."), name="support")
+client = AsyncOpenAI(base_url=openai_stand_in.start(script), api_key="unused", max_retries=0)
+agent = Agent(OpenAIChatModel("gpt-4o-mini", provider=OpenAIProvider(openai_client=client)), name="support")
 calls: list[tuple[str, bool]] = []
 
 
@@ -26,19 +39,23 @@ def opening_hours() -> str:
     return "9 to 5"
 
 
-def converse(conversation_id: str, score: float) -> RunUsage:
+def converse(conversation_id: str, question: str, score: float | None) -> tuple[int, int, int]:
+    """Returns the number of model calls, and their tokens in and out."""
     with trace.get_tracer(__name__).start_as_current_span("handle request") as request:
-        result = agent.run_sync("Where is my order?", conversation_id=conversation_id)
-        evaluation: dict[str, str | float] = {
-            "gen_ai.evaluation.name": "helpful",
-            "gen_ai.evaluation.score.value": score,
-        }
-        request.add_event("gen_ai.evaluation.result", evaluation)
-    return result.usage
+        try:
+            usage = agent.run_sync(question, conversation_id=conversation_id).usage
+        except ModelHTTPError:
+            return 1, 0, 0
+        if score is not None:
+            evaluation = {"gen_ai.evaluation.name": "helpful"}
+            request.add_event("gen_ai.evaluation.result", {**evaluation, "gen_ai.evaluation.score.value": score})
+    return usage.requests, usage.input_tokens, usage.output_tokens
 
 
 if __name__ == "__main__":
-    usages = [converse(f"chat-{number}", score=number / 4) for number in range(1, 4)]
-    for number, usage in enumerate(usages, 1):
-        print(f"chat-{number}: {usage.requests} model calls, {usage.input_tokens} tokens in, {usage.output_tokens} out")
+    scored = [("Where is my order?", score) for score in (0.25, 0.75, 1.0)]
+    for question, score in [*scored, *((question, None) for question in openai_stand_in.TROUBLE)]:
+        conversation_id = f"chat-{time.time_ns()}"
+        requests, tokens_in, tokens_out = converse(conversation_id, question, score)
+        print(f"{conversation_id}: {requests} model calls, {tokens_in} tokens in, {tokens_out} out")
     print(f"{len(calls)} tool calls, {sum(failed for _, failed in calls)} failed")

@@ -14,8 +14,10 @@ from conftest import ROOT
 
 TOKEN = "a-token-for-the-agents"
 SESSIONS = """SELECT session_id, count(*), coalesce(sum(input_tokens), 0) AS i, coalesce(sum(output_tokens), 0) AS o
-              FROM steps WHERE tool IS NULL AND duration_ms IS NOT NULL GROUP BY session_id ORDER BY session_id"""
-FAILURES = "SELECT DISTINCT tool, failure_class, error_line FROM steps WHERE errored ORDER BY tool"
+              FROM steps WHERE kind = 'model' GROUP BY session_id ORDER BY session_id"""
+FAILURES = "SELECT DISTINCT tool, failure_class, error_line FROM steps WHERE errored AND kind = 'tool'"
+MODEL_FAILURES = """SELECT failure_class, error_kind, succeeded FROM steps JOIN sessions USING (session_id)
+                    WHERE kind <> 'tool' AND failure_class NOT IN ('OK', 'SCORE_LOW') ORDER BY 1"""
 
 
 def run_agent(server, name, **settings):
@@ -35,6 +37,7 @@ def run_agent(server, name, **settings):
     assert server.rows("SELECT count(*), count(*) FILTER (WHERE errored) FROM steps WHERE tool IS NOT NULL") == [calls]
     assert server.rows("SELECT count(*) FROM sessions") == [[len(sessions)]]
     assert server.rows("SELECT count(*) FROM rejected") == [[0]]
+    assert server.rows(MODEL_FAILURES) == [["MODEL_ERROR", "rate_limit", False], ["TRUNCATED", None, False]]
 
 
 @pytest.mark.parametrize("protocol", ["grpc", "http/protobuf"])
@@ -44,8 +47,10 @@ def test_pydantic_ai(server, protocol, compression):
     packing = {"exporter_otlp_compression": compression} if compression == "gzip" else {}
     run_agent(server, "pydantic_agent.py", exporter_otlp_protocol=protocol, **packing)
     assert server.rows(FAILURES) == [["find_order", "TIMEOUT", "ToolRetryError: the order database timed out"]]
-    assert server.rows("SELECT agent, score FROM sessions ORDER BY 2") == [["support", n / 4] for n in (1, 2, 3)]
-    answers = "SELECT task, final_output FROM steps WHERE final_output IS NOT NULL"
+    assert server.rows("SELECT agent, score FROM sessions ORDER BY 2") == [
+        ["support", score] for score in (0.25, 0.75, 1, None, None)
+    ]
+    answers = "SELECT task, final_output FROM steps WHERE final_output LIKE 'Your%'"
     assert server.rows(answers) == [["Where is my order?", "Your order has shipped."]] * 3
 
 
@@ -60,10 +65,7 @@ def test_langgraph_with_openinference(server):
 def test_openai_with_each_span_in_a_request_of_its_own(server):
     server.start()
     run_agent(server, "openai_agent.py", bsp_max_export_batch_size="1")
-    assert server.rows(FAILURES) == [
-        ["weather", "TIMEOUT", "TimeoutError: the weather service timed out"],
-        [None, "TOOL_ERROR", "RateLimitError: Error code: 429 - Rate limit reached"],
-    ]
+    assert server.rows(FAILURES) == [["weather", "TIMEOUT", "TimeoutError: the weather service timed out"]]
     billed = "SELECT DISTINCT agent, model FROM cost_ledger WHERE input_tokens > 0"
     assert server.rows(billed) == [["forecaster", "gpt-4o-mini-2024-07-18"]]
 
