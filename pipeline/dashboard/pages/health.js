@@ -38,7 +38,7 @@ const FAILED = ["timeouts", "tool_errors", "empty_outputs", "model_errors", "tru
 /** The classes that the table of tools, and that of models, has a column for. */
 const CLASSES_OF = {
   tool: ["timeouts", "tool_errors", "empty_outputs", "low_scores", "slow"],
-  model: ["timeouts", "model_errors", "truncated"],
+  model: ["timeouts", "model_errors", "truncated", "low_scores"],
 };
 const MOST_ROWS = 100;
 /** A finding with this signature stands for many. */
@@ -252,9 +252,9 @@ export function sessionsOf({ agent, tool, capability, model, failure_class, sign
 /** @param {Row} finding */
 function harmOf({ failed_sessions: failed, wasted_usd: wasted, score: scoreWith, score_without: scoreWithout }) {
   const lines = [
-    failed >= 1 && `${counted(Math.round(failed), "session")} failed`,
+    failed >= 1 && `${counted(Math.round(failed), "more session")} failed`,
     wasted > 0 && `${dollars(wasted)} wasted`,
-    scoreWith !== null && scoreWithout !== null && `score ${score(scoreWith)} against ${score(scoreWithout)}`,
+    scoreWith !== null && scoreWith < scoreWithout && `score ${score(scoreWith)} against ${score(scoreWithout)}`,
   ].filter(Boolean);
   return lines.length ? lines.map((line) => h("div", "", line)) : h("span", "muted", "none seen");
 }
