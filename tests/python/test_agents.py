@@ -38,6 +38,9 @@ def run_agent(server, name, **settings):
     assert server.rows("SELECT count(*) FROM sessions") == [[len(sessions)]]
     assert server.rows("SELECT count(*) FROM rejected") == [[0]]
     assert server.rows(MODEL_FAILURES) == [["MODEL_ERROR", "rate_limit", False], ["TRUNCATED", None, False]]
+    # Only an answer has the model's dated name.
+    health = "SELECT model, calls, errors, truncated FROM model_health WHERE period = '1h'"
+    assert server.rows(health) == [["gpt-4o-mini", sum(session[1] for session in sessions), 1, 1]]
 
 
 @pytest.mark.parametrize("protocol", ["grpc", "http/protobuf"])

@@ -99,6 +99,23 @@ def test_model_calls_and_their_labels_become_steps(server):
     ]
 
 
+def test_an_exception_that_ends_a_session_fails_it_once(server):
+    server.start()
+    client = rrsi.Client("shop", server.url)
+    for name, given in [("in the agent", "fine"), ("in a tool", KeyError("id"))]:
+        with pytest.raises(KeyError), client.session(name):
+            query(given)
+            raise KeyError("secret")
+    assert client.flush()
+    failures = (
+        "SELECT session_id, kind, error_line, succeeded FROM steps JOIN sessions USING (session_id) WHERE errored"
+    )
+    assert server.rows(f"{failures} ORDER BY 1") == [
+        ["in a tool", "tool", "KeyError: 'id'", False],
+        ["in the agent", "agent", "KeyError", False],
+    ]
+
+
 def test_a_scoped_trial_reaches_its_tenant_only_also_while_rrsi_is_down(server, monkeypatch):
     monkeypatch.setattr("rrsi._http.PAUSE_SECONDS", 0)
     server.start()

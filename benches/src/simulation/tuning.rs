@@ -64,10 +64,11 @@ impl std::ops::Add for Sums {
 
 /// On the others, neither multiplier is ever used.
 fn is_touched(fault: &&Fault) -> bool {
-    fault
-        .troubles
-        .iter()
-        .any(|(_, trouble)| !matches!(trouble, Trouble::Fails { output, .. } if !output.contains("429")))
+    fault.troubles.iter().any(|(_, trouble)| match trouble {
+        Trouble::Fails { output, .. } => output.contains("429"),
+        Trouble::LongAnswers { .. } => false,
+        _ => true,
+    })
 }
 
 pub fn run(seed: u64, runs: u64) -> Result<bool> {

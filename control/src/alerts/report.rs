@@ -53,7 +53,9 @@ impl Problem<'_> {
         let since = format!("'{}'", (snapshot.now - DAY).floor(Duration::from_secs(1)));
         let (agent, module) = (quoted(self.agent), quoted(self.module));
         if self.is_of_calls() {
-            let of_model = |model| format!("kind = 'model' AND coalesce(model, '{UNKNOWN_MODEL}') = {}", quoted(model));
+            let of_model = |model| {
+                format!("kind = 'model' AND coalesce(requested_model, model, '{UNKNOWN_MODEL}') = {}", quoted(model))
+            };
             let callee = self.model.map_or_else(|| format!("tool = {module}"), of_model);
             let from = format!(
                 "FROM steps WHERE agent = {agent} AND {callee} AND is_failed_call(failure_class) AND ts >= {since}"

@@ -7,6 +7,7 @@ pub use self::decoding::Rules;
 use crate::dictionary::{ABSENT, Dictionary, LabelNumber};
 use crate::intake::{Position, Receipt, Rejection, Tally};
 use crate::record::{Arrival, Facts, LabelField, Record, TextField};
+use crate::session::TextDigest;
 use crate::time::Time;
 
 #[derive(Clone, Debug, Default)]
@@ -32,6 +33,7 @@ pub struct Batch {
 #[derive(Clone, Copy, Debug)]
 pub struct Row {
     pub facts: Facts,
+    pub(crate) digest: TextDigest,
     labels: [LabelNumber; LabelField::ALL.len()],
     /// Where each text starts, and where the last ends.
     offsets: [u32; TextField::ALL.len() + 1],
@@ -43,6 +45,13 @@ impl Row {
     #[inline(always)]
     pub fn number(&self, field: LabelField) -> LabelNumber {
         self.labels[field as usize]
+    }
+
+    /// The field that names the model as the agent knows it. A call that fails gets no other name, so only under
+    /// this one are failures and successes together.
+    #[inline(always)]
+    pub fn model_as_called(&self) -> LabelField {
+        if self.number(LabelField::RequestedModel) == ABSENT { LabelField::Model } else { LabelField::RequestedModel }
     }
 }
 
@@ -65,7 +74,7 @@ impl Batch {
             }
             offsets[field + 1] = self.text.len() as u32;
         }
-        self.rows.push(Row { facts: record.facts, labels, offsets, present });
+        self.rows.push(Row { facts: record.facts, digest: TextDigest::of(&record.text), labels, offsets, present });
     }
 
     pub fn rows(&self) -> &[Row] {

@@ -102,7 +102,12 @@ impl Decoder {
         if step_id.is_none() && eval_score.is_none() {
             expect_signal(fields.extra())?;
         }
-        let mut text = Texts::read(|field, _| fields.get(field).label(), |field, _| fields.get(field).text())?;
+        let mut text = Texts::read(
+            #[inline(always)]
+            |field, _| fields.get(field).label(),
+            #[inline(always)]
+            |field, _| fields.get(field).text(),
+        )?;
         if text.tool.is_none() && fields.has_members(Field::ToolCall) {
             return Err(DecodeError::Missing("tool_call.name"));
         }
@@ -143,9 +148,17 @@ impl Decoder {
         let mut record = Record { text, facts, model_step: None };
         if fields.get(Field::ModelCall).kind == Kind::Call && step_id.is_some() {
             read_model_call(&fields, &mut record)?;
+        } else if fields.get(Field::AgentError).kind != Kind::Absent && record.facts.kind == StepKind::Agent {
+            record.text.output = error_in(&fields, Field::AgentError);
+            record.facts.is_error = record.text.output.is_some().then_some(true);
         }
         Ok(record)
     }
+}
+
+/// Loggers have several ways to say that there is none.
+fn error_in<'a>(fields: &Fields<'a>, field: Field) -> Option<std::borrow::Cow<'a, str>> {
+    fields.get(field).text().filter(|error| !matches!(error.trim(), "" | "false" | "{}"))
 }
 
 fn read_model_call<'a>(fields: &Fields<'a>, record: &mut Record<'a>) -> Result<(), DecodeError> {
@@ -156,11 +169,10 @@ fn read_model_call<'a>(fields: &Fields<'a>, record: &mut Record<'a>) -> Result<(
         }
         _ => record,
     };
-    let error = fields.get(Field::ModelError).text().filter(|error| !matches!(error.trim(), "" | "false" | "{}"));
     step.facts.kind = StepKind::Model;
     step.facts.duration_ms = fields.get(Field::ModelDurationMs).milliseconds()?;
     step.facts.is_error = fields.get(Field::ModelIsError).flag()?;
-    step.text.output = error;
+    step.text.output = error_in(fields, Field::ModelError);
     Ok(())
 }
 

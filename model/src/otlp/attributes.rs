@@ -68,6 +68,7 @@ meanings! {
     Session = [0: "gen_ai.conversation.id", 1: "session.id"],
     Agent = [0: "gen_ai.agent.name", 1: "agent.name"],
     Service = [0: "service.name"],
+    InvocationParameters = [0: "llm.invocation_parameters"],
     Model = [0: "gen_ai.response.model", 1: "gen_ai.request.model", 2: "llm.model_name", 3: "embedding.model_name"],
     Tool = [0: "gen_ai.tool.name", 1: "tool.name", 2: "gen_ai.data_source.id"],
     Input = [0: "gen_ai.tool.call.arguments", 1: "input.value"],
@@ -103,6 +104,7 @@ pub struct Attributes {
     known: [Option<(u8, &'static str, Value)>; MEANINGS],
     tenant: Option<Label>,
     capability: Option<Label>,
+    requested_model: Option<Label>,
     /// Those that the table of fields names, each with the rank of its attribute.
     fields: Vec<(Field, usize, Label)>,
     /// What follows `evaluations.` in each key.
@@ -112,8 +114,9 @@ pub struct Attributes {
 
 impl Attributes {
     pub fn sort(pairs: impl IntoIterator<Item = KeyValue>, settings: &OtlpSettings) -> Self {
-        let (tenant, capability, fields, evaluations, others) = Default::default();
-        let mut sorted = Self { known: [const { None }; _], tenant, capability, fields, evaluations, others };
+        let (tenant, capability, requested_model, fields, evaluations, others) = Default::default();
+        let mut sorted =
+            Self { known: [const { None }; _], tenant, capability, requested_model, fields, evaluations, others };
         for KeyValue { key, value, .. } in pairs {
             let Some(AnyValue { value: Some(value) }) = value else { continue };
             if settings.tenant_attribute.as_ref() == Some(&key) {
@@ -123,6 +126,9 @@ impl Attributes {
                 sorted.capability = label(&value);
             }
             if let Some((meaning, rank, key)) = meaning_of(&key) {
+                if key == "gen_ai.request.model" {
+                    sorted.requested_model = label(&value);
+                }
                 let slot = &mut sorted.known[meaning as usize];
                 let is_blank = |value: &Value| matches!(value, Value::StringValue(text) if text.is_empty());
                 if slot.as_ref().is_none_or(|(best, _, known)| (is_blank(&value), rank) <= (is_blank(known), *best)) {
@@ -169,6 +175,15 @@ impl Attributes {
 
     pub fn variant(&self) -> Option<(Option<Label>, Label)> {
         self.label(Meaning::Variant).map(|variant| (self.label(Meaning::Flag), variant))
+    }
+
+    pub fn requested_model(&self) -> Option<Label> {
+        #[derive(serde::Deserialize)]
+        struct Parameters {
+            model: Label,
+        }
+        let of_parameters = || serde_json::from_str::<Parameters>(self.word(Meaning::InvocationParameters)?).ok();
+        self.requested_model.clone().or_else(|| Some(of_parameters()?.model)).filter(|name| !name.is_empty())
     }
 
     /// The best value of each field that spans inherit, or of each that they do not.

@@ -73,6 +73,10 @@ fn content(role: Role, name: &str, span: &mut Attributes, ending: Ending, extra:
         task = text(Meaning::Input, Meaning::InputMessages, "user");
         final_output = text(Meaning::Output, Meaning::OutputMessages, "assistant");
     }
+    if role == Role::Model {
+        let requested = span.requested_model().filter(|requested| Some(requested) != content.model.as_ref());
+        content.fields.0.extend(requested.map(|requested| (Field::RequestedModel, requested)));
+    }
     if role == Role::Model && content.fields.get(Field::FinishReason).is_none() {
         let answers = [Meaning::OutputMessages, Meaning::Output].into_iter().filter_map(|meaning| span.word(meaning));
         content

@@ -50,8 +50,12 @@ pub enum Quantity {
     TimeoutRate,
     ErrorRate,
     EmptyRate,
-    /// These two are only counted. A session is left out if its `config_version` is absent, mixed or not that of its arm.
+    /// These four are only counted.
+    Answered,
+    /// Its signals are negative.
+    Disliked,
     ModelLabelled,
+    /// Its `config_version` is absent, mixed or not that of its arm.
     LeftOut,
 }
 

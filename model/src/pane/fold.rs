@@ -42,7 +42,7 @@ impl Fold {
             let (tool, model) = (number(Tool), number(Model));
             let (caller, payer) = (pair(number(Agent), tool), pair(number(Tenant), model));
             self.load.add(tool, model, facts);
-            let called_model = (facts.kind == StepKind::Model).then_some(model);
+            let called_model = (facts.kind == StepKind::Model).then(|| number(step.model_as_called()));
             let cells = self.cells.entry((caller, called_model, pane_start(facts.ts, clock))).or_default();
             cells.push(Cell::new(facts.failure_class, facts.non_production, facts.duration_ms));
             let (billing, usage) = Usage::of_step(facts);

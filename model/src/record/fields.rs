@@ -186,6 +186,7 @@ record_fields! {
         CacheWriteTokens = "cache_write_tokens",
         OutputTokens = "output_tokens",
         CostUsd = "cost_usd",
+        AgentError = "agent_error",
         ToolCall = "tool_call",
         DurationMs = "tool_call.duration_ms",
         IsError = "tool_call.is_error",
@@ -205,12 +206,14 @@ record_fields! {
         User(user) = "user", Otlp::Trace(&["user.id", "enduser.id"]), "Whom the agent worked for";
         Provider(provider) = "provider", Otlp::Span(&["gen_ai.provider.name", "gen_ai.system", "llm.provider", "llm.system"]),
             "Who ran the model";
+        RequestedModel(requested_model) = "model_call.requested_model", Otlp::None,
+            "The name that was asked for, where `model` is another, such as a dated one";
         FinishReason(finish_reason) = "model_call.finish_reason", Otlp::Span(&["gen_ai.response.finish_reasons", "llm.finish_reason"]),
             "Why the model stopped, in its provider's words";
     }
     texts {
         Input(input) = "tool_call.input", Otlp::None, "";
-        Output(output) = "tool_call.output", Otlp::None, "What the tool returned, or the error of a model call";
+        Output(output) = "tool_call.output", Otlp::None, "What the tool returned, or the error of a model call or of the agent";
         Task(task) = "task", Otlp::None, "";
         FinalOutput(final_output) = "final_output", Otlp::None, "";
         ResponseId(response_id) = "model_call.response_id", Otlp::Span(&["gen_ai.response.id"]), "The provider's id of the answer";

@@ -257,6 +257,8 @@ fn measure(session: &Session, trial: &Trial, standards: Standards<'_>) -> (Vec<(
         (Quantity::TimeoutRate, rate(calls.timeouts)),
         (Quantity::ErrorRate, rate(calls.errors)),
         (Quantity::EmptyRate, rate(calls.blanks)),
+        (Quantity::Answered, state.has_answer.then_some(0)),
+        (Quantity::Disliked, state.signals.filter(|signals| *signals < 0).map(|_| 0)),
         (Quantity::ModelLabelled, is_model_labelled.then_some(0)),
     ];
     let values = values.into_iter().filter_map(|(quantity, value)| Some((quantity, value?))).collect();

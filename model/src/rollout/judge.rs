@@ -1,7 +1,7 @@
 //! What follows from a rollout's evidence. Start at [`Rollout::weigh`].
 
 use super::guardrails::{Test, find_doubt, find_harm};
-use super::misfit::{misfit, shares_differ};
+use super::misfit::{misfit, shares_differ, shortfall};
 use super::sample::{ArmMoments, Sample, Stratum};
 use super::{ArmCount, Arms, Comparison, Evidence, Harm, Measure, Phase, Rollout};
 use crate::config::{AGENT_MODULE, RolloutSettings};
@@ -136,7 +136,10 @@ impl<'a> Judge<'a> {
             (Phase::Canary, _) => self.obstacle_to_widening().map_or(Call::Widen, Call::Hold),
             (Phase::Recheck, Some(suspicion)) => self.recheck(suspicion),
             _ => match self.proof(&self.arms) {
-                Ok(proof) => self.doubt().map_or(Call::Promote(proof), Call::Hold),
+                Ok(proof) => self
+                    .doubt()
+                    .or_else(|| shortfall(&self.arms.all, &self.rollout.stretches))
+                    .map_or(Call::Promote(proof), Call::Hold),
                 Err(missing) => self.futility().map_or(Call::Hold(missing), Call::Futile),
             },
         }

@@ -1,12 +1,16 @@
 //! Whether the arms are what the split should make them. Sessions that vanish from one arm, or lose their score there, are likely its worst.
 
+use super::Stretch;
 use super::sample::{ArmMoments, Sample};
-use super::{Measure, Stretch};
+use crate::pane::arms::Quantity;
 
 /// Arms do not fit their split if they differ by this many standard errors,
 const MISFIT_ERRORS: f64 = 3.5;
 /// and by this share, which would be enough to hide a fall past the margin.
 const MISFIT_SHARE: f64 = 0.02;
+
+/// A trial arm that is short by this many holds a promotion, until more sessions show a misfit or dispel it.
+const SHORTFALL_ERRORS: f64 = 2.0;
 
 /// Each as a part and its whole.
 pub(super) fn shares_differ((old_part, old_whole): (f64, f64), (new_part, new_whole): (f64, f64)) -> bool {
@@ -15,8 +19,12 @@ pub(super) fn shares_differ((old_part, old_whole): (f64, f64), (new_part, new_wh
     (new_part / new_whole - old_part / old_whole).abs() > MISFIT_SHARE.max(MISFIT_ERRORS * error)
 }
 
-pub(super) fn misfit(all: &Sample, stretches: &[Stretch]) -> Option<String> {
-    let seen = |arm: &ArmMoments| arm.sessions() + arm.left_out();
+fn seen(arm: &ArmMoments) -> f64 {
+    arm.sessions() + arm.left_out()
+}
+
+/// How many more sessions the trial arm has than its share, if that is over so many standard errors.
+fn surplus_past(errors: f64, all: &Sample, stretches: &[Stretch]) -> Option<f64> {
     let (mut surplus, mut spread) = (0.0, 0.0);
     for stratum in &all.0 {
         let Some(Stretch { share, .. }) = stretches.iter().find(|stretch| stretch.stratum == stratum.number) else {
@@ -26,8 +34,17 @@ pub(super) fn misfit(all: &Sample, stretches: &[Stretch]) -> Option<String> {
         surplus += seen(&stratum.trial) - share * sessions;
         spread += share * (1.0 - share) * sessions;
     }
+    (f64::abs(surplus) > (errors * f64::sqrt(spread)).max(MISFIT_SHARE * spread)).then_some(surplus)
+}
+
+pub(super) fn shortfall(all: &Sample, stretches: &[Stretch]) -> Option<String> {
+    let missing = -surplus_past(SHORTFALL_ERRORS, all, stretches).filter(|surplus| *surplus < 0.0)?;
+    Some(format!("the trial arm is {missing:.0} sessions short of its share, which may be chance"))
+}
+
+pub(super) fn misfit(all: &Sample, stretches: &[Stretch]) -> Option<String> {
     let total = all.total();
-    if f64::abs(surplus) > (MISFIT_ERRORS * f64::sqrt(spread)).max(MISFIT_SHARE * spread) {
+    if surplus_past(MISFIT_ERRORS, all, stretches).is_some() {
         let (in_trial, sessions) = (seen(&total.trial), seen(&total.control) + seen(&total.trial));
         return Some(format!("the arms do not fit the split: {in_trial} of {sessions} sessions are in the trial arm"));
     }
@@ -38,12 +55,17 @@ pub(super) fn misfit(all: &Sample, stretches: &[Stretch]) -> Option<String> {
         shares_differ(old, new)
             .then(|| format!("the arms are not alike: {new_percent:.0}% of trial sessions {what}, and {old_percent:.0}% of the others"))
     };
-    let having = |measure: Measure| move |arm: &ArmMoments| (measure.moments(arm).count, arm.sessions());
-    let share_having = |measure: Measure, arm: &ArmMoments| measure.moments(arm).count / arm.sessions();
-    // A change that mends crashes gets more sessions scored. What the control arm lacks can only flatter the control arm.
-    let loses_scores = share_having(Measure::Score, &total.trial) < share_having(Measure::Score, &total.control);
+    let counting = |quantity: Quantity| move |arm: &ArmMoments| (arm.of(quantity).count, arm.sessions());
+    let rise = |quantity: Quantity| {
+        let [old, new] = [&total.control, &total.trial].map(|arm| arm.of(quantity).count / arm.sessions());
+        new - old
+    };
+    // Only one way. A change that mends crashes gets more sessions scored, and what the control arm lacks can only flatter it.
+    let falls = |what: &str, quantity| differs(what, &counting(quantity)).filter(|_| rise(quantity) < 0.0);
     let has_costs = total.control.cost().sum + total.trial.cost().sum > 0.0;
     differs("log the config_version of their arm", &|arm| (arm.sessions(), seen(arm)))
-        .or_else(|| differs("have a score", &having(Measure::Score)).filter(|_| loses_scores))
-        .or_else(|| differs("have a known cost", &having(Measure::Cost)).filter(|_| has_costs))
+        .or_else(|| falls("have a score", Quantity::Score))
+        .or_else(|| falls("give an answer", Quantity::Answered))
+        .or_else(|| differs("are disliked", &counting(Quantity::Disliked)).filter(|_| rise(Quantity::Disliked) > 0.0))
+        .or_else(|| differs("have a known cost", &|arm| (arm.cost().count, arm.sessions())).filter(|_| has_costs))
 }

@@ -338,6 +338,28 @@ fn an_arm_that_loses_its_bad_sessions_their_scores_or_its_prices_is_not_promoted
 }
 
 #[test]
+fn a_trial_arm_that_looks_short_is_held_before_that_is_proven() {
+    let act = |n, trial| if trial && n % 17 == 0 { Vec::new() } else { fixed(n, trial) };
+    assert_call(Bench::even("timeout_rate").run(2000, act), "Hold", "short of its share");
+}
+
+#[test]
+fn sessions_that_stop_answering_or_are_disliked_are_not_promoted_for_being_cheap() {
+    let cheaper = |tenth: Vec<Value>| {
+        Bench::even("cost").run(2000, move |n, trial| {
+            let call = query("[1]", 100, json!({"eval_score": null, "cost_usd": if trial { 0.005 } else { 0.01 }}));
+            let end = if trial && n % 10 == 0 { tenth.clone() } else { vec![json!({"final_output": "Done."})] };
+            [vec![call], end].concat()
+        })
+    };
+    assert_call(cheaper(vec![json!({"final_output": "Done.", "signal": "thumbs_up"})]), "Promote", "");
+    assert_call(cheaper(Vec::new()), "Misfit", "90% of trial sessions give an answer");
+    assert_call(cheaper(vec![json!({"final_output": " "})]), "Misfit", "give an answer");
+    assert_call(cheaper(vec![json!({"final_output": "Done.", "signal": "thumbs_down"})]), "Misfit", "are disliked");
+    assert_call(cheaper(vec![json!({"agent_error": "RecursionError"})]), "RollBack", "failure_free");
+}
+
+#[test]
 fn only_an_agent_that_never_had_scores_is_judged_without_them() {
     let unscored = |expects_scores| {
         let mut bench = Bench::even("timeout_rate");

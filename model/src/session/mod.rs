@@ -2,6 +2,7 @@
 //!
 //! A summary is made of some of a session's records, and two that share no record can be merged in either order.
 
+mod digest;
 mod outcome;
 mod trail;
 
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+pub(crate) use self::digest::TextDigest;
 pub use self::outcome::{Ending, Outcome, RoutineBlanks, Standards};
 pub use self::trail::{Attempts, Loop, Trail};
 use crate::Label;
@@ -59,6 +61,8 @@ pub struct State {
     pub first_arrival: Option<Arrival>,
     pub has_mixed_versions: bool,
     pub non_production: bool,
+    /// Some `final_output` is not blank.
+    pub has_answer: bool,
     /// The evaluator's. Only a rollout takes it, and only for a session with no score of its own.
     pub model_score: Option<f64>,
     /// Thumbs up, less thumbs down, undos and retries.
@@ -156,6 +160,7 @@ impl Session {
             self.state.has_mixed_versions |= is_other;
         }
         for (first, field) in self.labels.iter_mut().zip(LABELS) {
+            let field = if field == LabelField::Model { row.model_as_called() } else { field };
             if row.number(field) != ABSENT && first.as_ref().is_none_or(|(known_step, _)| step_id <= *known_step) {
                 let has_default = matches!(field, LabelField::Agent | LabelField::Capability);
                 keep_first(
@@ -220,6 +225,7 @@ impl State {
         self.seen = widest(self.seen, Some((batch.arrived, batch.arrived)));
         self.first_arrival = least(self.first_arrival, Some(facts.arrival));
         self.non_production |= facts.non_production;
+        self.has_answer |= row.digest.has_answer;
         self.steps += 1;
         self.boundary_violations += i64::from(row.number(LabelField::BoundaryRule) != ABSENT);
 
@@ -245,6 +251,7 @@ impl State {
         self.first_arrival = least(self.first_arrival, later.first_arrival);
         self.has_mixed_versions |= later.has_mixed_versions;
         self.non_production |= later.non_production;
+        self.has_answer |= later.has_answer;
         self.model_score = later.model_score.or(self.model_score);
         self.signals = sum(self.signals, later.signals);
         self.steps += later.steps;

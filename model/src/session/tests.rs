@@ -154,3 +154,23 @@ fn the_outcome_is_the_same_however_the_records_are_cut_and_shuffled() {
     }
     assert!(loops > 0);
 }
+
+#[test]
+fn only_a_trail_with_no_failure_and_no_repeat_is_uneventful() {
+    let is_uneventful = |steps: &[Value]| session_of(&numbered("s", steps), 2).state.trail.is_uneventful();
+    let cycle = ["a", "b", "c", "d"].map(|input| [tool(input, "1"), model("stop")]).concat();
+    assert!(is_uneventful(&cycle));
+    assert!(!is_uneventful(&[&cycle[..], &cycle[..1]].concat()));
+    assert!(!is_uneventful(&[model("429"), model("stop")]));
+}
+
+#[test]
+fn any_number_of_tools_with_any_names_keep_their_calls_apart() {
+    let blank = |name: &str| json!({"tool_call": {"name": name, "input": "q", "output": ""}});
+    let odd = session_of(&numbered("s", &["a\nb", "b", "a\nb"].map(blank)), 1).state.trail.attempts(Some("b"));
+    assert_eq!((odd.blank_tools.as_str(), odd.target.blanks), ("b\na\n", 1));
+    let long = "é".repeat(100);
+    assert_eq!(session_of(&numbered("s", &[blank(&long)]), 1).state.trail.attempts(Some(&long)).target.blanks, 1);
+    let many = Vec::from_iter((0..300).map(|number| blank(&format!("t{number}"))));
+    assert_eq!(session_of(&numbered("s", &many), 7).state.trail.attempts(None).target.blanks, 300);
+}

@@ -6,17 +6,20 @@
 //! The newest calls are kept one by one, so they may arrive in any order. Older ones are folded into a [`Scan`], which
 //! bounds a summary however long its session runs. A call that comes later than that counts as the oldest that is kept.
 
-use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use std::num::NonZeroU16;
 
-use super::Ending;
+use serde::{Deserialize, Serialize};
+
+use super::{Ending, TextDigest};
 use crate::Label;
 use crate::batch::{Batch, Row};
-use crate::record::{FailureClass, LabelField, StepKind, TextField};
+use crate::record::{FailureClass, LabelField, StepKind};
 
 const KEPT_CALLS: usize = 128;
 /// Failed calls that can still be recovered. Past this, the oldest no longer can.
 const OPEN_FAILURES: usize = 64;
+/// Of a tool's name. Its length must be one byte of UTF-8.
+const NAME_BYTES: usize = 127;
 const LOOP_REPEATS: u32 = 5;
 const LONGEST_CYCLE: usize = 4;
 
@@ -37,17 +40,17 @@ enum Failure {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Call {
     step_id: i64,
-    /// The low 32 bits of hashes. `request` is equal for a call and its retries.
+    /// These two are those of its [`TextDigest`].
     request: u32,
-    /// `None` unless both input and output are logged, since a loop cannot be told without them.
-    result: Option<u32>,
+    result: Option<NonZeroU16>,
     callee: Callee,
     failure: Option<Failure>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Trail {
-    tools: Vec<Label>,
+    /// Each name after its length as one character, which takes far less memory than a list.
+    tools: Label,
     folded: Option<Box<Scan>>,
     /// By step, and within a step in the order of reading.
     calls: Vec<Call>,
@@ -95,35 +98,52 @@ impl Trail {
             FailureClass::EmptyOutput => Some(Failure::Blank),
             _ => None,
         };
-        let (callee, request, result) = match (batch.label(row, LabelField::Tool), facts.kind) {
-            (Some(tool), _) => {
-                let input = batch.text(row, TextField::Input);
-                let request = xxh3_64_with_seed(input.unwrap_or_default().as_bytes(), xxh3_64(tool.as_bytes()));
-                let result =
-                    input.and(batch.text(row, TextField::Output)).map(|output| xxh3_64(output.as_bytes()) as u32);
-                (self.callee_of(tool), request as u32, result)
-            }
-            (None, StepKind::Model) => (MODEL, 0, None),
-            (None, _) if failure.is_some() => (AGENT, 0, None),
+        let callee = match (batch.label(row, LabelField::Tool), facts.kind) {
+            (Some(tool), _) => self.callee_of(tool),
+            (None, StepKind::Model) => MODEL,
+            (None, _) if failure.is_some() => AGENT,
             (None, _) => return,
         };
+        let TextDigest { request, result, .. } = row.digest;
         self.calls.push(Call { step_id: facts.step_id.unwrap_or_default(), request, result, callee, failure });
     }
 
     /// Tools past the last place share it. Their calls are still told apart by `request`.
     #[inline]
     fn callee_of(&mut self, tool: &str) -> Callee {
-        let place = self.tools.iter().position(|known| known == tool).unwrap_or_else(|| {
-            self.tools.extend((self.tools.len() < AGENT.into()).then(|| tool.into()));
-            self.tools.len() - 1
-        });
-        place as Callee
+        let (tool, mut place) = (clipped(tool), 0);
+        for known in self.tool_names() {
+            if known == tool || place == AGENT - 1 {
+                return place;
+            }
+            place += 1;
+        }
+        self.tools.push(char::from(tool.len() as u8));
+        self.tools.push_str(tool);
+        place
+    }
+
+    #[inline]
+    fn tool_names(&self) -> impl Iterator<Item = &str> {
+        let mut rest = self.tools.as_str();
+        std::iter::from_fn(move || {
+            let name;
+            (name, rest) = rest.get(1..)?.split_at_checked(rest.as_bytes()[0].into())?;
+            Some(name)
+        })
+    }
+
+    #[inline]
+    fn tool(&self, callee: Callee) -> Option<&str> {
+        (callee < AGENT).then(|| self.tool_names().nth(callee.into()))?
     }
 
     /// `later` has not been folded.
     pub(super) fn merge(&mut self, later: &Self) {
+        // Many sessions are held in memory, and most of them have had their last call.
+        self.calls.reserve_exact(later.calls.len());
         for call in &later.calls {
-            let callee = later.tools.get(usize::from(call.callee)).map_or(call.callee, |tool| self.callee_of(tool));
+            let callee = later.tool(call.callee).map_or(call.callee, |tool| self.callee_of(tool));
             self.calls.push(Call { callee, ..*call });
         }
     }
@@ -138,6 +158,18 @@ impl Trail {
         }
     }
 
+    /// Nothing failed and nothing was repeated, so all that its [`Attempts`] would tell is the number of calls.
+    pub fn is_uneventful(&self) -> bool {
+        let mut recent = [None; LONGEST_CYCLE];
+        let is_new = |call: &Call| {
+            let Some(result) = call.result else { return true };
+            let is_new = !recent.contains(&Some((call.request, result)));
+            recent = [Some((call.request, result)), recent[0], recent[1], recent[2]];
+            is_new
+        };
+        self.folded.is_none() && self.calls.iter().all(|call| call.failure.is_none()) && self.calls.iter().all(is_new)
+    }
+
     /// `target` is the tool whose calls are counted. With none, all calls are.
     pub fn attempts(&self, target: Option<&str>) -> Attempts {
         let mut scan = self.folded.as_deref().cloned().unwrap_or_default();
@@ -147,12 +179,12 @@ impl Trail {
 
         let mut attempts = Attempts { recovered: scan.recovered, ending, ..Attempts::default() };
         for (callee, counts) in &scan.counts {
-            let tool = self.tools.get(usize::from(*callee)).map(Label::as_str);
+            let tool = self.tool(*callee);
             attempts.unrecovered += counts.timeouts + counts.errors;
             if counts.blanks > 0 {
-                attempts.blank_tools.extend([tool.unwrap_or_default(), "\n"]);
+                attempts.blank_tools.extend([tool.and_then(|tool| tool.lines().next()).unwrap_or_default(), "\n"]);
             }
-            if target.is_none() || target == tool {
+            if target.is_none() || target.map(clipped) == tool {
                 attempts.target.calls += counts.calls;
                 attempts.target.timeouts += counts.timeouts;
                 attempts.target.errors += counts.errors;
@@ -160,11 +192,16 @@ impl Trail {
             }
         }
         attempts.longest_loop = scan.longest_loop.map(|(repeats, cycle)| {
-            let tools = cycle.iter().filter_map(|callee| self.tools.get(usize::from(*callee)));
-            Loop { tool: tools.min().cloned().unwrap_or_default(), repeats: repeats.into() }
+            let tools = cycle.iter().filter_map(|callee| self.tool(*callee));
+            Loop { tool: tools.min().unwrap_or_default().into(), repeats: repeats.into() }
         });
         attempts
     }
+}
+
+#[inline]
+fn clipped(tool: &str) -> &str {
+    &tool[..tool.floor_char_boundary(NAME_BYTES)]
 }
 
 /// Reads calls in order.

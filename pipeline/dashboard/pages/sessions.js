@@ -65,14 +65,15 @@ const LISTS = {
     title: "The slowest calls",
     filters: ["agent", "tool", "model"],
     columns: CALL,
-    async load(where, values) {
+    async load(filters, values) {
+      // As in `panes`, a model has its requested name, and only its own calls.
+      const where = filters.replace(/\bmodel = /, "tool IS NULL AND coalesce(requested_model, model) = ");
       const inRange =
         "SELECT sum(row_count) AS n FROM files WHERE kind = 'records' AND max_ts >= $since AND min_ts < $until";
       const isSample = (await sql(inRange, values))[0].n > MOST_RECORDS;
       return sql(
         `SELECT session_id, ts, agent, tool, model, coalesce(failure_class, 'OK') AS failure_class, duration_ms, ${isSample} AS is_sample
          FROM ${isSample ? "sampled_records" : "records"} WHERE ts >= $since AND ts < $until AND duration_ms IS NOT NULL${where}
-         ${values.model ? "AND tool IS NULL" : ""}
          ORDER BY duration_ms DESC, session_id LIMIT ${SHOWN}`,
         values,
       );

@@ -5,9 +5,7 @@ use arrow_array::types::{Float64Type, TimestampMicrosecondType};
 use arrow_array::{Array, FixedSizeBinaryArray, RecordBatch, StringArray, TimestampMicrosecondArray};
 use rrsi_model::batch::{Batch, Row};
 use rrsi_model::finding::FailedCall;
-use rrsi_model::record::LabelField::{
-    Agent, BoundaryRule, Environment, ErrorSignature, Model, SessionId, Tenant, Tool,
-};
+use rrsi_model::record::LabelField::{Agent, BoundaryRule, Environment, ErrorSignature, SessionId, Tenant, Tool};
 use rrsi_model::record::{
     Durations, ErrorKind, FailureClass, Fingerprint, LabelField, StepKind, TextField, TimeSource, UNKNOWN_MODEL,
 };
@@ -78,7 +76,8 @@ pub(crate) fn encode_failures(rows: &mut Rows, batch: &Batch, failures: &[&Row],
     }
     columns
         .label("model", |row| {
-            (row.facts.kind == StepKind::Model).then(|| batch.label(row, Model).unwrap_or(UNKNOWN_MODEL))
+            (row.facts.kind == StepKind::Model)
+                .then(|| batch.label(row, row.model_as_called()).unwrap_or(UNKNOWN_MODEL))
         })
         .label("error_kind", |row| row.facts.error_kind.map(ErrorKind::name))
         .flag("non_production", |row| row.facts.non_production.then_some(true))

@@ -10,7 +10,7 @@ use arrow_array::types::{Float64Type, Int64Type, TimestampMicrosecondType};
 use rrsi_model::Label;
 use rrsi_model::finding::SessionRow;
 use rrsi_model::record::{Arrival, DEFAULT_LABEL};
-use rrsi_model::session::{Ending, LABELS, Outcome, Score, Session, session_hash};
+use rrsi_model::session::{Attempts, Ending, LABELS, Outcome, Score, Session, Trail, session_hash};
 use rrsi_model::time::Time;
 
 use super::packed::{pack, unpack};
@@ -32,9 +32,9 @@ const LABEL_STEPS: [&str; LABELS.len()] = [
 ];
 
 pub(crate) fn encode(rows: &mut Rows, sessions: &[(Label, Arc<Session>)], commit: i64) {
-    let sessions = Vec::from_iter(
-        sessions.iter().map(|(id, session)| (id.as_str(), &**session, session.state.trail.attempts(None))),
-    );
+    let attempts = |trail: &Trail| if trail.is_uneventful() { Attempts::default() } else { trail.attempts(None) };
+    let sessions =
+        Vec::from_iter(sessions.iter().map(|(id, session)| (id.as_str(), &**session, attempts(&session.state.trail))));
     let mut columns = rows.append(&sessions);
     columns.text("session_id", |(id, ..)| *id).integer(HASH_COLUMN, |(id, ..)| session_hash(id) as i64);
     for (place, field) in LABELS.iter().enumerate() {

@@ -32,6 +32,7 @@ class Session:
         self._fetched: Config | None = None
         self._lock = threading.RLock()
         self._last_step = 0
+        self._last_call_failed = False
         # The step of each call whose last attempt failed, by tool and input.
         self._failed: dict[tuple[str, str | None], int] = {}
         self._entered: list[Token[Session | None]] = []
@@ -63,6 +64,7 @@ class Session:
         given, returned = (None if value is None else _records.as_text(value) for value in (input, output))
         with self._lock:
             step_id = self._failed.pop((name, given), None) or self._next_step()
+            self._last_call_failed = bool(is_error)
             # With no input there is no telling a retry from another call.
             if is_error and given is not None:
                 self._failed[name, given] = step_id
@@ -86,6 +88,7 @@ class Session:
         cost_usd: float | None = None,
     ) -> None:
         """Logs one attempt, also one that failed. `input_tokens` includes both kinds of cache tokens."""
+        self._last_call_failed = error is not None
         message = _records.error_text(error) if isinstance(error, BaseException) else error
         call = {
             "duration_ms": duration_ms,
@@ -151,9 +154,10 @@ class Session:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         _current.reset(self._entered.pop())
-        # A session that logs nothing would vanish from its arm of a rollout.
-        if kind is not None and not self._last_step:
-            self._log(self._next_step(), ended_by=kind.__name__)
+        # Or a crash would pass for a clean end. Only its type is logged, since its text may hold secrets.
+        has_crashed = kind is not None and (issubclass(kind, Exception) or not self._last_step)
+        if kind is not None and has_crashed and not self._last_call_failed:
+            self._log(self._next_step(), agent_error=kind.__name__)
 
     async def __aenter__(self) -> Session:
         await asyncio.to_thread(self._config)
