@@ -124,6 +124,6 @@ fn a_monstrous_suggestion_gets_its_decision_and_stops_nothing() {
     for _ in 0..3 {
         assert_eq!(server.post("/v1/suggestions", json!({"agent": "'".repeat(600_000)}))["decision"], "reject");
     }
-    assert_has(&report(&server)[1], &["History could not be read"]);
+    assert_has(&report(&server)[1], &["3 suggestions in a row", "No such failure in the last 24 hours"]);
     assert_eq!(server.get("/healthz")["status"], "ok");
 }

@@ -5,15 +5,15 @@ use std::fs::{self, File};
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
-use rdkafka::ClientConfig;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
-use rdkafka::{Offset, TopicPartitionList};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use tempfile::TempDir;
 
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const TIMEOUT: Duration = Duration::from_secs(120);
 pub const PASSWORD: &str = "loopback-only";
 const POM: &str = include_str!("kafka/pom.xml");
 
@@ -58,6 +58,15 @@ fn class_path() -> PathBuf {
 }
 
 impl Broker {
+    /// One for all tests that run at the same time. It ends with the last of them.
+    pub fn shared() -> Arc<Self> {
+        static RUNNING: Mutex<Weak<Broker>> = Mutex::new(Weak::new());
+        let mut running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
+        let broker = running.upgrade().unwrap_or_else(|| Arc::new(Self::start()));
+        *running = Arc::downgrade(&broker);
+        broker
+    }
+
     pub fn start() -> Self {
         Self::start_with("-Xmx512m -XX:TieredStopAtLevel=1", &std::env::temp_dir())
     }
@@ -122,7 +131,7 @@ impl Broker {
     fn await_start(&self) {
         let (started, log) = (Instant::now(), || fs::read_to_string(self.folder.path().join("broker.log")).unwrap());
         while !log().contains("Kafka Server started") || TcpStream::connect(&self.address).is_err() {
-            assert!(started.elapsed() < PATIENCE, "the broker did not start:\n{}", log());
+            assert!(started.elapsed() < TIMEOUT, "the broker did not start:\n{}", log());
             std::thread::sleep(Duration::from_millis(200));
         }
     }
@@ -148,7 +157,7 @@ impl Broker {
     }
 
     pub fn admin(&self) -> (AdminClient<DefaultClientContext>, AdminOptions) {
-        (self.client(&[]).create().unwrap(), AdminOptions::new().operation_timeout(Some(PATIENCE)))
+        (self.client(&[]).create().unwrap(), AdminOptions::new().operation_timeout(Some(TIMEOUT)))
     }
 
     /// Returns the topic as a source.
@@ -163,8 +172,8 @@ impl Broker {
         futures::executor::block_on(admin.create_topics([&topic], &options)).unwrap().remove(0).unwrap();
         // The controller answers before the broker leads the partitions.
         let started = Instant::now();
-        while (0..partitions).any(|partition| admin.inner().fetch_watermarks(name, partition, PATIENCE).is_err()) {
-            assert!(started.elapsed() < PATIENCE, "the topic did not appear");
+        while (0..partitions).any(|partition| admin.inner().fetch_watermarks(name, partition, TIMEOUT).is_err()) {
+            assert!(started.elapsed() < TIMEOUT, "the topic did not appear");
             std::thread::sleep(Duration::from_millis(50));
         }
         format!("kafka://{}/{name}", self.address)

@@ -11,7 +11,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::broker::{Broker, PATIENCE};
+use crate::broker::{Broker, TIMEOUT};
 use crate::oracle::{Fleet, PRICES};
 use crate::s3::{BUCKET, S3};
 use crate::server::{Server, call, eventually, fresh, unix_now};
@@ -77,7 +77,7 @@ fn scatter(producer: &BaseProducer, topic: &str, lines: &[impl AsRef<[u8]>], ran
         let record = BaseRecord::<(), _>::to(topic).partition(random.random_range(0..PARTITIONS));
         producer.send(record.payload(line.as_ref())).unwrap();
     }
-    producer.flush(PATIENCE).unwrap();
+    producer.flush(TIMEOUT).unwrap();
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use rrsi_store::format::FORMAT_VERSION;
+use rrsi_store::catalog::FORMAT_VERSION;
 use serde_json::{Map, Value, json};
 
 use crate::broker::Broker;

@@ -5,36 +5,27 @@ use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer as _, Threa
 use rdkafka::{Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
-use crate::broker::{Broker, PASSWORD, PATIENCE};
+use crate::broker::{Broker, PASSWORD, TIMEOUT};
 use crate::oracle::{Fleet, PRICES};
 use crate::site::{START, Site, assert_has, healthy, step, with};
 use crate::views::check_sql;
 
 type Producer = ThreadedProducer<DefaultProducerContext>;
 
-/// One test, because a broker takes seconds to start.
-#[test]
-fn against_a_real_broker() {
-    let broker = Broker::start();
-    every_codec_and_partition_is_read_once(&broker);
-    each_message_stands_alone(&broker);
-    only_committed_transactions_count(&broker);
-    tls_and_sasl_settings_are_passed_through(&broker);
-    crate::kafka_faults::all(broker);
-}
-
 pub fn send(producer: &Producer, topic: &str, partition: i32, messages: impl IntoIterator<Item = impl ToString>) {
     for message in messages.into_iter().map(|message| message.to_string()) {
         producer.send(BaseRecord::<(), _>::to(topic).partition(partition).payload(&message)).unwrap();
     }
-    producer.flush(PATIENCE).unwrap();
+    producer.flush(TIMEOUT).unwrap();
 }
 
 pub fn plain_producer(broker: &Broker) -> Producer {
     broker.client(&[("enable.idempotence", "true")]).create().unwrap()
 }
 
-fn every_codec_and_partition_is_read_once(broker: &Broker) {
+#[test]
+fn every_codec_and_partition_is_read_once() {
+    let broker = &Broker::shared();
     let (site, fleet) = (Site::new(&[("prices.yaml", PRICES)]), Fleet::new(2, 300));
     // The fifth partition stays empty.
     let source = broker.create_topic("codecs", 5);
@@ -56,14 +47,16 @@ fn every_codec_and_partition_is_read_once(broker: &Broker) {
     let monitor: BaseConsumer = broker.client(&[("group.id", "rrsi")]).create().unwrap();
     let mut partitions = TopicPartitionList::new();
     partitions.add_partition("codecs", 3);
-    let committed = monitor.committed_offsets(partitions, PATIENCE).unwrap();
+    let committed = monitor.committed_offsets(partitions, TIMEOUT).unwrap();
     assert_eq!(committed.elements()[0].offset(), Offset::Offset(quarters[3].len() as i64));
     // The group's offsets are for monitors only: another folder reads it all.
     assert_eq!(Site::new(&[]).counts(&source), [fleet.lines.len() as u64, 0, 0]);
     assert_has(&site.error(&["ingest", &source.replace("codecs", "absent")]), &["no such topic"]);
 }
 
-fn each_message_stands_alone(broker: &Broker) {
+#[test]
+fn each_message_stands_alone() {
+    let broker = &Broker::shared();
     let (site, source, producer) = (Site::new(&[]), broker.create_topic("messages", 1), plain_producer(broker));
     let untimed = format!("{:#}", with(step(0, "query", "1", 5), json!({"timestamp": null})));
     for (payload, seconds) in [(Some("{\"session_id\":"), 0), (Some(&untimed), 1), (Some(&untimed), 2), (None, 3)] {
@@ -73,35 +66,39 @@ fn each_message_stands_alone(broker: &Broker) {
         };
         producer.send(record).unwrap();
     }
-    producer.flush(PATIENCE).unwrap();
+    producer.flush(TIMEOUT).unwrap();
     assert_eq!([site.counts(&source), site.counts(&source)], [[1, 1, 1], [0, 0, 0]]);
     assert_eq!(site.rows("SELECT ts, ts_source FROM steps"), json!([["2026-09-21T14:13:21Z", "kafka"]]));
     assert_eq!(site.rows("SELECT source, position FROM rejected"), json!([[format!("{source}#0"), 0]]));
 }
 
-fn only_committed_transactions_count(broker: &Broker) {
+#[test]
+fn only_committed_transactions_count() {
+    let broker = &Broker::shared();
     let (site, source) = (Site::new(&[]), broker.create_topic("transactions", 1));
     let producer: Producer =
         broker.client(&[("transactional.id", "t"), ("transaction.timeout.ms", "600000")]).create().unwrap();
-    producer.init_transactions(PATIENCE).unwrap();
+    producer.init_transactions(TIMEOUT).unwrap();
     let begin = |steps| {
         producer.begin_transaction().unwrap();
         send(&producer, "transactions", 0, healthy(steps));
     };
     begin(0..3);
-    producer.commit_transaction(PATIENCE).unwrap();
+    producer.commit_transaction(TIMEOUT).unwrap();
     begin(3..8);
-    producer.abort_transaction(PATIENCE).unwrap();
+    producer.abort_transaction(TIMEOUT).unwrap();
     begin(8..10);
     assert_eq!(site.counts(&source), [3, 0, 0]);
-    producer.commit_transaction(PATIENCE).unwrap();
+    producer.commit_transaction(TIMEOUT).unwrap();
     // The broker takes the next transaction only once the last one's marker is written.
     begin(10..11);
     assert_eq!([site.counts(&source), site.counts(&source)], [[2, 0, 0], [0, 0, 0]]);
-    producer.abort_transaction(PATIENCE).unwrap();
+    producer.abort_transaction(TIMEOUT).unwrap();
 }
 
-fn tls_and_sasl_settings_are_passed_through(broker: &Broker) {
+#[test]
+fn tls_and_sasl_settings_are_passed_through() {
+    let broker = &Broker::shared();
     let site = Site::new(&[]);
     let source = broker.create_topic("secure", 1).replace(&broker.address, &broker.secure_address);
     send(&plain_producer(broker), "secure", 0, healthy(0..3));

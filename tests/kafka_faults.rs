@@ -6,7 +6,7 @@ use rdkafka::admin::NewPartitions;
 use rdkafka::producer::{BaseRecord, Producer as _};
 use serde_json::json;
 
-use crate::broker::{Broker, PATIENCE};
+use crate::broker::{Broker, TIMEOUT};
 use crate::kafka::{plain_producer, send};
 use crate::server::eventually;
 use crate::site::{Site, assert_has, counts, healthy};
@@ -14,14 +14,9 @@ use crate::site::{Site, assert_has, counts, healthy};
 const GAPS: &str = "SELECT cause, first_offset, last_offset FROM gaps";
 const COUNTS: &str = "SELECT sum(accepted), sum(duplicates), sum(rejected) FROM commits";
 
-pub fn all(mut broker: Broker) {
-    messages_that_retention_took_stop_the_run_until_the_gap_is_accepted(&broker);
-    a_topic_that_was_made_again_is_noticed_whatever_it_holds(&broker);
-    a_compacted_topic_has_no_gap(&broker);
-    serve_outlasts_the_broker_and_stops_at_a_new_topic(&mut broker);
-}
-
-fn messages_that_retention_took_stop_the_run_until_the_gap_is_accepted(broker: &Broker) {
+#[test]
+fn messages_that_retention_took_stop_the_run_until_the_gap_is_accepted() {
+    let broker = &Broker::shared();
     let (site, source) = (Site::new(&[]), broker.create_topic("losses", 1));
     let produce = |partition, steps| send(&plain_producer(broker), "losses", partition, healthy(steps));
     produce(0, 0..4);
@@ -39,7 +34,7 @@ fn messages_that_retention_took_stop_the_run_until_the_gap_is_accepted(broker: &
     // A partition that was added, and lost its start before rrsi first saw it.
     let (admin, options) = broker.admin();
     futures::executor::block_on(admin.create_partitions([&NewPartitions::new("losses", 2)], &options)).unwrap();
-    eventually("the partition exists", || admin.inner().fetch_watermarks("losses", 1, PATIENCE).ok());
+    eventually("the partition exists", || admin.inner().fetch_watermarks("losses", 1, TIMEOUT).ok());
     produce(1, 10..15);
     broker.delete_before("losses", 1, 3);
     assert_has(&site.error(&["ingest", &source]), &["partition 1: offsets 0 to 2 were deleted"]);
@@ -51,7 +46,9 @@ fn messages_that_retention_took_stop_the_run_until_the_gap_is_accepted(broker: &
     assert_eq!((newcomer.counts(&source), newcomer.rows(GAPS)), ([6, 0, 0], json!([])));
 }
 
-fn a_topic_that_was_made_again_is_noticed_whatever_it_holds(broker: &Broker) {
+#[test]
+fn a_topic_that_was_made_again_is_noticed_whatever_it_holds() {
+    let broker = &Broker::shared();
     let (site, source) = (Site::new(&[]), broker.create_topic("remade", 2));
     let produce = |partition, steps| send(&plain_producer(broker), "remade", partition, healthy(steps));
     let go_on = || [counts(&site.json(&["ingest", &source, "--accept-gaps"])), site.counts(&source)];
@@ -81,7 +78,9 @@ fn a_topic_that_was_made_again_is_noticed_whatever_it_holds(broker: &Broker) {
     assert_eq!(site.rows(&format!("{GAPS} ORDER BY 2")), json!(replaced));
 }
 
-fn a_compacted_topic_has_no_gap(broker: &Broker) {
+#[test]
+fn a_compacted_topic_has_no_gap() {
+    let broker = &Broker::shared();
     let settings = [("cleanup.policy", "compact"), ("segment.ms", "100"), ("min.cleanable.dirty.ratio", "0")];
     let (site, source) = (Site::new(&[]), broker.create_topic_with("compacted", 1, &settings));
     let (producer, mut steps) = (plain_producer(broker), healthy(0..1000).map(|step| step.to_string()));
@@ -90,7 +89,7 @@ fn a_compacted_topic_has_no_gap(broker: &Broker) {
         producer
             .send(BaseRecord::<str, str> { payload: step.as_deref(), ..BaseRecord::to("compacted").key(key) })
             .unwrap();
-        producer.flush(PATIENCE).unwrap();
+        producer.flush(TIMEOUT).unwrap();
     };
     ["kept", "a", "a"].into_iter().for_each(|key| produce(key, false));
     assert_eq!(site.counts(&source), [3, 0, 0]);
@@ -107,7 +106,9 @@ fn a_compacted_topic_has_no_gap(broker: &Broker) {
     assert_eq!(site.rows(GAPS), json!([]));
 }
 
-fn serve_outlasts_the_broker_and_stops_at_a_new_topic(broker: &mut Broker) {
+#[test]
+fn serve_outlasts_the_broker_and_stops_at_a_new_topic() {
+    let broker = &mut Broker::start();
     let source = broker.create_topic("outage", 2);
     let [early, late] = [(); 2].map(|()| Site::new(&[("harness_config.yaml", "commit_seconds: 1")]));
     send(&plain_producer(broker), "outage", 0, healthy(0..5));

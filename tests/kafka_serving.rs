@@ -10,34 +10,27 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::broker::{Broker, PATIENCE};
+use crate::broker::{Broker, TIMEOUT};
 use crate::server::{call, eventually, fresh, suggestion, unix_now};
 use crate::site::{Site, TASKS, healthy};
 
 const COUNTS: &str = "SELECT sum(accepted), sum(duplicates), sum(rejected) FROM commits";
 
-/// One test, because a broker takes long to start.
 #[test]
-fn with_a_real_broker() {
-    let broker = Broker::start();
-    a_topic_is_followed_through_new_partitions_transactions_and_a_crash(&broker);
-    views_decisions_and_configs_are_published(&broker);
-    python_tests(&broker);
-}
-
-fn a_topic_is_followed_through_new_partitions_transactions_and_a_crash(broker: &Broker) {
+fn a_topic_is_followed_through_new_partitions_transactions_and_a_crash() {
+    let broker = &Broker::shared();
     let (site, topic) =
         (Site::new(&[("harness_config.yaml", "commit_seconds: 1")]), broker.create_topic("followed", 2));
     let producer: BaseProducer =
         broker.client(&[("transactional.id", "t"), ("topic.metadata.refresh.interval.ms", "200")]).create().unwrap();
-    producer.init_transactions(PATIENCE).unwrap();
+    producer.init_transactions(TIMEOUT).unwrap();
     let produce = |partition, numbers, is_kept| {
         producer.begin_transaction().unwrap();
         for step in healthy(numbers) {
             producer.send(BaseRecord::<(), _>::to("followed").partition(partition).payload(&step.to_string())).unwrap();
         }
-        producer.flush(PATIENCE).unwrap();
-        if is_kept { producer.commit_transaction(PATIENCE) } else { producer.abort_transaction(PATIENCE) }.unwrap();
+        producer.flush(TIMEOUT).unwrap();
+        if is_kept { producer.commit_transaction(TIMEOUT) } else { producer.abort_transaction(TIMEOUT) }.unwrap();
     };
     produce(0, 0..10, true);
     let server = site.serve(&[&topic]);
@@ -48,7 +41,7 @@ fn a_topic_is_followed_through_new_partitions_transactions_and_a_crash(broker: &
 
     let (admin, options) = broker.admin();
     futures::executor::block_on(admin.create_partitions([&NewPartitions::new("followed", 3)], &options)).unwrap();
-    eventually("the partition exists", || producer.client().fetch_watermarks("followed", 2, PATIENCE).ok());
+    eventually("the partition exists", || producer.client().fetch_watermarks("followed", 2, TIMEOUT).ok());
     produce(2, 20..30, true);
     server.await_rows(COUNTS, json!([[30, 0, 0]]));
     produce(0, 30..40, true);
@@ -60,7 +53,7 @@ fn a_topic_is_followed_through_new_partitions_transactions_and_a_crash(broker: &
     let (monitor, mut partitions): (BaseConsumer, _) =
         (broker.client(&[("group.id", "rrsi")]).create().unwrap(), TopicPartitionList::new());
     partitions.add_partition("followed", 2);
-    let reported = || monitor.committed_offsets(partitions.clone(), PATIENCE).ok()?.elements()[0].offset().to_raw();
+    let reported = || monitor.committed_offsets(partitions.clone(), TIMEOUT).ok()?.elements()[0].offset().to_raw();
     eventually("lag monitors are told", || reported().filter(|offset| *offset >= 21));
 }
 
@@ -77,7 +70,9 @@ fn messages(broker: &Broker, topic: &str) -> impl Iterator<Item = (String, Value
     })
 }
 
-fn views_decisions_and_configs_are_published(broker: &Broker) {
+#[test]
+fn views_decisions_and_configs_are_published() {
+    let broker = &Broker::shared();
     for topic in ["health", "decided", "served"] {
         broker.create_topic(topic, 1);
     }
@@ -109,7 +104,9 @@ fn views_decisions_and_configs_are_published(broker: &Broker) {
     assert_eq!(decided.next().unwrap().0, "s2");
 }
 
-fn python_tests(broker: &Broker) {
+#[test]
+fn python_tests() {
+    let broker = &Broker::shared();
     let root = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
     let environment = Command::new(format!("{root}/tests/python-env")).output().unwrap();
     assert!(environment.status.success(), "{}", String::from_utf8_lossy(&environment.stderr));

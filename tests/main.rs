@@ -38,6 +38,7 @@ mod site;
 mod sources;
 mod spans;
 mod sql;
+mod supervision;
 mod tiers;
 mod tuning;
 mod views;

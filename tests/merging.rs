@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::sync::Arc;
 
-use rrsi_model::query::{Answer, Query, QueryError, Snapshot, Sql};
+use rrsi_decisions::query::{Answer, Query, QueryError, Snapshot, Sql};
 use rrsi_sql::Runner;
 use rrsi_store::Writer;
 use rrsi_store::catalog::Catalog;

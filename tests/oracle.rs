@@ -38,6 +38,8 @@ pub struct Fleet {
     pub scores: Vec<(String, i64, f64)>,
     /// Each distinct record once, in order of time.
     pub lines: Vec<String>,
+    /// Without it, the clock is at the newest step.
+    pub wall_clock_ms: Option<i64>,
 }
 
 /// Steps, the count of each class but OK, and the sorted durations.
@@ -48,11 +50,16 @@ pub type Spend = (i64, Option<i64>, i64);
 
 impl Fleet {
     pub fn new(seed: u64, sessions: usize) -> Self {
+        Self::ending_at(END_MS, seed, sessions)
+    }
+
+    /// No session begins after `end_ms`, and none lasts a minute.
+    pub fn ending_at(end_ms: i64, seed: u64, sessions: usize) -> Self {
         let (mut random, mut fleet, mut timed) = (StdRng::seed_from_u64(seed), Self::default(), Vec::new());
         for number in 0..sessions {
             let (session, agent) = (format!("s{number}"), *["shop", "desk"].choose(&mut random).unwrap());
             let age_ms = *[90_000, 600_000, 7_200_000, 3 * DAY_MS, 20 * DAY_MS].choose(&mut random).unwrap();
-            let mut ts_ms = END_MS - random.random_range(0..age_ms);
+            let mut ts_ms = end_ms - random.random_range(0..age_ms);
             for step_id in 1..=random.random_range(1..5) {
                 ts_ms += random.random_range(0..9000);
                 let (step, line) = Self::step(&mut random, &session, step_id, ts_ms, agent);
@@ -106,7 +113,7 @@ impl Fleet {
     }
 
     pub fn clock_ms(&self) -> i64 {
-        self.steps.iter().map(|step| step.ts_ms).max().unwrap()
+        self.wall_clock_ms.or(self.steps.iter().map(|step| step.ts_ms).max()).unwrap()
     }
 
     /// Whether a time is in the window that is `length` seconds long and moves by `stride`.

@@ -116,7 +116,8 @@ fn without_control_agents_return_to_the_promoted_config_and_steps_are_still_coun
             json!([[50 * (round + 1), "canary"]])
         );
         if signal == Signal::STOP {
-            kill_process(control, Signal::CONT).unwrap();
+            // On a slow machine its supervisor has replaced it by now.
+            kill_process(control, Signal::CONT).ok();
         }
         eventually("the same sessions are tried again", || (tried() == in_canary).then_some(()));
         control = server.control().unwrap();

@@ -12,7 +12,7 @@ use ureq::http::Request;
 
 use crate::site::{Site, as_arrays, lines, with};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 /// Settings under which a test need not wait for minutes.
 pub const QUICK_ROLLOUTS: (&str, &str) = ("regularization.yaml", "rollout: {settle_seconds: 0, check_seconds: 1}");
 pub const QUICK_REFLECTION: (&str, &str) = ("harness_config.yaml", "reflect_seconds: 1");
@@ -27,7 +27,7 @@ pub struct Server<'s> {
 /// Only a bound on a test that has gone wrong; nothing is asserted about time.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         match look() {
             Some(found) => return found,
@@ -48,7 +48,7 @@ impl Site {
         let agent = Agent::config_builder()
             .proxy(None)
             .http_status_as_error(false)
-            .timeout_global(Some(PATIENCE))
+            .timeout_global(Some(TIMEOUT))
             .build()
             .into();
         let server = Server { site: self, url: url.unwrap_or_default(), process, agent };
@@ -92,7 +92,7 @@ impl Server<'_> {
 
     #[track_caller]
     pub fn await_rows(&self, query: &str, expected: Value) {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         while self.rows(query) != expected && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(200));
         }
@@ -151,13 +151,18 @@ impl Server<'_> {
         })
     }
 
-    /// The child of this server that runs control, if there is one now.
     pub fn control(&self) -> Option<Pid> {
+        self.control_process("regulator")
+    }
+
+    /// The child of this server that has this role, if there is one now.
+    pub fn control_process(&self, role: &str) -> Option<Pid> {
         let threads = std::fs::read_dir(format!("/proc/{}/task", self.process.id())).unwrap();
         let children: String =
             threads.flatten().flat_map(|thread| std::fs::read_to_string(thread.path().join("children"))).collect();
         let is_control = |id: &&str| {
-            std::fs::read_to_string(format!("/proc/{id}/cmdline")).is_ok_and(|line| line.contains("\0control\0"))
+            std::fs::read_to_string(format!("/proc/{id}/cmdline"))
+                .is_ok_and(|line| line.contains(&format!("\0control\0{role}\0")))
         };
         children.split_whitespace().find(is_control).and_then(|id| Pid::from_raw(id.parse().unwrap()))
     }
@@ -179,8 +184,12 @@ impl Server<'_> {
         std::fs::read_to_string(self.site.path("serve.log")).unwrap()
     }
 
-    pub fn end_with(mut self, signal: Signal) -> ExitStatus {
+    pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.process), signal).unwrap();
+    }
+
+    pub fn end_with(mut self, signal: Signal) -> ExitStatus {
+        self.signal(signal);
         self.process.wait().unwrap()
     }
 }

@@ -127,10 +127,12 @@ fn a_query_past_a_limit_is_told_which() {
 }
 
 #[test]
-fn the_reference_is_that_of_the_schemas_and_describes_every_table() {
+fn the_reference_is_that_of_the_schemas_and_describes_every_table_and_column() {
     let page = Site::new(&[]).text(&["schema", "tables"]);
     assert!(page == include_str!("../docs/tables.md"), "run `rrsi schema tables > docs/tables.md`");
     assert!(page.contains("## cost_forecast\n") && !page.contains("\n\n.\n"));
+    let undescribed: Vec<&str> = page.lines().filter(|line| line.ends_with("|  |")).collect();
+    assert!(undescribed.is_empty(), "describe these in sql/reference.txt: {undescribed:?}");
 }
 
 #[test]

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use rrsi_model::config::ConfigVersion;
-use rrsi_model::rollout::{Phase, Rollout};
+use rrsi_config::{ConfigVersion, OWN_AGENT};
+use rrsi_decisions::tuning::declaration;
+use rrsi_judge::rollout::{Phase, Rollout};
 use rrsi_model::time::{DAY, Time};
-use rrsi_model::tuning::{OWN_AGENT, declaration};
 use rrsi_store::catalog::Catalog;
+use rrsi_store::catalog::journal::Promotion;
 use rrsi_store::folder::Folder;
-use rrsi_store::journal::Promotion;
 use serde_json::json;
 
 use crate::server::{QUICK_REFLECTION, call, fresh, unix_now};
@@ -26,14 +26,14 @@ fn a_multiplier_that_always_needs_a_second_round_is_raised_through_the_anchors()
     site.ingest(healthy(0..20).chain((20..30).map(|number| step(number, "query", "Error: timed out", 4000))));
     site.json(&["reject", "s1"]);
     let catalog = Catalog::open(&Folder::new(site.path("data"))).unwrap();
-    let mut decision = catalog.last_decision("s1").unwrap().unwrap();
+    let mut decision = catalog.journal().last_decision("s1").unwrap().unwrap();
     for (number, (limit, phase)) in (2..).zip([(6000, Phase::Undecided), (8800, Phase::Kept)].repeat(3)) {
         let (candidate, at) = (&mut decision.candidate, Time::now() - (40 - number / 2 * 10) * DAY);
         (candidate.id, candidate.suggestion.agent, candidate.suggestion.parameters["timeout_ms"]) =
             (format!("s{number}"), "earlier".into(), limit.into());
-        let waiting = Rollout::waiting(candidate, &ConfigVersion::declared("earlier", &Default::default()), at);
-        catalog.record_decision(&decision, None, None).unwrap();
-        catalog.record_rollout(&Rollout { phase, ended_at: Some(at), ..waiting }).unwrap();
+        let waiting = candidate.rollout(&ConfigVersion::declared("earlier", &Default::default()), at);
+        catalog.journal().record_decision(&decision, None, None).unwrap();
+        catalog.journal().record_rollout(&Rollout { phase, ended_at: Some(at), ..waiting }).unwrap();
     }
 
     let server = site.serve(&[]);
@@ -84,13 +84,13 @@ fn a_tuned_step_that_is_rolled_back_waits_as_long_as_the_steps_that_it_stood_for
         );
         let at = Time::now() - Duration::from_hours(hours_ago);
         let tuned = Promotion { config, at, suggestion_id: None, previous: None, by: None, reason: "tuned".into() };
-        catalog.record_declaration(OWN_AGENT, &declaration(&Default::default())).unwrap();
-        catalog.record_promotion(&tuned).unwrap();
+        catalog.journal().record_declaration(OWN_AGENT, &declaration(&Default::default())).unwrap();
+        catalog.journal().record_promotion(&tuned).unwrap();
 
         let first = site.ingest(timeouts(20))["suggestions"][0]["parameters"].take();
         assert_eq!(first, json!({"timeout_ms": (4000.0_f64 * multiplier).round() as i64}));
-        let waiting = catalog.rollout("s1").unwrap().unwrap().value;
-        catalog.record_rollout(&Rollout { phase, ended_at: Some(at), ..waiting }).unwrap();
+        let waiting = catalog.journal().rollout("s1").unwrap().unwrap().value;
+        catalog.journal().record_rollout(&Rollout { phase, ended_at: Some(at), ..waiting }).unwrap();
         let next = site.ingest(timeouts(30))["suggestions"].take();
         assert_eq!(next != json!([]), goes_on, "{multiplier} {phase:?} {hours_ago}: {next}");
     }
@@ -113,7 +113,8 @@ fn a_setting_is_kept_if_results_improve_and_returns_if_they_worsen() {
         judged("after", 0.9, is_useful_after);
         server.send(healthy(1..2));
         server.await_rows(TUNINGS, json!([["t1", "min_similarity", 0.55, 0.65, status]]));
-        let promoted = Catalog::open(&Folder::new(site.path("data"))).unwrap().promoted("@rrsi").unwrap().unwrap();
+        let promoted =
+            Catalog::open(&Folder::new(site.path("data"))).unwrap().journal().promoted("@rrsi").unwrap().unwrap();
         assert_eq!(promoted.value.config.value("recall", "min_similarity"), Some(&json!(in_force)));
         assert_has(
             &site.text(&["digest"]),

@@ -9,21 +9,21 @@ use std::time::{Duration, Instant};
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
-use rrsi_model::classify::Classifier;
-use rrsi_model::config::Config;
+use rrsi_config::Config;
+use rrsi_formats::classify::Classifier;
 use rrsi_model::history::Access;
 use rrsi_model::intake::{Chunk, Framing};
-use rrsi_operators::Clock;
-use rrsi_operators::dataflow::Dataflow;
 use rrsi_operators::intake::{Intake, Pacing};
 use rrsi_operators::live::Live;
 use rrsi_operators::network::Network;
+use rrsi_operators::{Clock, Dataflow};
 use rrsi_store::Writer;
 use rrsi_store::folder::Folder;
 use rrsi_store::history::FileHistory;
 use serde_json::{Value, json};
 
 use crate::oracle::{DAY_MS, END_MS, Fleet, PRICES};
+use crate::server::{eventually, unix_now};
 use crate::site::{Site, healthy, lines, with};
 
 /// So little memory that resends and sessions must be looked up in history.
@@ -77,8 +77,8 @@ fn accesses(site: &Site, config: &Config, processes: usize) -> Vec<Access<FileHi
     writer
         .replicate(processes, begin, move |change| told.wait().iter().for_each(|one| one.apply(change).unwrap()))
         .unwrap();
-    let opening = first.opening.clone();
-    let other = |history: &Arc<_>| Access { history: Arc::clone(history), committer: None, opening: opening.clone() };
+    let recovery = first.recovery.clone();
+    let other = |history: &Arc<_>| Access { history: Arc::clone(history), committer: None, recovery: recovery.clone() };
     [first].into_iter().chain(replicas.wait().iter().map(other)).collect()
 }
 
@@ -228,4 +228,35 @@ fn of_scores_with_no_time_the_last_to_arrive_wins_and_a_resend_is_not_an_arrival
         );
         assert_eq!(site.one("SELECT score FROM sessions"), expected);
     }
+}
+
+#[test]
+fn under_the_wall_clock_the_views_equal_the_oracle_as_steps_leave_their_windows() {
+    let site = Site::new(&[("prices.yaml", PRICES)]);
+    let server = site.serve(&[]);
+    let mut fleet = Fleet::ending_at(1000 * (unix_now() - 40), 7, 600);
+    // Scores may be dated days ahead, which `serve` would count at their arrival.
+    let steps = fleet.lines.iter().filter(|line| line.contains("step_id"));
+    server.post("/v1/steps", String::from_iter(steps.map(|line| format!("{line}\n"))));
+    let in_the_last_minute = |fleet: &Fleet| -> i64 {
+        fleet.health().iter().filter(|([.., period], _)| period == "1m").map(|(_, health)| health.0).sum()
+    };
+    let total =
+        |rows: &Value| -> i64 { rows.as_array().unwrap().iter().map(|row| row["steps"].as_i64().unwrap()).sum() };
+    let mut first_seen = None;
+    eventually("the views are right both before and after steps have expired", || {
+        let second = unix_now();
+        let live = server.get("/v1/live/tool_health");
+        let queried = server.post("/v1/sql", json!({"query": "SELECT * FROM tool_health"}));
+        fleet.wall_clock_ms = Some(1000 * second);
+        // Windows move every ten seconds, and the dataflow reads the clock a little after we do.
+        let expected: i64 = fleet.health().values().map(|health| health.0).sum();
+        if unix_now() / 10 != second / 10 || total(&live) != expected {
+            return None;
+        }
+        fleet.check_health(&live);
+        fleet.check_health(&queried);
+        let recent = in_the_last_minute(&fleet);
+        (recent < *first_seen.get_or_insert(recent) || recent == 0).then_some(())
+    });
 }

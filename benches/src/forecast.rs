@@ -5,8 +5,8 @@ use chrono::{Datelike, Months, NaiveDate};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use rrsi_model::pane::ledger::Billing;
-use rrsi_model::planning::{Forecast, Used};
 use rrsi_model::time::{DAY, Time};
+use rrsi_sql::planning::{Forecast, Used};
 
 use crate::measure::percentile;
 
@@ -37,7 +37,8 @@ pub fn run(seed: u64) -> Result<()> {
         let months = Vec::from_iter((0..MONTHS).filter_map(|month| simulate(shape, seed * MONTHS + month)));
         ensure!(months.len() == MONTHS as usize, "a month had no forecast");
         let median = |of: fn(&Outcome) -> f64| percentile(&mut Vec::from_iter(months.iter().map(of)), 0.5);
-        let (error, straight) = (median(|month| month.error), median(|month| month.straight_error));
+        let error = median(|month| month.error);
+        let straight = median(|month| month.straight_error);
         let covered = months.iter().filter(|month| month.is_covered).count() as f64 / MONTHS as f64;
         println!("{:36}{:>14.1}%{:>15.1}%{:>15.1}%", shape.name, 100.0 * error, 100.0 * straight, 100.0 * covered);
         is_met &= !shape.has_target || (error < MAX_MEDIAN_ERROR.min(straight) && COVERAGE.contains(&covered));
@@ -61,7 +62,10 @@ fn simulate(shape: Shape, seed: u64) -> Option<Outcome> {
     let rhythm: [f64; 7] =
         std::array::from_fn(|day| random.random_range(0.92..1.08) * if day >= 5 { weekend } else { 1.0 });
 
-    let (today, mut level, mut used, mut truth) = (month + 9 * DAY, 1000.0, Vec::new(), 0.0);
+    let today = month + 9 * DAY;
+    let mut level = 1000.0;
+    let mut used = Vec::new();
+    let mut truth = 0.0;
     let days = (0..).map(|number| (number, month - shape.history_days * DAY + number * DAY));
     for (number, day) in days.take_while(|(_, day)| *day < next_month) {
         let normal = (0..12).map(|_| random.random::<f64>()).sum::<f64>() - 6.0;
@@ -78,23 +82,23 @@ fn simulate(shape: Shape, seed: u64) -> Option<Outcome> {
         used.extend((day <= today).then(|| spent(day, if day == today { usd / 2.0 } else { usd })));
     }
     let forecast = Forecast::of(&used, today + DAY / 2);
-    let (end, error_of) = (forecast.month_end?, |usd: f64| (usd / truth - 1.0).abs());
+    let end = forecast.month_end?;
+    let error_of = |usd: f64| (usd / truth - 1.0).abs();
     let is_covered = (end.low..=end.high).contains(&truth);
     Some(Outcome { error: error_of(end.middle), straight_error: error_of(forecast.straight_line_usd?), is_covered })
 }
 
 fn spent(start: Time, usd: f64) -> Used {
-    let (model, tool, input_tokens, cache_read_tokens, cache_write_tokens, output_tokens) = Default::default();
     Used {
         start,
-        model,
-        tool,
+        model: Default::default(),
+        tool: Default::default(),
         billing: Billing::REPORTED,
         steps: 1,
-        input_tokens,
-        cache_read_tokens,
-        cache_write_tokens,
-        output_tokens,
+        input_tokens: Default::default(),
+        cache_read_tokens: Default::default(),
+        cache_write_tokens: Default::default(),
+        output_tokens: Default::default(),
         cost_nanos: Some((usd * 1e9) as u64),
         unpriced_steps: 0,
         priced_steps: 1,

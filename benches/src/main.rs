@@ -1,8 +1,15 @@
 //! The benchmarks of rrsi. Each prints its figures, and exits with 1 if one misses its target. Linux only.
 
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
 #[path = "../../tests/broker.rs"]
 #[expect(dead_code, reason = "the tests use more of it")]
 mod broker;
+mod components;
 mod forecast;
 mod ingest;
 mod latency;
@@ -19,12 +26,6 @@ mod soak;
 mod storage;
 mod volume;
 mod workload;
-
-use std::path::{Path, PathBuf};
-use std::process::Command;
-
-use anyhow::Result;
-use clap::{Parser, Subcommand};
 
 /// The allocator of `rrsi`, so that the floor has the same advantage.
 #[global_allocator]
@@ -44,6 +45,8 @@ struct Arguments {
 enum Other {
     /// rrsi against DuckDB, Flink and Pathway, which it installs
     Peers(peers::Arguments),
+    /// rrsi's own JSON scanner and Parquet encoder, each alone, against the libraries
+    Components,
     /// Two cores against one, and what several processes send each other
     Scaling(scaling::Arguments),
     /// Ten times the steps: time, memory, restart and anchors
@@ -78,6 +81,7 @@ fn main() -> Result<()> {
         Arguments { other: Some(Other::Scaling(arguments)), .. } => scaling::run(&arguments),
         Arguments { other: Some(Other::Volume(arguments)), .. } => volume::run(&arguments),
         Arguments { other: Some(Other::Latency(arguments)), .. } => latency::run(&arguments),
+        Arguments { other: Some(Other::Components), .. } => components::run(),
         Arguments { other: Some(Other::Serving), .. } => serving::run(),
         Arguments { other: Some(Other::Simulation(arguments)), .. } => simulation::run(&arguments),
         Arguments { other: Some(Other::Soak(arguments)), .. } => soak::run(&arguments),

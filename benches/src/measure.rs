@@ -22,12 +22,15 @@ pub struct Measurement {
 
 /// The command must print JSON with `accepted`.
 pub fn measure(command: &mut Command) -> Result<Measurement> {
-    let (cpu_before, started) = (cpu_seconds_of_children()?, Instant::now());
+    let cpu_before = cpu_seconds_of_children()?;
+    let started = Instant::now();
     let child = command.stdout(Stdio::piped()).spawn()?;
-    let (id, has_ended) = (child.id().to_string(), AtomicBool::new(false));
+    let id = child.id().to_string();
+    let has_ended = AtomicBool::new(false);
     let (output, seconds, (peak_kib, sampled_cpu)) = std::thread::scope(|scope| {
         let sampler = scope.spawn(|| {
-            let (mut peak, mut cpu_seconds) = (0, 0.0f64);
+            let mut peak = 0;
+            let mut cpu_seconds = 0.0f64;
             while !has_ended.load(Ordering::Relaxed) {
                 // The kernel's high-water mark catches a spike between two samples.
                 peak = peak.max(tree_kib(&id)).max(status_kib(&id, "VmHWM:"));
@@ -36,7 +39,8 @@ pub fn measure(command: &mut Command) -> Result<Measurement> {
             }
             (peak, cpu_seconds)
         });
-        let (output, seconds) = (child.wait_with_output(), started.elapsed().as_secs_f64());
+        let output = child.wait_with_output();
+        let seconds = started.elapsed().as_secs_f64();
         has_ended.store(true, Ordering::Relaxed);
         (output, seconds, sampler.join().expect("the sampler does not panic"))
     });

@@ -54,7 +54,8 @@ fn attributes(pairs: Value) -> Vec<KeyValue> {
 
 /// The spans of a step that ends at this time, and the records that say the same.
 fn translate(step: &Value, micros: i64, (trace, root): (u128, u64), random: &mut SmallRng) -> Vec<(Span, Value)> {
-    let (call, mut made) = (&step["tool_call"], Vec::new());
+    let call = &step["tool_call"];
+    let mut made = Vec::new();
     let mut add = |id: u64, ms: f64, pairs: Value, mut record: Value| {
         let end = micros as u64 * 1000 + made.len() as u64 * 1000;
         let start = end - (ms * 1e6) as u64;
@@ -71,7 +72,8 @@ fn translate(step: &Value, micros: i64, (trace, root): (u128, u64), random: &mut
         ["session_id", "agent", "capability", "tenant"]
             .into_iter()
             .for_each(|label| record[label] = step[label].clone());
-        (record["step_id"], record["timestamp"]) = (step["step_id"].clone(), (end / 1000).into());
+        record["step_id"] = step["step_id"].clone();
+        record["timestamp"] = (end / 1000).into();
         made.push((span, record));
     };
     let usage = json!({
@@ -110,19 +112,22 @@ fn write_logs(tool_calls: i64, own: &Path, protobuf: &Path) -> Result<u64> {
         let times = (0..tool_calls).map(|number| START_MICROS + number * MICROS_APART);
         times.map(move |micros| anyhow::Ok((micros, serde_json::from_str::<Value>(&fleet.step(micros))?)))
     };
-    let (mut traces, random) = (HashMap::new(), &mut SmallRng::seed_from_u64(1));
+    let mut traces = HashMap::new();
+    let random = &mut SmallRng::seed_from_u64(1);
     for step in steps() {
         let (_, step) = step?;
         traces.extend(step.get("final_output").map(|_| (step["session_id"].clone(), random.random())));
     }
-    let (mut own, mut protobuf) = (BufWriter::new(File::create(own)?), BufWriter::new(File::create(protobuf)?));
+    let mut own = BufWriter::new(File::create(own)?);
+    let mut protobuf = BufWriter::new(File::create(protobuf)?);
     let mut write_request = |spans| {
         let scope_spans = vec![ScopeSpans { spans, ..ScopeSpans::default() }];
         let request = TracesData { resource_spans: vec![ResourceSpans { scope_spans, ..ResourceSpans::default() }] }
             .encode_to_vec();
         protobuf.write_all(&[&(request.len() as u32).to_be_bytes(), &request[..]].concat())
     };
-    let (mut spans, mut records) = (Vec::new(), 0);
+    let mut spans = Vec::new();
+    let mut records = 0;
     for step in steps() {
         let (micros, step) = step?;
         let Some(ids) = traces.get(&step["session_id"]) else { continue };
@@ -148,7 +153,8 @@ pub fn run(&Arguments { tool_calls, rounds }: &Arguments) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let logs = ["own.jsonl", "otlp.bin"].map(|name| scratch.path().join(name));
     let records = write_logs(tool_calls, &logs[0], &logs[1])?;
-    let (mut runs, mut answers) = ([Vec::new(), Vec::new()], Vec::new());
+    let mut runs = [Vec::new(), Vec::new()];
+    let mut answers = Vec::new();
     for round in 0..rounds {
         for (log, runs) in logs.iter().zip(&mut runs) {
             let site = tempfile::tempdir_in(scratch.path())?;
@@ -169,8 +175,9 @@ pub fn run(&Arguments { tool_calls, rounds }: &Arguments) -> Result<()> {
     );
     for ((name, log), runs) in ["JSON", "protobuf"].into_iter().zip(&logs).zip(&runs) {
         let median = |figure: fn(&_) -> f64| percentile(&mut Vec::from_iter(runs.iter().map(figure)), 0.5);
-        let (speed, cpu, peak) =
-            (records as f64 / median(|run| run.seconds), median(|run| run.cpu_seconds), median(|run| run.peak_mib));
+        let speed = records as f64 / median(|run| run.seconds);
+        let cpu = median(|run| run.cpu_seconds);
+        let peak = median(|run| run.peak_mib);
         println!("{name:10}{:>14}{speed:>12.0}{cpu:>10.1}{peak:>10.0}", log.metadata()?.len() / records);
     }
     let mut ratios = Vec::from_iter(runs[0].iter().zip(&runs[1]).map(|(own, otlp)| own.seconds / otlp.seconds));

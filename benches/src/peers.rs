@@ -105,7 +105,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
 /// A shared machine's speed drifts, so rrsi runs before and after each peer, and is given the mean.
 fn compare(arguments: &Arguments, [few, all]: [String; 2], is_kafka: bool) -> Result<bool> {
-    let (steps, mut meets_targets) = (arguments.steps as f64, true);
+    let steps = arguments.steps as f64;
+    let mut meets_targets = true;
     println!(
         "\n{:10}{:>10}{:>10}{:>10}{:>10}{:>16}{:>8}{:>8}",
         if is_kafka { "Kafka" } else { "file" },
@@ -135,15 +136,16 @@ fn compare(arguments: &Arguments, [few, all]: [String; 2], is_kafka: bool) -> Re
             measure(&mut peer.job(source, scratch.path(), arguments.workers)?).context(peer.name())
         };
         // The first run also downloads, and fills the disk cache.
-        let (start_up, theirs) = (run(&few)?.seconds.min(run(&few)?.seconds), run(&all)?);
+        let start_up = run(&few)?.seconds.min(run(&few)?.seconds);
+        let theirs = run(&all)?;
         ensure!(
             theirs.accepted == arguments.steps && sorted(&theirs.report["totals"]) == totals,
             "{} disagrees with rrsi",
             peer.name()
         );
         let after = run_rrsi(&all, arguments)?.0;
-        let (our_speed, their_speed) =
-            (2.0 * steps / (before.seconds + after.seconds), steps / (theirs.seconds - start_up));
+        let our_speed = 2.0 * steps / (before.seconds + after.seconds);
+        let their_speed = steps / (theirs.seconds - start_up);
         let ratio = our_speed / their_speed;
         println!(
             "{:10}{their_speed:>10.0}{start_up:>10.1}{:>10.1}{:>10.0}{our_speed:>16.0}{ratio:>8.2}{target:>8}",
@@ -151,7 +153,8 @@ fn compare(arguments: &Arguments, [few, all]: [String; 2], is_kafka: bool) -> Re
             theirs.cpu_seconds,
             theirs.peak_mib
         );
-        (before, meets_targets) = (after, meets_targets && ratio >= target);
+        before = after;
+        meets_targets = meets_targets && ratio >= target;
     }
     Ok(meets_targets)
 }

@@ -41,13 +41,15 @@ fn compare_cores(&Arguments { steps, rounds }: &Arguments) -> Result<f64> {
     let log = Workload::of(steps).write_folder(&scratch.path().join("log"))?;
     // rrsi takes its number of workers from the cores that it may use.
     let seconds_on = |cores: &str| -> Result<f64> {
-        let (site, mut command) = (tempfile::tempdir()?, Command::new("taskset"));
+        let site = tempfile::tempdir()?;
+        let mut command = Command::new("taskset");
         command.current_dir(&site).args(["-c", cores]).arg(crate::rrsi()?.get_program());
         let run = measure(command.args(["ingest", &log, "--format", "json"])).context("taskset")?;
         ensure!(run.accepted == steps, "rrsi accepted {} steps", run.accepted);
         Ok(run.seconds)
     };
-    let (mut ones, mut twos) = (Vec::new(), Vec::new());
+    let mut ones = Vec::new();
+    let mut twos = Vec::new();
     for _ in 0..rounds {
         ones.push(seconds_on("0")?);
         twos.push(seconds_on("0,1")?);
@@ -61,7 +63,8 @@ fn compare_cores(&Arguments { steps, rounds }: &Arguments) -> Result<f64> {
 }
 
 fn compare_processes(steps: u64) -> Result<()> {
-    let (broker, workload) = (start_broker(), Workload::of(steps));
+    let broker = start_broker();
+    let workload = Workload::of(steps);
     println!(
         "{:12}{:>10}{:>10}{:>10}{:>16}{:>16}",
         "Kafka", "processes", "steps/s", "CPU s", "sent per step", "stored per step"
@@ -84,7 +87,8 @@ fn compare_processes(steps: u64) -> Result<()> {
                 "{processes} processes disagree with one"
             );
             let sent = run.report["bytes_exchanged"].as_f64().context("it reported no bytes")? / steps as f64;
-            let (speed, stored) = (steps as f64 / run.seconds, bytes_below(&site.path().join("shared"))? / steps);
+            let speed = steps as f64 / run.seconds;
+            let stored = bytes_below(&site.path().join("shared"))? / steps;
             println!("{name:12}{processes:>10}{speed:>10.0}{:>10.1}{sent:>16.1}{stored:>16}", run.cpu_seconds);
         }
     }
@@ -100,7 +104,8 @@ fn ingest_on(site: &Path, source: &str, processes: usize, steps: u64) -> Result<
         config_of(site)?.join("harness_config.yaml"),
         format!("storage: {{shared: '{}'}}", shared.display()),
     )?;
-    let (address, count) = (TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string(), processes.to_string());
+    let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
+    let count = processes.to_string();
     let join = |_| Ok(rrsi_in(site)?.args(["join", &address]).stderr(Stdio::null()).spawn()?);
     let mut members = (1..processes).map(join).collect::<Result<Vec<_>>>()?;
     let options = ["--cluster", &address, "--processes", &count, "--workers", if processes == 1 { "2" } else { "1" }];

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use ureq::Agent;
 
-const PATIENCE: Duration = Duration::from_mins(2);
+const TIMEOUT: Duration = Duration::from_mins(2);
 
 pub struct Server {
     pub process: Child,
@@ -26,7 +26,8 @@ impl Drop for Server {
 impl Server {
     /// Returns once its views are loaded, and it has caught up with the source.
     pub fn start(site: &Path, source: &str) -> Result<Self> {
-        let (mut command, began) = (crate::rrsi_in(site)?, Instant::now());
+        let mut command = crate::rrsi_in(site)?;
+        let began = Instant::now();
         command.args(["serve", source, "--listen", "127.0.0.1:0", "--format", "json"]);
         let mut process = command.stdout(Stdio::piped()).spawn().context("rrsi; `cargo build --release` builds it")?;
         let line = process.stdout.take().and_then(|output| BufReader::new(output).lines().next());
@@ -34,7 +35,7 @@ impl Server {
         let url = url.as_str().context("it named no URL")?.to_owned();
         let server = Self { process, url, agent: Agent::config_builder().proxy(None).build().into() };
         while !server.get("/healthz").is_ok_and(|health| health["catching_up"] == false) {
-            ensure!(began.elapsed() < PATIENCE, "serve did not become ready");
+            ensure!(began.elapsed() < TIMEOUT, "serve did not become ready");
             std::thread::sleep(Duration::from_millis(20));
         }
         Ok(server)
@@ -48,7 +49,8 @@ impl Server {
 
     /// The answer, and the milliseconds that it took.
     pub fn post(&self, path: &str, body: &str) -> Result<(Value, f64)> {
-        let (url, began) = (format!("{}{path}", self.url), Instant::now());
+        let url = format!("{}{path}", self.url);
+        let began = Instant::now();
         let text = self.agent.post(url).send(body)?.body_mut().read_to_string()?;
         let milliseconds = began.elapsed().as_secs_f64() * 1000.0;
         Ok((serde_json::from_str(&text)?, milliseconds))

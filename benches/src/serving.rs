@@ -38,7 +38,8 @@ impl Language {
                 || (0..random.random_range(length.clone())).map(|_| random.random_range(letters.clone())).collect();
             (0..2000).map(|_| word()).collect()
         };
-        let (latin, han) = (words('a'..'{', 2..9), words('一'..'嘀', 1..3));
+        let latin = words('a'..'{', 2..9);
+        let han = words('一'..'嘀', 1..3);
         [Self { words: latin, space: " ", full_stop: ". " }, Self { words: han, space: "", full_stop: "。" }]
     }
 
@@ -70,7 +71,8 @@ pub fn write_rules(count: usize, config: &Path, random: &mut StdRng) -> Result<(
 }
 
 pub fn run() -> Result<()> {
-    let (folder, mut random) = (tempfile::tempdir()?, StdRng::seed_from_u64(1));
+    let folder = tempfile::tempdir()?;
+    let mut random = StdRng::seed_from_u64(1);
     let (languages, rules) = write_rules(RULES, &config_of(folder.path())?, &mut random)?;
     std::fs::write(config_of(folder.path())?.join("task_config.yaml"), TASKS)?;
     let step = |number| json!({"session_id": number, "step_id": 1, "agent": "support", "tool_call": {"name": "query", "duration_ms": 9}});
@@ -86,7 +88,8 @@ pub fn run() -> Result<()> {
     });
     server.post("/v1/suggestions", &suggestion.to_string())?;
     std::thread::sleep(WIND_DOWN);
-    let (id, began) = (server.process.id().to_string(), Instant::now());
+    let id = server.process.id().to_string();
+    let began = Instant::now();
     let cpu_before = tree_cpu_seconds(&id);
     std::thread::sleep(IDLE);
     let idle_share = (tree_cpu_seconds(&id) - cpu_before) / began.elapsed().as_secs_f64();
@@ -96,7 +99,8 @@ pub fn run() -> Result<()> {
         tree_kib(&id) >> 10
     );
 
-    let (mut times, mut blocked) = ([(); 3].map(|()| Vec::new()), 0);
+    let mut times = [(); 3].map(|()| Vec::new());
+    let mut blocked = 0;
     for number in 0..REQUESTS {
         let (flag, milliseconds) = server
             .post("/ofrep/v1/evaluate/flags/support", &json!({"context": {"targetingKey": number}}).to_string())?;
@@ -119,7 +123,8 @@ pub fn run() -> Result<()> {
     let mut slowest = 0.0f64;
     for (name, mut times) in ["config (no rules)", "check, Latin", "check, Chinese"].into_iter().zip(times) {
         times.sort_by(f64::total_cmp);
-        let (median, p99) = (times[REQUESTS / 2], times[REQUESTS * 99 / 100]);
+        let median = times[REQUESTS / 2];
+        let p99 = times[REQUESTS * 99 / 100];
         println!("{name:20} P50 {median:.3} ms   P99 {p99:.3} ms");
         slowest = slowest.max(p99);
     }

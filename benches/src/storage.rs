@@ -14,7 +14,8 @@ const STEPS: u64 = 2_000_000;
 
 /// Its report, and the seconds that it took.
 fn time(site: &Path, arguments: &[&str]) -> Result<(Value, f64)> {
-    let (began, output) = (Instant::now(), rrsi_in(site)?.args(arguments).args(["--format", "json"]).output()?);
+    let began = Instant::now();
+    let output = rrsi_in(site)?.args(arguments).args(["--format", "json"]).output()?;
     ensure!(output.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
     Ok((serde_json::from_slice(&output.stdout)?, began.elapsed().as_secs_f64()))
 }

@@ -51,7 +51,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 }
 
 fn compare(shape: Shape, steps: u64) -> Result<bool> {
-    let (scratch, broker) = (tempfile::tempdir()?, (shape == Shape::Backfill).then(start_broker));
+    let scratch = tempfile::tempdir()?;
+    let broker = (shape == Shape::Backfill).then(start_broker);
     let source = |name: &str, steps| {
         let tenants = if shape == Shape::Tenants { Tenants::Even(100_000) } else { Tenants::Few };
         let workload = Workload { steps, tenants, is_backfill: shape == Shape::Backfill, ends_at: None };
@@ -60,16 +61,21 @@ fn compare(shape: Shape, steps: u64) -> Result<bool> {
             None => workload.write_folder(&scratch.path().join(name)),
         }
     };
-    let (all, tenth, site) = (source("all", steps)?, source("tenth", steps / 10)?, scratch.path());
+    let all = source("all", steps)?;
+    let tenth = source("tenth", steps / 10)?;
+    let site = scratch.path();
     let time_tenth = || anyhow::Ok(ingest(tempfile::tempdir()?.path(), &tenth, &[], steps / 10)?.seconds);
     let time_twice = || anyhow::Ok([time_tenth()?, time_tenth()?]);
-    let (before, run, after) = (time_twice()?, ingest(site, &all, &[], steps)?, time_twice()?);
+    let before = time_twice()?;
+    let run = ingest(site, &all, &[], steps)?;
+    let after = time_twice()?;
     let mut tenths = [before, after].concat();
     let tenth_seconds = (percentile(&mut tenths, 0.25) + percentile(&mut tenths, 0.5)) / 2.0;
 
     std::fs::write(config_of(site)?.join("task_config.yaml"), TASKS)?;
     let (restart_seconds, restart_mib) = restart(site, &all, &run.report)?;
-    let (ratio, decision_seconds) = (run.seconds / tenth_seconds, decide(site)?);
+    let ratio = run.seconds / tenth_seconds;
+    let decision_seconds = decide(site)?;
     println!(
         "{:10}{tenth_seconds:>11.1}{:>11.1}{ratio:>11.1}{:>11.0}{restart_seconds:>11.2}{restart_mib:>11.0}{decision_seconds:>11.2}",
         shape.to_possible_value().context("it has no name")?.get_name(),
@@ -100,7 +106,8 @@ fn decide(site: &Path) -> Result<f64> {
     let propose = |_| {
         let began = Instant::now();
         let output = rrsi_in(site)?.args(["propose", "suggestion.json", "--dry-run", "--format", "json"]).output()?;
-        let (seconds, decision) = (began.elapsed().as_secs_f64(), serde_json::from_slice::<Value>(&output.stdout)?);
+        let seconds = began.elapsed().as_secs_f64();
+        let decision = serde_json::from_slice::<Value>(&output.stdout)?;
         ensure!(
             decision["decision"] == "canary" && decision["verdicts"].as_array().map(Vec::len) == Some(6),
             "{decision}"

@@ -1,8 +1,9 @@
 //! What an anchor returned, as a verdict. An anchor that fails holds the suggestion.
 
-use rrsi_model::decision::{ANCHOR_COLUMNS, Outcome, Verdict};
-use rrsi_model::query::{Answer, Query, QueryError, Snapshot, Sql};
-use rrsi_model::suggestion::{Candidate, value_text};
+use rrsi_decisions::decision::{ANCHOR_COLUMNS, Outcome, Verdict};
+use rrsi_decisions::query::{Answer, Query, QueryError, Snapshot, Sql};
+use rrsi_decisions::suggestion::Candidate;
+use rrsi_model::text::value_text;
 use rrsi_model::time::Time;
 use serde_json::{Map, Value};
 
@@ -12,23 +13,16 @@ const REASONS: usize = 5;
 
 type Row = Map<String, Value>;
 
-/// The one anchor whose hold a person's approval lifts by itself.
-const REVIEW: &str = "review";
-
-/// Whether it is a hold that an approval lifts.
-pub fn is_for_a_person(verdict: &Verdict) -> bool {
-    (verdict.anchor == REVIEW && verdict.outcome == Outcome::Hold && !verdict.failed) || verdict.awaits_approval()
-}
-
 /// The verdict, with the reason of every row, which the journal has no room for.
 pub fn ask(sql: &mut impl Sql, anchor: &str, query: &Query) -> (Verdict, Vec<String>) {
     let answer = sql.ask(query);
     let rows = answer.iter().flat_map(|answer| &answer.rows);
-    let (reasons, mut verdict) =
-        (rows.filter_map(|row| row.get("reason")).map(value_text).collect(), verdict(anchor, answer));
+    let reasons = rows.filter_map(|row| row.get("reason")).map(value_text).collect();
+    let mut verdict = verdict(anchor, answer);
     let approved_by = query.candidate.as_ref().and_then(|candidate| candidate.approved_by.as_ref());
-    if let Some(person) = approved_by.filter(|_| is_for_a_person(&verdict)) {
-        (verdict.outcome, verdict.reason) = (Outcome::Approve, format!("released by {person}: {}", verdict.reason));
+    if let Some(person) = approved_by.filter(|_| verdict.is_for_a_person()) {
+        verdict.outcome = Outcome::Approve;
+        verdict.reason = format!("released by {person}: {}", verdict.reason);
     }
     (verdict, reasons)
 }

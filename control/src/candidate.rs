@@ -1,8 +1,8 @@
 //! Works out what anchors need to know about a suggestion, whoever proposed it.
 
-use rrsi_model::config::{Config, ConfigVersion, Effort, TIMEOUT_MS};
+use rrsi_config::{Config, ConfigVersion, Effort, TIMEOUT_MS};
+use rrsi_decisions::suggestion::{Candidate, Change, Stage, Suggestion};
 use rrsi_model::money::Nanos;
-use rrsi_model::suggestion::{Candidate, Change, Stage, Suggestion};
 use serde::{Deserialize, Serialize};
 
 use crate::day_figures::DayFigures;
@@ -45,7 +45,9 @@ pub fn prepare(
     let effort = effort.unwrap_or(refinement.default_effort);
     let cost = refinement.cost(&effort).max(Nanos::from_dollars(suggestion.estimated_cost_usd).unwrap_or_default());
     let base_version = base.map(|base| base.version.clone());
-    let (id, stage, approved_by) = (String::new(), Stage::Proposal, None);
+    let id = String::new();
+    let stage = Stage::Proposal;
+    let approved_by = None;
     Candidate {
         id,
         source,

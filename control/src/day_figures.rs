@@ -1,19 +1,20 @@
 //! The last 24 hours of each tool and agent, from which suggestions are filled and justified.
 
-use rrsi_model::config::AGENT_MODULE;
-use rrsi_model::finding::Finding;
-use rrsi_model::query::{Query, QueryError, Snapshot, Sql};
+use rrsi_config::AGENT_MODULE;
+use rrsi_decisions::query::{Query, QueryError, Snapshot, Sql};
+use rrsi_findings::Finding;
 use serde::{Deserialize, Serialize};
 
 const QUERY: &str = include_str!("day_figures.sql");
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Figures {
+pub struct CallFigures {
     pub agent: String,
     pub tool: Option<String>,
     /// Its `tool` is then empty.
     pub is_model: bool,
     pub calls: i64,
+    pub failed_calls: i64,
     pub timeouts: i64,
     pub tool_errors: i64,
     pub empty_outputs: i64,
@@ -25,7 +26,7 @@ pub struct Figures {
     pub timed_out_median_ms: Option<f64>,
 }
 
-pub struct DayFigures(pub Vec<Figures>);
+pub struct DayFigures(pub Vec<CallFigures>);
 
 impl DayFigures {
     pub fn read(sql: &mut impl Sql, snapshot: Snapshot) -> Result<Self, QueryError> {
@@ -38,30 +39,29 @@ impl DayFigures {
     }
 
     /// Those of the calls that the finding is about.
-    pub fn behind(&self, finding: &Finding) -> Option<&Figures> {
+    pub fn behind(&self, finding: &Finding) -> Option<&CallFigures> {
         match finding.is_of_model_calls() {
             true => self.0.iter().find(|figures| figures.agent == finding.agent && figures.is_model),
             false => self.of(&finding.agent, finding.module()),
         }
     }
 
-    pub fn of(&self, agent: &str, module: &str) -> Option<&Figures> {
+    pub fn of(&self, agent: &str, module: &str) -> Option<&CallFigures> {
         self.0
             .iter()
             .find(|figures| figures.agent == agent && figures.tool.as_deref().unwrap_or(AGENT_MODULE) == module)
     }
 }
 
-impl Figures {
+impl CallFigures {
     pub fn justification(&self) -> String {
-        let failures = self.timeouts + self.tool_errors + self.empty_outputs + self.model_errors + self.truncated;
         let subject =
             self.tool.as_ref().map_or_else(|| format!("steps of {}", self.agent), |tool| format!("calls of {tool}"));
         let times = self.mean_ms.zip(self.p95_ms).map_or_else(
             || "no durations are logged".to_owned(),
             |(mean, p95)| format!("mean {} ms, P95 {} ms", significant(mean, 3), significant(p95, 3)),
         );
-        let rate = percent(failures as f64 / self.calls as f64);
+        let rate = percent(self.failed_calls as f64 / self.calls as f64);
         format!("in 24 hours, {rate} of {} {subject} failed; {times}", self.calls)
     }
 }

@@ -3,19 +3,22 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use rrsi_model::alert::{Alert, AlertKind, one_line};
-use rrsi_model::decision::{Decision, Outcome};
-use rrsi_model::evaluator::Evaluator;
-use rrsi_model::lesson::{LessonState, LessonStatus};
-use rrsi_model::query::{Snapshot, Sql};
-use rrsi_model::rollout::Rollout;
+use rrsi_config::OWN_AGENT;
+use rrsi_decisions::alert::{Alert, AlertKind};
+use rrsi_decisions::decision::{Decision, Outcome};
+use rrsi_decisions::query::Snapshot;
+use rrsi_decisions::tuning::Tuning;
+use rrsi_judge::rollout::Rollout;
+use rrsi_memory::evaluator::Evaluator;
+use rrsi_memory::lesson::{LessonState, LessonStatus};
+use rrsi_model::text::one_line;
 use rrsi_model::time::{DAY, Time};
-use rrsi_model::tuning::{OWN_AGENT, Tuning};
+use rrsi_store::Workspace;
 use rrsi_store::catalog::Catalog;
-use rrsi_store::journal::{Entry, EntryKind, Promotion};
+use rrsi_store::catalog::journal::{EntryKind, JournalEntry, Promotion};
 use serde::{Deserialize, Serialize};
 
-use crate::{Control, Result};
+use crate::Result;
 
 const ENTRIES_AT_ONCE: u32 = 1000;
 /// A mail lists this many of each part.
@@ -27,11 +30,11 @@ pub struct Digest {
     pub until: Time,
     /// How many suggestions were last decided so.
     pub decisions: BTreeMap<Outcome, usize>,
-    pub changes: Vec<Change>,
+    pub changes: Vec<DigestItem>,
 }
 
 #[derive(Serialize)]
-pub struct Change {
+pub struct DigestItem {
     pub at: Time,
     pub part: &'static str,
     /// What `rrsi explain` takes, if anything.
@@ -40,8 +43,10 @@ pub struct Change {
 }
 
 pub fn digest(catalog: &Catalog, since: Time, until: Time) -> Result<Digest> {
-    let (mut after, mut changes, mut decided) = (catalog.last_entry_before(since)?, Vec::new(), BTreeMap::new());
-    while let entries = catalog.entries_after(after, ENTRIES_AT_ONCE)?
+    let mut after = catalog.journal().last_entry_before(since)?;
+    let mut changes = Vec::new();
+    let mut decided = BTreeMap::new();
+    while let entries = catalog.journal().entries_after(after, ENTRIES_AT_ONCE)?
         && let Some(last) = entries.last().filter(|_| entries[0].written_at < until)
     {
         after = last.entry;
@@ -51,7 +56,7 @@ pub fn digest(catalog: &Catalog, since: Time, until: Time) -> Result<Digest> {
                     Decision::deserialize(&entry.body).map(|decision| (entry.subject.clone(), decision.outcome)),
                 );
             }
-            changes.extend(describe(catalog, entry).map(|(part, id, what)| Change {
+            changes.extend(describe(catalog, entry).map(|(part, id, what)| DigestItem {
                 at: entry.written_at,
                 part,
                 id,
@@ -67,9 +72,9 @@ pub fn digest(catalog: &Catalog, since: Time, until: Time) -> Result<Digest> {
 
 fn describe(
     catalog: &Catalog,
-    Entry { kind, subject, body, .. }: &Entry,
+    JournalEntry { kind, subject, body, .. }: &JournalEntry,
 ) -> Option<(&'static str, Option<String>, String)> {
-    let changes_of = |id: &str| Some(catalog.last_decision(id).ok()??.candidate.changes_text());
+    let changes_of = |id: &str| Some(catalog.journal().last_decision(id).ok()??.candidate.changes_text());
     let id = Some(subject.clone());
     match kind {
         EntryKind::Promotion => {
@@ -134,7 +139,7 @@ impl Digest {
             )?;
             for part in self.changes.chunk_by(|a, b| a.part == b.part) {
                 writeln!(out, "\n{}: {}", part[0].part, part.len())?;
-                for Change { at, id, what, .. } in part.iter().take(listed) {
+                for DigestItem { at, id, what, .. } in part.iter().take(listed) {
                     writeln!(out, "  {}  {:<4} {}", minute(*at), id.as_deref().unwrap_or(""), one_line(what, 400))?;
                 }
             }
@@ -147,21 +152,19 @@ impl Digest {
     }
 }
 
-impl<S: Sql> Control<S> {
-    /// Once for each week from Monday to Monday, UTC, in which anything changed.
-    pub(crate) fn send_digest(&self, snapshot: Snapshot) -> Result<()> {
-        // Time starts on a Thursday.
-        let monday = (snapshot.wall_now + 3 * DAY).floor(7 * DAY) - 3 * DAY;
-        let (kind, week) = (AlertKind::Digest, (monday - 7 * DAY).utc().date_naive().to_string());
-        if !self.config.harness.alerts.digest || self.catalog.is_told(kind.name(), &week)? {
-            return Ok(());
-        }
-        let digest = digest(&self.catalog, monday - 7 * DAY, monday)?;
-        if digest.changes.is_empty() {
-            return Ok(());
-        }
-        let alert =
-            Alert::new(kind, None, &format!("what changed in the week of {week}"), digest.text(LISTED).to_string());
-        Ok(self.catalog.tell(kind.name(), &[week], &alert, snapshot.wall_now)?)
+/// Once for each week from Monday to Monday, UTC, in which anything changed.
+pub(crate) fn send_digest(workspace: &Workspace, snapshot: Snapshot) -> Result<()> {
+    // Time starts on a Thursday.
+    let monday = (snapshot.wall_now + 3 * DAY).floor(7 * DAY) - 3 * DAY;
+    let kind = AlertKind::Digest;
+    let week = (monday - 7 * DAY).utc().date_naive().to_string();
+    if !workspace.config.harness.alerts.digest || workspace.catalog.journal().is_told(kind.name(), &week)? {
+        return Ok(());
     }
+    let digest = digest(&workspace.catalog, monday - 7 * DAY, monday)?;
+    if digest.changes.is_empty() {
+        return Ok(());
+    }
+    let alert = Alert::new(kind, None, &format!("what changed in the week of {week}"), digest.text(LISTED).to_string());
+    Ok(workspace.catalog.journal().tell(kind.name(), &[week], &alert, snapshot.wall_now)?)
 }

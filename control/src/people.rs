@@ -1,16 +1,15 @@
 //! What a person can do that needs no anchor. None of it waits for control or reads the config,
 //! so it works when either is broken.
 
-use rrsi_model::config::{ConfigVersion, LessonSettings};
-use rrsi_model::decision::{Decision, Outcome, Verdict};
-use rrsi_model::lesson::{LessonState, LessonStatus};
+use rrsi_config::{ConfigVersion, OWN_AGENT};
+use rrsi_decisions::decision::{Decision, Outcome, Verdict};
+use rrsi_decisions::suggestion::Stage;
+use rrsi_judge::rollout::{Phase, Rollout};
+use rrsi_memory::lesson::{self, LessonStatus};
 use rrsi_model::pane::scores::ScoreKey;
-use rrsi_model::rollout::{Phase, Rollout};
-use rrsi_model::suggestion::Stage;
 use rrsi_model::time::Time;
-use rrsi_model::tuning::OWN_AGENT;
 use rrsi_store::catalog::Catalog;
-use rrsi_store::journal::Promotion;
+use rrsi_store::catalog::journal::Promotion;
 use serde_json::{Value, json};
 
 use crate::ControlError::Refused;
@@ -32,15 +31,19 @@ impl Rollback {
 
 /// Stops the agent's running rollout, or if none runs, returns to the config before the promoted one.
 pub fn roll_back(catalog: &Catalog, agent: &str, person: &str, why: Option<&str>) -> Result<Rollback> {
-    let (now, reason) = (Time::now(), with_reason(format!("rolled back by {person}"), why));
+    let now = Time::now();
+    let reason = with_reason(format!("rolled back by {person}"), why);
     catalog.atomically(|| {
-        let served =
-            catalog.promoted(agent)?.ok_or_else(|| Refused(format!("no agent `{agent}` has been declared")))?.value;
-        let mut open = catalog.open_rollouts()?.into_iter().map(|open| open.value);
+        let served = catalog
+            .journal()
+            .promoted(agent)?
+            .ok_or_else(|| Refused(format!("no agent `{agent}` has been declared")))?
+            .value;
+        let mut open = catalog.journal().open_rollouts()?.into_iter().map(|open| open.value);
         if let Some(mut running) = open.find(|rollout| rollout.agent == agent && rollout.phase.is_running()) {
             running.end(Phase::RolledBack, reason, now);
             running.by = Some(person.to_owned());
-            catalog.record_rollout(&running)?;
+            catalog.journal().record_rollout(&running)?;
             return Ok(Rollback { stopped: Some(running.suggestion_id), served });
         }
         let served = versions::step_back(catalog, agent, Some(person), &reason, now)?;
@@ -53,9 +56,9 @@ pub fn roll_back(catalog: &Catalog, agent: &str, person: &str, why: Option<&str>
 pub fn roll_back_suggestion(catalog: &Catalog, id: &str, person: &str, why: Option<&str>) -> Result<Rollback> {
     catalog.atomically(|| {
         let agent = known(catalog, id)?.candidate.suggestion.agent;
-        let mut open = catalog.open_rollouts()?.into_iter().map(|open| open.value);
+        let mut open = catalog.journal().open_rollouts()?.into_iter().map(|open| open.value);
         let running = open.find(|rollout| rollout.agent == agent && rollout.phase.is_running());
-        let in_force = catalog.promoted(&agent)?.and_then(|served| served.value.suggestion_id);
+        let in_force = catalog.journal().promoted(&agent)?.and_then(|served| served.value.suggestion_id);
         match (running.map(|rollout| rollout.suggestion_id), in_force.as_deref() == Some(id)) {
             (Some(running), _) if running == id => roll_back(catalog, &agent, person, why),
             (Some(other), true) => Err(Refused(format!("{other} is being tried on top of {id}; roll that back first"))),
@@ -70,61 +73,45 @@ pub fn reject(catalog: &Catalog, id: &str, person: &str, why: Option<&str>) -> R
     let reason = with_reason(format!("rejected by {person}"), why);
     catalog.atomically(|| {
         let mut decision = known(catalog, id)?;
-        match catalog.rollout(id)?.map(|recorded| recorded.value) {
+        match catalog.journal().rollout(id)?.map(|recorded| recorded.value) {
             None if decision.outcome == Outcome::Reject => return Err(Refused(format!("{id} is already rejected"))),
             None => {}
             Some(mut waiting) if waiting.phase == Phase::Waiting => {
                 waiting.end(Phase::Cancelled, reason.clone(), Time::now());
-                catalog.record_rollout(&Rollout { by: Some(person.to_owned()), ..waiting })?;
+                catalog.journal().record_rollout(&Rollout { by: Some(person.to_owned()), ..waiting })?;
             }
             Some(Rollout { phase, agent, .. }) => {
                 let hint = if phase.is_open() { format!("; `rrsi rollback {agent}` undoes it") } else { String::new() };
                 return Err(Refused(format!("{id} is {}{hint}", phase.status())));
             }
         }
-        if catalog.tunings()?.iter().any(|tuning| tuning.suggestion_id == id) {
+        if catalog.journal().tunings()?.iter().any(|tuning| tuning.suggestion_id == id) {
             return Err(Refused(format!(
                 "{id} has been applied; `rrsi rollback {OWN_AGENT}` undoes the last such change"
             )));
-        } else if let Some(mut state) = catalog.lesson(id)? {
+        } else if let Some(mut state) = lesson::find(catalog, id)? {
             let was_served = state.status >= LessonStatus::Trial;
             state.end(if was_served { LessonStatus::Withdrawn } else { LessonStatus::Rejected }, reason.clone());
-            catalog.record_lesson(&state, Some(person))?;
+            lesson::save(catalog, &state, Some(person))?;
         }
         decision.verdicts.push(Verdict::of_person(Outcome::Reject, reason));
-        (decision.outcome, decision.candidate.stage, decision.snapshot) =
-            (Outcome::Reject, Stage::Proposal, catalog.snapshot()?);
-        catalog.record_decision(&decision, None, Some(person))?;
+        decision.outcome = Outcome::Reject;
+        decision.candidate.stage = Stage::Proposal;
+        decision.snapshot = catalog.snapshot()?;
+        catalog.journal().record_decision(&decision, None, Some(person))?;
         Ok(decision)
-    })
-}
-
-/// Lets every tenant of its agent have a lesson. What it did for one proves nothing of the others, so its trial starts again.
-pub fn widen(catalog: &Catalog, id: &str, person: &str, settings: &LessonSettings) -> Result<LessonState> {
-    catalog.atomically(|| {
-        let mut state = catalog.lesson(id)?.ok_or_else(|| Refused(format!("there is no lesson `{id}`")))?;
-        if let Some(other) = &state.widened_by {
-            return Err(Refused(format!("{id} was already widened by {other}")));
-        } else if state.is_served() {
-            state.begin_trial(settings, Time::now());
-        } else if state.status != LessonStatus::Waiting {
-            return Err(Refused(format!("{id} is {}", state.status)));
-        }
-        state.widened_by = Some(person.to_owned());
-        catalog.record_lesson(&state, Some(person))?;
-        Ok(state)
     })
 }
 
 /// The baselines are learned anew from the sessions that end from now on. Returns when that is.
 pub fn reset_baselines(catalog: &Catalog, keys: &[ScoreKey], person: &str) -> Result<Time> {
     let now = catalog.snapshot()?.now;
-    catalog.atomically(|| keys.iter().try_for_each(|key| catalog.record_baseline_reset(key, now, person)))?;
+    catalog.atomically(|| keys.iter().try_for_each(|key| catalog.journal().record_baseline_reset(key, now, person)))?;
     Ok(now)
 }
 
 pub(crate) fn known(catalog: &Catalog, id: &str) -> Result<Decision> {
-    catalog.last_decision(id)?.ok_or_else(|| Refused(format!("there is no suggestion `{id}`")))
+    catalog.journal().last_decision(id)?.ok_or_else(|| Refused(format!("there is no suggestion `{id}`")))
 }
 
 fn with_reason(what: String, why: Option<&str>) -> String {

@@ -2,29 +2,32 @@
 
 use std::time::Duration;
 
-use rrsi_model::config::{AGENT_MODULE, ConfigVersion, MODEL};
-use rrsi_model::decision::{Decision, Outcome};
-use rrsi_model::finding::Finding;
+use rrsi_config::{AGENT_MODULE, ConfigVersion, MODEL, Metric};
+use rrsi_decisions::decision::{Decision, Outcome};
+use rrsi_decisions::query::{Snapshot, Sql};
+use rrsi_decisions::suggestion::{Candidate, REFLECTOR, Suggestion};
+use rrsi_decisions::tuning::Setting;
+use rrsi_findings::Finding;
+use rrsi_judge::rollout::{Phase, Rollout};
+use rrsi_memory::forgetting;
+use rrsi_memory::lesson::{self, Drafter, Lesson};
 use rrsi_model::pane::scores::ScoreKey;
-use rrsi_model::query::{Snapshot, Sql};
 use rrsi_model::record::FailureClass;
-use rrsi_model::rollout::{Phase, Rollout};
-use rrsi_model::suggestion::{Candidate, Metric, Suggestion, value_text};
-use rrsi_model::tuning::Setting;
-use rrsi_store::journal::Standing;
+use rrsi_model::text::value_text;
+use rrsi_store::Workspace;
+use rrsi_store::catalog::journal::Standing;
 use serde_json::Map;
 
+use crate::blanks::learn_routine_blanks;
 use crate::candidate::{Proposal, prepare};
 use crate::day_figures::DayFigures;
+use crate::examination::prepare_candidate;
+use crate::regulator::regulate;
 use crate::templates::{TemplateError, fill, fits};
-use crate::tuning::ends_repair;
-use crate::{Control, ControlError, Result, versions};
+use crate::tuning::{better_setting, ends_repair, review_tuning};
+use crate::{ControlError, Result};
 
 const FINDINGS: &str = "SELECT * FROM findings";
-pub(crate) const SOURCE: &str = "reflector";
-/// How many of a tool's newest suggestions can be in the way of another.
-pub(crate) const STANDINGS: u32 = 200;
-
 /// What one round of reflection found and decided.
 #[derive(Debug, Default)]
 pub struct Reflection {
@@ -41,36 +44,44 @@ pub struct Reflection {
     pub template_errors: Vec<TemplateError>,
 }
 
-impl<S: Sql> Control<S> {
+#[derive(Default)]
+pub struct Reflector {
+    drafter: Drafter,
+}
+
+impl Reflector {
     /// Finds what keeps failing, and decides on each suggestion that the templates make of it.
-    pub fn reflect(&mut self) -> Result<Reflection> {
-        let mut snapshot = self.snapshot()?;
-        let mut findings: Vec<Finding> = self.sql.rows(FINDINGS, snapshot)?;
-        if self.learn_routine_blanks(&findings, snapshot)? {
-            snapshot = self.snapshot()?;
-            findings = self.sql.rows(FINDINGS, snapshot)?;
+    pub fn reflect(&mut self, workspace: &mut Workspace) -> Result<Reflection> {
+        let mut snapshot = workspace.snapshot()?;
+        let mut findings: Vec<Finding> = workspace.sql.rows(FINDINGS, snapshot)?;
+        if learn_routine_blanks(workspace, &findings, snapshot)? {
+            snapshot = workspace.snapshot()?;
+            findings = workspace.sql.rows(FINDINGS, snapshot)?;
         }
-        self.catalog.set_last_findings(snapshot.now, &findings)?;
-        let has_template =
-            |finding: &&Finding| self.config.templates.values().any(|template| fits(template, finding, &self.config));
+        workspace.catalog.mailbox().set_last_findings(snapshot.now, &findings)?;
+        let has_template = |finding: &&Finding| {
+            workspace.config.templates.values().any(|template| fits(template, finding, &workspace.config))
+        };
         let answerable: Vec<_> =
             findings.iter().filter(|finding| finding.recent && !finding.non_production).filter(has_template).collect();
         let mut reflection = Reflection::default();
         if !answerable.is_empty() {
-            let day = DayFigures::read(&mut self.sql, snapshot)?;
-            let _one_decider = self.catalog.folder().lock_for_deciding()?;
+            let day = DayFigures::read(&mut workspace.sql, snapshot)?;
+            let _one_decider = workspace.lock_for_deciding()?;
             let mut candidates = Vec::new();
             let (of_scores, of_calls): (Vec<_>, Vec<_>) =
                 answerable.into_iter().partition(|finding| finding.failure_class == FailureClass::ScoreLow);
             let drifting: Vec<ScoreKey> = match of_scores.is_empty() {
                 true => Vec::new(),
-                false => self.sql.rows("SELECT agent, capability FROM drift WHERE status = 'drifting'", snapshot)?,
+                false => {
+                    workspace.sql.rows("SELECT agent, capability FROM drift WHERE status = 'drifting'", snapshot)?
+                }
             };
             for finding in of_calls {
-                self.suggest(finding, false, &day, snapshot, &mut candidates, &mut reflection)?;
+                suggest(workspace, finding, false, &day, snapshot, &mut candidates, &mut reflection)?;
             }
             // A failing call lowers scores too, so its fix gets the agent's turn, and its watch, first.
-            let open = self.catalog.open_rollouts()?.into_iter().map(|open| open.value);
+            let open = workspace.catalog.journal().open_rollouts()?.into_iter().map(|open| open.value);
             let mending = open
                 .filter(|rollout| rollout.target_module != AGENT_MODULE || rollout.verification == Metric::ErrorRate)
                 .map(|rollout| rollout.agent);
@@ -79,89 +90,98 @@ impl<S: Sql> Control<S> {
                 let is_its = |key: &ScoreKey| {
                     key.agent == finding.agent && finding.capability.as_deref() == Some(&key.capability)
                 };
-                self.suggest(finding, !drifting.iter().any(is_its), &day, snapshot, &mut candidates, &mut reflection)?;
+                suggest(
+                    workspace,
+                    finding,
+                    !drifting.iter().any(is_its),
+                    &day,
+                    snapshot,
+                    &mut candidates,
+                    &mut reflection,
+                )?;
             }
             candidates.sort_by_key(|candidate| !candidate.high_risk);
             for candidate in candidates {
-                reflection.decisions.push(self.regulate(candidate)?);
+                reflection.decisions.push(regulate(workspace, candidate)?);
             }
         }
-        match self.draft_lessons(&findings, snapshot) {
+        let sessions = self.drafter.sessions_to_read(workspace, &findings, snapshot).map_err(ControlError::from);
+        match sessions.and_then(|sessions| propose_lessons(workspace, sessions, snapshot)) {
             Ok(lessons) => reflection.lessons = lessons,
             Err(error) => reflection.drafting_error = Some(error),
         }
         Ok(Reflection { findings, ..reflection })
     }
+}
 
-    fn suggest(
-        &self,
-        finding: &Finding,
-        is_at_usual_score: bool,
-        day: &DayFigures,
-        now: Snapshot,
-        candidates: &mut Vec<Candidate>,
-        reflection: &mut Reflection,
-    ) -> Result<()> {
-        let (config, agent) = (&self.config, &finding.agent);
-        let Some((current, figures)) = self.current_version(agent)?.zip(day.behind(finding)) else {
-            return Ok(());
-        };
-        let standings = self.catalog.standings(agent, finding.module(), STANDINGS)?;
-        if is_mended(finding, &standings, config.regularization.rollout.of_agent(agent).settle()) {
-            return Ok(());
-        }
-        // Why a person undid a change says nothing about what to try next.
-        let is_in_vain = |rollout: &Rollout| {
-            rollout.phase.has_failed() && rollout.by.is_none() && rollout.base_version == current.version
-        };
-        let failed_rollouts = standings.iter().filter(|earlier| earlier.rollout.as_ref().is_some_and(is_in_vain));
-        let failed: Map<_, _> =
-            failed_rollouts.flat_map(|earlier| earlier.decision.candidate.suggestion.parameters.clone()).collect();
-        let (tuned, configured) = (versions::own(&self.catalog, config)?, versions::configured_own(config));
-        let wait = Duration::from_hours(config.harness.reflector.wait_after_failure_hours.into());
+fn suggest(
+    workspace: &Workspace,
+    finding: &Finding,
+    is_at_usual_score: bool,
+    day: &DayFigures,
+    now: Snapshot,
+    candidates: &mut Vec<Candidate>,
+    reflection: &mut Reflection,
+) -> Result<()> {
+    let config = &workspace.config;
+    let agent = &finding.agent;
+    let Some((current, figures)) =
+        workspace.catalog.journal().current_version(&workspace.config, agent)?.zip(day.behind(finding))
+    else {
+        return Ok(());
+    };
+    let standings = workspace.catalog.journal().standings(agent, finding.module())?;
+    if is_mended(finding, &standings, config.regularization.rollout.of_agent(agent).settle()) {
+        return Ok(());
+    }
+    // Why a person undid a change says nothing about what to try next.
+    let is_in_vain = |rollout: &Rollout| {
+        rollout.phase.has_failed() && rollout.by.is_none() && rollout.base_version == current.version
+    };
+    let failed_rollouts = standings.iter().filter(|earlier| earlier.rollout.as_ref().is_some_and(is_in_vain));
+    let failed: Map<_, _> =
+        failed_rollouts.flat_map(|earlier| earlier.decision.candidate.suggestion.parameters.clone()).collect();
+    let tuned = workspace.catalog.journal().own_version(config)?;
+    let configured = rrsi_decisions::tuning::configured_own(config);
+    let wait = Duration::from_hours(config.harness.reflector.wait_after_failure_hours.into());
 
-        for (name, template) in config.templates.iter().filter(|(_, template)| fits(template, finding, config)) {
-            // A tuned multiplier is what whole repairs have needed, so it is taken only once in each.
-            let alike = standings.iter().filter(|earlier| earlier.decision.candidate.suggestion.action == *name);
-            let last =
-                alike.filter_map(|earlier| earlier.rollout.as_ref()).rfind(|rollout| rollout.phase != Phase::Cancelled);
-            let own = if last.is_none_or(|last| ends_repair(last, now.wall_now)) { &tuned } else { &configured };
-            let suggestion = match fill((name, template), finding, figures, &current, &failed, own, config) {
-                Ok(Some(suggestion)) => suggestion,
-                Ok(None) => continue,
-                Err(error) => {
-                    reflection.note_error(error);
-                    continue;
-                }
-            };
-            // Whatever a template says: nobody could tell what an unpriced model costs, and a usual score needs no mending.
-            if let Some(model) = suggestion.parameters.get(MODEL)
-                && (is_at_usual_score || config.prices.of_model(&value_text(model)).is_none())
-            {
+    for (name, template) in config.templates.iter().filter(|(_, template)| fits(template, finding, config)) {
+        // A tuned multiplier is what whole repairs have needed, so it is taken only once in each.
+        let alike = standings.iter().filter(|earlier| earlier.decision.candidate.suggestion.action == *name);
+        let last =
+            alike.filter_map(|earlier| earlier.rollout.as_ref()).rfind(|rollout| rollout.phase != Phase::Cancelled);
+        let own = if last.is_none_or(|last| ends_repair(last, now.wall_now)) { &tuned } else { &configured };
+        let suggestion = match fill((name, template), finding, figures, &current, &failed, own, config) {
+            Ok(Some(suggestion)) => suggestion,
+            Ok(None) => continue,
+            Err(error) => {
+                reflection.note_error(error);
                 continue;
             }
-            // Or a tuned multiplier would come to harmful values sooner than the configured one does.
-            let rolled_back = standings.iter().filter(|earlier| {
-                earlier
-                    .rollout
-                    .as_ref()
-                    .is_some_and(|rollout| is_in_vain(rollout) && rollout.phase == Phase::RolledBack)
-            });
-            let skipped =
-                rolled_back.map(|earlier| steps_skipped(name, &earlier.decision.candidate, &tuned, &configured));
-            match in_the_way(&suggestion, &standings, &current, now, wait, skipped.max().unwrap_or(0)) {
-                Some(earlier) if reflection.standing.contains(earlier) => {}
-                Some(earlier) => reflection.standing.push(earlier.clone()),
-                None if candidates.iter().any(|made| overlap(&made.suggestion, &suggestion)) => {}
-                None => {
-                    let proposal = Proposal { suggestion, source: SOURCE.into(), effort: template.effort };
-                    let finding = Some(finding.clone());
-                    candidates.push(Candidate { finding, ..prepare(proposal, Some(&current), config, day) });
-                }
+        };
+        // Whatever a template says: nobody could tell what an unpriced model costs, and a usual score needs no mending.
+        if let Some(model) = suggestion.parameters.get(MODEL)
+            && (is_at_usual_score || config.prices.of_model(&value_text(model)).is_none())
+        {
+            continue;
+        }
+        // Or a tuned multiplier would come to harmful values sooner than the configured one does.
+        let rolled_back = standings.iter().filter(|earlier| {
+            earlier.rollout.as_ref().is_some_and(|rollout| is_in_vain(rollout) && rollout.phase == Phase::RolledBack)
+        });
+        let skipped = rolled_back.map(|earlier| steps_skipped(name, &earlier.decision.candidate, &tuned, &configured));
+        match in_the_way(&suggestion, &standings, &current, now, wait, skipped.max().unwrap_or(0)) {
+            Some(earlier) if reflection.standing.contains(earlier) => {}
+            Some(earlier) => reflection.standing.push(earlier.clone()),
+            None if candidates.iter().any(|made| overlap(&made.suggestion, &suggestion)) => {}
+            None => {
+                let proposal = Proposal { suggestion, source: REFLECTOR.into(), effort: template.effort };
+                let finding = Some(finding.clone());
+                candidates.push(Candidate { finding, ..prepare(proposal, Some(&current), config, day) });
             }
         }
-        Ok(())
     }
+    Ok(())
 }
 
 impl Reflection {
@@ -187,7 +207,7 @@ fn is_mended(finding: &Finding, standings: &[Standing], settle: Duration) -> boo
 /// How many steps of the configured multiplier the tuned one passed over, in this change by this template.
 fn steps_skipped(template: &str, made: &Candidate, tuned: &ConfigVersion, configured: &ConfigVersion) -> usize {
     let skipped_by = |setting: &Setting| {
-        let is_its_own = made.source == SOURCE && made.suggestion.action == template;
+        let is_its_own = made.source == REFLECTOR && made.suggestion.action == template;
         let (_, parameter) = setting.template().filter(|(name, _)| is_its_own && *name == template)?;
         let change = made.changes.iter().find(|change| change.parameter == parameter)?;
         let growth = (change.new.as_f64()? / change.old_number()?).min(setting.value_in(tuned));
@@ -231,7 +251,7 @@ fn since_failure(
     now: Snapshot,
 ) -> Option<Duration> {
     // An outsider's bad idea says nothing about ours, and must not be able to silence us.
-    let is_ours = decision.candidate.source == SOURCE;
+    let is_ours = decision.candidate.source == REFLECTOR;
     match rollout {
         Some(rollout) if rollout.phase.has_failed() && rollout.base_version == current.version => {
             let ended_at = rollout.ended_at.filter(|_| is_ours || rollout.by.is_some())?;
@@ -243,4 +263,47 @@ fn since_failure(
                 .then_some(now.now.since(decision.snapshot.now))
         }
     }
+}
+
+/// A module has one change on trial at a time, so that its results have one cause.
+pub fn tune(workspace: &mut Workspace) -> Result<Vec<Decision>> {
+    let mut decisions = Vec::new();
+    if workspace.config.harness.reflector.self_tuning {
+        let _one_decider = workspace.lock_for_deciding()?;
+        Setting::ALL
+            .iter()
+            .try_for_each(|setting| workspace.catalog.atomically(|| review_tuning(workspace, *setting)))?;
+        for setting in Setting::ALL {
+            if let Some(suggestion) = better_setting(workspace, *setting)? {
+                let candidate = prepare_candidate(workspace, Proposal::from_outside(suggestion, REFLECTOR))?;
+                decisions.push(regulate(workspace, candidate)?);
+            }
+        }
+    }
+    Ok(decisions)
+}
+
+/// Forgets the memories that have lost their value, after drafting what lessons it can from them.
+/// Returns how many went, and the decisions on those drafts.
+pub fn forget(workspace: &mut Workspace) -> Result<(usize, Vec<Decision>)> {
+    let snapshot = workspace.snapshot()?;
+    let fading = forgetting::fading(workspace, snapshot)?;
+    let sessions = forgetting::sessions_to_learn_from(workspace, &fading)?;
+    let drafts = propose_lessons(workspace, sessions, snapshot)?;
+    forgetting::forget(workspace, &fading, snapshot)?;
+    Ok((fading.len(), drafts))
+}
+
+fn propose_lessons(workspace: &mut Workspace, sessions: Vec<String>, snapshot: Snapshot) -> Result<Vec<Decision>> {
+    if sessions.is_empty() {
+        return Ok(Vec::new());
+    }
+    let corrections = lesson::corrections(workspace, sessions, snapshot)?;
+    let _one_decider = workspace.lock_for_deciding()?;
+    let drafts = lesson::draft_from(workspace, &corrections)?;
+    let propose = |draft: Lesson| {
+        let candidate = prepare_candidate(workspace, Proposal::from_outside(draft.into_suggestion(), REFLECTOR))?;
+        regulate(workspace, candidate)
+    };
+    drafts.into_iter().map(propose).collect()
 }

@@ -10,11 +10,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use rrsi_model::alert::one_line;
-use rrsi_model::config::is_setting;
-use rrsi_model::config::{ConfigVersion, Share, Suite};
+use rrsi_config::{ConfigVersion, Share, Suite, is_setting};
+use rrsi_judge::rollout::Moments;
 use rrsi_model::record::DEFAULT_LABEL;
-use rrsi_model::rollout::Moments;
+use rrsi_model::text::one_line;
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -42,7 +41,7 @@ pub struct Job {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Progress {
+pub enum SuiteProgress {
     Running,
     Passed { base_version: String },
     Failed(String),
@@ -50,12 +49,12 @@ pub enum Progress {
 }
 
 #[derive(Deserialize)]
-struct Reply {
-    cases: Vec<Case>,
+struct SuiteReply {
+    cases: Vec<SuiteCase>,
 }
 
 #[derive(Deserialize)]
-struct Case {
+struct SuiteCase {
     capability: Option<String>,
     score: Share,
 }
@@ -63,11 +62,12 @@ struct Case {
 type Scores = BTreeMap<String, Moments>;
 
 impl Job {
-    fn run(&self, is_cancelled: &AtomicBool) -> Result<Progress, String> {
+    fn run(&self, is_cancelled: &AtomicBool) -> Result<SuiteProgress, String> {
         let [base, candidate] = &self.configs;
-        let (before, after) = (self.score(base, is_cancelled)?, self.score(candidate, is_cancelled)?);
+        let before = self.score(base, is_cancelled)?;
+        let after = self.score(candidate, is_cancelled)?;
         let harm = regression(&before, &after, self.suite.max_fall.0);
-        Ok(harm.map_or(Progress::Passed { base_version: base.version.clone() }, Progress::Failed))
+        Ok(harm.map_or(SuiteProgress::Passed { base_version: base.version.clone() }, SuiteProgress::Failed))
     }
 
     fn score(&self, config: &ConfigVersion, is_cancelled: &AtomicBool) -> Result<Scores, String> {
@@ -84,7 +84,7 @@ impl Job {
             None => self.run_command(&request, is_cancelled).map_err(|error| error.to_string()).and_then(read_reply),
         }?;
         let mut scores = Scores::new();
-        for Case { capability, score } in reply.cases {
+        for SuiteCase { capability, score } in reply.cases {
             let sum = scores.entry(capability.unwrap_or_else(|| DEFAULT_LABEL.into())).or_default();
             *sum = sum.plus(Moments::of(score.0));
         }
@@ -93,10 +93,12 @@ impl Job {
 
     /// Through files, so that a command that reads nothing or writes much cannot block.
     fn run_command(&self, request: &Value, is_cancelled: &AtomicBool) -> std::io::Result<std::fs::File> {
-        let (mut input, mut output) = (tempfile::tempfile()?, tempfile::tempfile()?);
+        let mut input = tempfile::tempfile()?;
+        let mut output = tempfile::tempfile()?;
         writeln!(input, "{request}")?;
         input.rewind()?;
-        let (program, deadline) = (&self.suite.command[0], Instant::now() + timeout(&self.suite));
+        let program = &self.suite.command[0];
+        let deadline = Instant::now() + timeout(&self.suite);
         let mut command = Command::new(program);
         command.args(&self.suite.command[1..]).stdin(input).stdout(output.try_clone()?).process_group(0);
         // They may hold the admin's token.
@@ -129,7 +131,7 @@ fn too_long() -> String {
     format!("its reply is over the limit of {} MiB", MAX_REPLY_BYTES >> 20)
 }
 
-fn read_reply(reply: impl Read) -> Result<Reply, String> {
+fn read_reply(reply: impl Read) -> Result<SuiteReply, String> {
     let mut bytes = Vec::new();
     reply.take(MAX_REPLY_BYTES + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
     if bytes.len() as u64 > MAX_REPLY_BYTES {
@@ -143,7 +145,8 @@ fn read_reply(reply: impl Read) -> Result<Reply, String> {
 /// A case that has no score any more may be one that the candidate broke.
 fn regression(before: &Scores, after: &Scores, max_fall: f64) -> Option<String> {
     before.iter().find_map(|(capability, old)| {
-        let (new, name) = (after.get(capability).copied().unwrap_or_default(), one_line(capability, 80));
+        let new = after.get(capability).copied().unwrap_or_default();
+        let name = one_line(capability, 80);
         if new.count < old.count {
             return Some(format!("{name} has {} scored cases, down from {}", new.count, old.count));
         }
@@ -154,7 +157,7 @@ fn regression(before: &Scores, after: &Scores, max_fall: f64) -> Option<String> 
 }
 
 struct Run {
-    thread: Option<JoinHandle<Progress>>,
+    thread: Option<JoinHandle<SuiteProgress>>,
     is_cancelled: Arc<AtomicBool>,
     has_process: bool,
 }
@@ -173,10 +176,11 @@ pub struct Runs(HashMap<String, Run>);
 
 impl Runs {
     pub fn start(&mut self, job: Job) {
-        let (id, has_process, is_cancelled) =
-            (job.suggestion_id.clone(), job.suite.url.is_none(), Arc::new(AtomicBool::new(false)));
+        let id = job.suggestion_id.clone();
+        let has_process = job.suite.url.is_none();
+        let is_cancelled = Arc::new(AtomicBool::new(false));
         let flag = Arc::clone(&is_cancelled);
-        let thread = std::thread::spawn(move || job.run(&flag).unwrap_or_else(Progress::Broken));
+        let thread = std::thread::spawn(move || job.run(&flag).unwrap_or_else(SuiteProgress::Broken));
         self.0.insert(id, Run { thread: Some(thread), is_cancelled, has_process });
     }
 
@@ -185,12 +189,12 @@ impl Runs {
     }
 
     /// A result is given once.
-    pub fn progress(&mut self, id: &str) -> Option<Progress> {
+    pub fn progress(&mut self, id: &str) -> Option<SuiteProgress> {
         let Some(finished) = self.0.get_mut(id)?.thread.take_if(|thread| thread.is_finished()) else {
-            return Some(Progress::Running);
+            return Some(SuiteProgress::Running);
         };
         self.0.remove(id);
-        Some(finished.join().unwrap_or_else(|_| Progress::Broken("its thread panicked".into())))
+        Some(finished.join().unwrap_or_else(|_| SuiteProgress::Broken("its thread panicked".into())))
     }
 
     pub fn keep_only(&mut self, is_wanted: impl Fn(&str) -> bool) {

@@ -2,12 +2,12 @@
 
 use minijinja::value::{Serde, Value as Jinja};
 use minijinja::{Environment, UndefinedBehavior};
-use rrsi_model::config::{Config, ConfigVersion, Parameter, ParameterType, Template, same_value};
-use rrsi_model::finding::Finding;
-use rrsi_model::suggestion::Suggestion;
+use rrsi_config::{Config, ConfigVersion, Parameter, ParameterType, Template, same_value};
+use rrsi_decisions::suggestion::Suggestion;
+use rrsi_findings::Finding;
 use serde_json::{Map, Value, json};
 
-use crate::day_figures::{Figures, percent, significant};
+use crate::day_figures::{CallFigures, percent, significant};
 
 #[derive(Debug, thiserror::Error)]
 #[error("templates/{template}.yaml: `{key}`: {problem}")]
@@ -66,7 +66,7 @@ pub fn fits(template: &Template, finding: &Finding, config: &Config) -> bool {
 pub fn fill(
     (name, template): (&str, &Template),
     finding: &Finding,
-    day: &Figures,
+    day: &CallFigures,
     current: &ConfigVersion,
     failed: &Map<String, Value>,
     own: &ConfigVersion,
@@ -120,7 +120,8 @@ pub fn fill(
 
 fn within_range(value: Value, declared: &Parameter) -> Value {
     let Some(number) = value.as_f64() else { return value };
-    let (min, max) = (declared.min.unwrap_or(f64::MIN), declared.max.unwrap_or(f64::MAX));
+    let min = declared.min.unwrap_or(f64::MIN);
+    let max = declared.max.unwrap_or(f64::MAX);
     match declared.kind {
         ParameterType::Integer => (number.round().max(min.ceil()).min(max.floor()) as i64).into(),
         ParameterType::Number => number.max(min).min(max).into(),

@@ -1,40 +1,15 @@
 //! Which config each agent is served: declared, then changed by promotions and rollbacks.
 
-use rrsi_model::config::{AgentConfig, Config, ConfigVersion, Scope};
-use rrsi_model::rollout::{Phase, Rollout};
-use rrsi_model::suggestion::Suggestion;
+use rrsi_config::{AgentConfig, Config, ConfigVersion, OWN_AGENT, Scope};
+use rrsi_decisions::suggestion::Suggestion;
+use rrsi_decisions::tuning::{self, Tuning, TuningStatus};
+use rrsi_judge::rollout::{Phase, Rollout};
 use rrsi_model::time::Time;
-use rrsi_model::tuning::{self, OWN_AGENT, Tuning, TuningStatus};
 use rrsi_store::catalog::Catalog;
-use rrsi_store::journal::{Promotion, Recorded};
+use rrsi_store::catalog::journal::{Promotion, Recorded};
 use serde_json::{Map, json};
 
 use crate::Result;
-
-/// `None` if the agent is not declared.
-pub(crate) fn current(catalog: &Catalog, config: &Config, agent: &str) -> Result<Option<ConfigVersion>> {
-    config.tasks.agents.get(agent).map(|declared| under(catalog, agent, declared)).transpose()
-}
-
-/// The settings of rrsi itself, as they have been tuned.
-pub(crate) fn own(catalog: &Catalog, config: &Config) -> Result<ConfigVersion> {
-    match config.harness.reflector.self_tuning {
-        true => under(catalog, OWN_AGENT, &tuning::declaration(&config.harness)),
-        false => Ok(configured_own(config)),
-    }
-}
-
-pub(crate) fn configured_own(config: &Config) -> ConfigVersion {
-    ConfigVersion::declared(OWN_AGENT, &tuning::declaration(&config.harness))
-}
-
-/// An edit that is not yet recorded is taken into account.
-fn under(catalog: &Catalog, agent: &str, declared: &AgentConfig) -> Result<ConfigVersion> {
-    Ok(match catalog.promoted(agent)?.zip(catalog.declaration(agent)?) {
-        Some((promoted, before)) => promoted.value.config.after_edit(&before, declared),
-        None => ConfigVersion::declared(agent, declared),
-    })
-}
 
 pub(crate) fn after(suggestion: &Suggestion, base: Option<ConfigVersion>) -> ConfigVersion {
     let base = base.unwrap_or_else(|| ConfigVersion::declared(&suggestion.agent, &AgentConfig::default()));
@@ -46,7 +21,7 @@ pub fn declare(catalog: &Catalog, config: &Config) -> Result<()> {
     catalog.atomically(|| {
         config.tasks.agents.iter().try_for_each(|(agent, declared)| declare_one(catalog, agent, declared))?;
         // Its own settings enter the journal only once one is tuned.
-        if catalog.declaration(OWN_AGENT)?.is_some() { declare_own(catalog, config) } else { Ok(()) }
+        if catalog.journal().declaration(OWN_AGENT)?.is_some() { declare_own(catalog, config) } else { Ok(()) }
     })
 }
 
@@ -55,49 +30,55 @@ fn declare_own(catalog: &Catalog, config: &Config) -> Result<()> {
 }
 
 fn declare_one(catalog: &Catalog, agent: &str, declared: &AgentConfig) -> Result<()> {
-    let (before, now) = (catalog.declaration(agent)?, Time::now());
+    let before = catalog.journal().declaration(agent)?;
+    let now = Time::now();
     if json!(before) == json!(declared) {
         return Ok(());
     }
-    let version = under(catalog, agent, declared)?;
-    catalog.record_declaration(agent, declared)?;
+    let version = catalog.journal().version_under(agent, declared)?;
+    catalog.journal().record_declaration(agent, declared)?;
     let reason = if before.is_some() { "the declared config changed" } else { "declared" };
     end_open_rollouts(catalog, agent, |_| true, reason, now)?;
-    let promoted = catalog.promoted(agent)?;
+    let promoted = catalog.journal().promoted(agent)?;
     if promoted.as_ref().is_some_and(|promoted| promoted.value.config == version) {
         return Ok(());
     }
-    let (previous, reason) = (promoted.map(|promoted| promoted.entry), reason.to_owned());
+    let previous = promoted.map(|promoted| promoted.entry);
+    let reason = reason.to_owned();
     serve(catalog, &Promotion { config: version, at: now, suggestion_id: None, previous, by: None, reason })
 }
 
 /// Puts the tuning's new value in force, or once it is reverted, its old one. The caller is in a transaction.
 pub(crate) fn serve_own(catalog: &Catalog, config: &Config, tuning: &Tuning, now: Time) -> Result<()> {
     declare_own(catalog, config)?;
-    let (promoted, id, is_reverted) =
-        (catalog.promoted(OWN_AGENT)?, &tuning.suggestion_id, tuning.status == TuningStatus::Reverted);
+    let promoted = catalog.journal().promoted(OWN_AGENT)?;
+    let id = &tuning.suggestion_id;
+    let is_reverted = tuning.status == TuningStatus::Reverted;
     if is_reverted && promoted.as_ref().is_some_and(|last| last.value.suggestion_id.as_ref() == Some(id)) {
         return step_back(catalog, OWN_AGENT, None, &tuning.reason, now).map(drop);
     }
     let change =
         Map::from_iter([(tuning.setting.to_string(), json!(if is_reverted { tuning.old } else { tuning.new }))]);
-    let config = under(catalog, OWN_AGENT, &tuning::declaration(&config.harness))?.with_changes(
+    let config = catalog.journal().version_under(OWN_AGENT, &tuning::declaration(&config.harness))?.with_changes(
         tuning.setting.module(),
         &change,
         &Scope::default(),
     );
-    let (suggestion_id, previous) = ((!is_reverted).then(|| id.clone()), promoted.map(|last| last.entry));
+    let suggestion_id = (!is_reverted).then(|| id.clone());
+    let previous = promoted.map(|last| last.entry);
     serve(catalog, &Promotion { config, at: now, suggestion_id, previous, by: None, reason: tuning.reason.clone() })
 }
 
 /// The caller is in a transaction, and has made sure that the rollout's base is still promoted.
 pub(crate) fn promote(catalog: &Catalog, rollout: &Rollout, config: ConfigVersion, now: Time) -> Result<()> {
-    let (id, agent) = (&rollout.suggestion_id, &rollout.agent);
-    catalog.record_rollout(rollout)?;
+    let id = &rollout.suggestion_id;
+    let agent = &rollout.agent;
+    catalog.journal().record_rollout(rollout)?;
     let is_outdated = |other: &Rollout| other.suggestion_id != *id && other.phase != Phase::Waiting;
     end_open_rollouts(catalog, agent, is_outdated, &format!("{id} was promoted"), now)?;
-    let (previous, by, reason) =
-        (catalog.promoted(agent)?.map(|old| old.entry), rollout.by.clone(), rollout.reason.clone());
+    let previous = catalog.journal().promoted(agent)?.map(|old| old.entry);
+    let by = rollout.by.clone();
+    let reason = rollout.reason.clone();
     serve(catalog, &Promotion { config, at: now, suggestion_id: Some(id.clone()), previous, by, reason })
 }
 
@@ -112,22 +93,22 @@ pub(crate) fn step_back(
 ) -> Result<Option<Promotion>> {
     catalog.atomically(|| {
         let Some((Recorded { value: undone, .. }, declared)) =
-            catalog.promoted(agent)?.zip(catalog.declaration(agent)?)
+            catalog.journal().promoted(agent)?.zip(catalog.journal().declaration(agent)?)
         else {
             return Ok(None);
         };
         let mut candidate = undone.previous;
-        while let Some(earlier) = candidate.map(|entry| catalog.promotion(entry)).transpose()?.flatten() {
+        while let Some(earlier) = candidate.map(|entry| catalog.journal().promotion(entry)).transpose()?.flatten() {
             candidate = earlier.previous;
             let config = earlier.config.after_edit(&declared, &declared);
             if config == undone.config {
                 continue;
             }
             if let Some(Recorded { value: mut rollout, .. }) =
-                undone.suggestion_id.as_deref().map(|id| catalog.rollout(id)).transpose()?.flatten()
+                undone.suggestion_id.as_deref().map(|id| catalog.journal().rollout(id)).transpose()?.flatten()
             {
                 rollout.end(Phase::RolledBack, reason.to_owned(), now);
-                catalog.record_rollout(&Rollout { by: by.map(str::to_owned), ..rollout })?;
+                catalog.journal().record_rollout(&Rollout { by: by.map(str::to_owned), ..rollout })?;
             }
             end_open_rollouts(
                 catalog,
@@ -146,8 +127,8 @@ pub(crate) fn step_back(
 }
 
 fn serve(catalog: &Catalog, promotion: &Promotion) -> Result<()> {
-    catalog.record_promotion(promotion)?;
-    Ok(catalog.keep_version(&promotion.config, promotion.suggestion_id.as_deref(), promotion.at)?)
+    catalog.journal().record_promotion(promotion)?;
+    Ok(catalog.journal().keep_version(&promotion.config, promotion.suggestion_id.as_deref(), promotion.at)?)
 }
 
 /// One that is promoted stays so, and is no longer watched.
@@ -158,13 +139,13 @@ fn end_open_rollouts(
     reason: &str,
     now: Time,
 ) -> Result<()> {
-    let open = catalog.open_rollouts()?.into_iter().map(|open| open.value);
+    let open = catalog.journal().open_rollouts()?.into_iter().map(|open| open.value);
     for mut rollout in open.filter(|rollout| rollout.agent == agent && is_meant(rollout)) {
         match rollout.phase {
             Phase::Watch | Phase::Recheck => rollout.keep(),
             _ => rollout.end(Phase::Cancelled, reason.to_owned(), now),
         }
-        catalog.record_rollout(&rollout)?;
+        catalog.journal().record_rollout(&rollout)?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
 use crate::hub::ModelFiles;
-use crate::network::Network;
+use crate::network::OnnxNetwork;
 
 #[derive(Default, Deserialize)]
 struct Labels {
@@ -14,13 +14,13 @@ struct Labels {
     id2label: BTreeMap<usize, String>,
 }
 
-pub struct Classifier {
-    network: Network,
+pub struct TextClassifier {
+    network: OnnxNetwork,
     /// `None` for the last.
     good: Option<usize>,
 }
 
-impl Classifier {
+impl TextClassifier {
     /// `good_label` is a name from the model's config.json, or a number from 0.
     pub fn load(files: &ModelFiles, good_label: Option<&str>) -> Result<Self> {
         let read = |path| anyhow::Ok(serde_json::from_slice::<Labels>(&std::fs::read(path)?)?);
@@ -32,7 +32,7 @@ impl Classifier {
                 .or(label.parse().ok())
                 .with_context(|| format!("it has no label `{label}`; it has {:?}", id2label.values()))
         };
-        Ok(Self { good: good_label.map(place_of).transpose()?, network: Network::load(files)? })
+        Ok(Self { good: good_label.map(place_of).transpose()?, network: OnnxNetwork::load(files)? })
     }
 
     /// The graph gives logits: one for each label, or just that of the good one.

@@ -2,10 +2,10 @@
 
 use anyhow::{Result, bail};
 
-use crate::network::Network;
+use crate::network::OnnxNetwork;
 
 /// A graph that gives a vector for each token has their mean taken.
-pub fn embed(network: &Network, text: &str) -> Result<Vec<f32>> {
+pub fn embed(network: &OnnxNetwork, text: &str) -> Result<Vec<f32>> {
     let (shape, values) = network.run(text)?;
     let ([1, width] | [1, _, width]) = shape[..] else {
         bail!("its output has the shape {shape:?}, which is no embedding")

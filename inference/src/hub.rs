@@ -2,14 +2,15 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use ureq::Agent;
-use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
+use anyhow::{Context, Result, ensure};
+use hf_hub::{HFClientBuilder, HFError};
 
-const HUB: &str = "https://huggingface.co";
+/// A model that is named with no revision is taken at this one, or else at `main` as it was first fetched.
+/// Stored embeddings are comparable only while the model stays the same.
+const PINNED: [(&str, &str); 1] = [("Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9")];
+/// Few, since a recall may be waiting.
+const RETRIES: usize = 1;
 const NETWORKS: [&str; 2] = ["onnx/model.onnx", "model.onnx"];
 const TOKENIZER: &str = "tokenizer.json";
 const CONFIG: &str = "config.json";
@@ -31,64 +32,60 @@ fn in_folder(folder: &Path) -> Result<ModelFiles> {
     Ok(ModelFiles { network: need(&NETWORKS)?, tokenizer: need(&[TOKENIZER])?, config: find(&[CONFIG]) })
 }
 
-/// A model is `owner/name`, or a folder that starts with `/` or `.`. A relative one starts at `base`.
+/// A model is `owner/name`, `owner/name@revision`, or a folder that starts with `/` or `.`. A relative one starts at `base`.
 pub fn find(model: &str, base: &Path) -> Result<ModelFiles> {
     if model.starts_with(['/', '.']) {
         return in_folder(&base.join(model));
     }
+    let pinned = PINNED.iter().find(|(name, _)| *name == model).map_or("main", |(_, revision)| revision);
+    let (repository, revision) = model.split_once('@').unwrap_or((model, pinned));
     let is_name = |part: &str| {
         part.starts_with(|first: char| first.is_ascii_alphanumeric())
             && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
     };
-    let is_valid = model.split_once('/').is_some_and(|(owner, name)| is_name(owner) && is_name(name));
-    ensure!(is_valid, "it is neither owner/name on Hugging Face, nor a folder that starts with / or .");
+    let names = repository.split_once('/').filter(|(owner, name)| [owner, name, revision].into_iter().all(is_name));
+    let (owner, name) =
+        names.context("it is neither owner/name on Hugging Face, nor a folder that starts with / or .")?;
     let cache = variable("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cache")));
     let cache = cache.context("there is no home folder to keep it in; set XDG_CACHE_HOME")?.join("rrsi/models");
     let folder = cache.join(model);
     if !folder.exists() {
-        fetch_into(&folder, model).context("it cannot be fetched; with no network, name a folder that has it")?;
+        fetch_into(&folder, owner, name, revision)
+            .context("it cannot be fetched; with no network, name a folder that has it")?;
     }
     in_folder(&folder)
 }
 
-/// The folder appears whole, or not at all.
-fn fetch_into(folder: &Path, model: &str) -> Result<()> {
-    let owner = folder.with_file_name("");
-    std::fs::create_dir_all(&owner).with_context(|| format!("cannot make {}", owner.display()))?;
-    let turn = File::open(&owner)?;
-    turn.lock()?;
+/// Links the files from Hugging Face's own cache. The folder appears whole or not at all, so `main` never moves under it.
+fn fetch_into(folder: &Path, owner: &str, name: &str, revision: &str) -> Result<()> {
+    let parent = folder.with_file_name("");
+    std::fs::create_dir_all(&parent).with_context(|| format!("cannot make {}", parent.display()))?;
+    let one_at_a_time = File::open(&parent)?;
+    one_at_a_time.lock()?;
     if folder.exists() {
         return Ok(());
     }
-    let (partial, tls) = (tempfile::tempdir_in(&owner)?, TlsConfig::builder().provider(TlsProvider::NativeTls));
-    let settings = Agent::config_builder().tls_config(tls.root_certs(RootCerts::PlatformVerifier).build());
-    let (soon, at_last) = (Some(Duration::from_secs(30)), Some(Duration::from_hours(1)));
-    let agent: Agent =
-        settings.timeout_connect(soon).timeout_recv_response(soon).timeout_global(at_last).build().into();
-    let fetch = |file: &str| download(&agent, model, file, partial.path());
-    ensure!(fetch(TOKENIZER)?, "there is no such model, or it has no {TOKENIZER}");
-    fetch(CONFIG)?;
-    if !fetch(NETWORKS[0])? && !fetch(NETWORKS[1])? {
-        bail!("it has no {}", NETWORKS.join(" or "));
-    }
-    Ok(std::fs::rename(partial.keep(), folder)?)
-}
-
-/// False if there is no such file.
-fn download(agent: &Agent, model: &str, file: &str, folder: &Path) -> Result<bool> {
-    let hub = variable("HF_ENDPOINT").unwrap_or(HUB.into());
-    let request = agent.get(format!("{}/{model}/resolve/main/{file}", hub.trim_end_matches('/')));
-    let request = variable("HF_TOKEN")
-        .iter()
-        .fold(request, |request, token| request.header("Authorization", format!("Bearer {token}")));
-    let body = match request.call() {
-        Err(ureq::Error::StatusCode(404)) => return Ok(false),
-        reply => reply?.into_body(),
+    let is_offline =
+        variable("HF_HUB_OFFLINE").is_some_and(|value| ["1", "true", "yes", "on"].contains(&&*value.to_lowercase()));
+    let repository = HFClientBuilder::new().retry_max_attempts(RETRIES).build_sync()?.model(owner, name);
+    let partial = tempfile::tempdir_in(&parent)?;
+    // False if there is no such file.
+    let fetch = |file: &str| -> Result<bool> {
+        let download = repository.download_file().filename(file).revision(revision).local_files_only(is_offline);
+        let cached = match download.send() {
+            Err(HFError::EntryNotFound { .. } | HFError::RepoNotFound { .. }) => return Ok(false),
+            Err(HFError::LocalEntryNotFound { .. }) if is_offline => return Ok(false),
+            cached => cached?.canonicalize()?,
+        };
+        let copy = partial.path().join(file.rsplit('/').next().unwrap_or(file));
+        std::fs::hard_link(&cached, &copy).or_else(|_| std::fs::copy(&cached, &copy).map(drop))?;
+        File::open(copy)?.sync_all()?;
+        Ok(true)
     };
-    let style = ProgressStyle::with_template("{prefix} {bar:24} {bytes} of {total_bytes} {elapsed}")?;
-    let bar = body.content_length().map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style);
-    let bar = bar.with_prefix(format!("{model}: {file}")).with_finish(ProgressFinish::AndClear);
-    let mut copy = File::create(folder.join(file.rsplit('/').next().unwrap_or(file)))?;
-    std::io::copy(&mut bar.wrap_read(body.into_reader()), &mut copy)?;
-    Ok(copy.sync_all().map(|()| true)?)
+    let missing =
+        if is_offline { "HF_HUB_OFFLINE is set, and the cache has no" } else { "there is no such model, or it has no" };
+    ensure!(fetch(TOKENIZER)?, "{missing} {TOKENIZER}");
+    fetch(CONFIG)?;
+    ensure!(fetch(NETWORKS[0])? || fetch(NETWORKS[1])?, "{missing} {}", NETWORKS.join(" or "));
+    Ok(std::fs::rename(partial.keep(), folder)?)
 }

@@ -19,19 +19,20 @@ enum Input {
     Segments,
 }
 
-pub struct Network {
+pub struct OnnxNetwork {
     tokenizer: Tokenizer,
     plan: Arc<TypedRunnableModel>,
     inputs: Vec<(Input, DatumType)>,
 }
 
-impl Network {
+impl OnnxNetwork {
     /// For any number of tokens, so that a short text is not padded, and one copy of the weights serves all.
     pub fn load(files: &ModelFiles) -> Result<Self> {
         let tokenizer = tokenizers::from_file(&files.tokenizer).map_err(|error| anyhow!("tokenizer.json: {error}"))?;
         let onnx = tract_onnx::onnx().with_ignore_output_shapes(true).with_ignore_value_info(true);
         let mut graph = onnx.model_for_path(&files.network).context("its ONNX file cannot be read")?;
-        let (tokens, mut inputs) = (graph.symbols.sym("tokens"), Vec::new());
+        let tokens = graph.symbols.sym("tokens");
+        let mut inputs = Vec::new();
         for (at, outlet) in graph.input_outlets()?.to_vec().into_iter().enumerate() {
             let input = match graph.node(outlet.node).name.as_str() {
                 "input_ids" => Input::Ids,

@@ -15,7 +15,8 @@ const FULL_MANTISSA: i128 = 10i128.pow(35);
 const PLAIN_DIGITS: usize = 15;
 
 pub const POWERS_OF_TEN: [u64; PLAIN_DIGITS] = {
-    let (mut powers, mut exponent) = ([1; PLAIN_DIGITS], 1);
+    let mut powers = [1; PLAIN_DIGITS];
+    let mut exponent = 1;
     while exponent < PLAIN_DIGITS {
         powers[exponent] = 10 * powers[exponent - 1];
         exponent += 1;
@@ -29,7 +30,8 @@ pub fn plain_digits(text: &str) -> Option<(u64, usize)> {
     if !(1..=PLAIN_DIGITS).contains(&text.len()) {
         return None;
     }
-    let (mut digits, mut places) = (0, 0);
+    let mut digits = 0;
+    let mut places = 0;
     for (at, byte) in text.bytes().enumerate() {
         match byte {
             b'0'..=b'9' => digits = digits * 10 + u64::from(byte - b'0'),
@@ -45,7 +47,8 @@ impl Decimal {
         let negative = text.starts_with('-');
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
         let mut number = Self { mantissa: 0, exponent: 0, exact: true };
-        let (mut in_fraction, mut has_digit) = (false, false);
+        let mut in_fraction = false;
+        let mut has_digit = false;
         for (at, byte) in unsigned.bytes().enumerate() {
             match byte {
                 b'0'..=b'9' if number.mantissa < FULL_MANTISSA => {

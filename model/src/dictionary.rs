@@ -67,7 +67,8 @@ impl Dictionary {
     #[inline(always)]
     pub fn number(&mut self, label: Option<&str>) -> LabelNumber {
         let Some(label) = label else { return ABSENT };
-        let (bytes, outline) = (label.as_bytes(), Outline::of(label.as_bytes()));
+        let bytes = label.as_bytes();
+        let outline = Outline::of(label.as_bytes());
         let hash = outline.hash(bytes, &self.hasher);
         let known = match bytes.len() {
             ..=Outline::WHOLE_BYTES => self.numbers.find(hash, |known| known.0 == outline),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Label;
 use crate::batch::Batch;
-use crate::intake::{Gap, Mark, Position, Receipt, Tally};
+use crate::intake::{Gap, Offsets, Position, Receipt, Tally};
 use crate::pane::Panes;
 use crate::record::{Arrival, Fingerprint};
 use crate::session::Session;
@@ -23,7 +23,7 @@ pub type HistoryResult<T> = Result<T, HistoryError>;
 
 /// Reads see every commit up to [`Self::last_commit`], and nothing uncommitted.
 pub trait History: Send + Sync + 'static {
-    type Draft: Draft;
+    type StagedFiles: StagedFiles;
     type PaneFile: Send + Sync;
 
     fn last_commit(&self) -> i64;
@@ -44,10 +44,10 @@ pub trait History: Send + Sync + 'static {
     fn sessions(&self, ids: &[&str]) -> HistoryResult<Vec<(Label, Session)>>;
 
     /// One worker's share of a commit.
-    fn draft(&self, commit: i64) -> Self::Draft;
+    fn stage(&self, commit: i64) -> Self::StagedFiles;
 }
 
-pub type Sealed<H> = <<H as History>::Draft as Draft>::Sealed;
+pub type Sealed<H> = <<H as History>::StagedFiles as StagedFiles>::Sealed;
 
 pub trait Committer<Sealed>: Send + Sync {
     /// Makes the files part of history and moves the positions, all or nothing.
@@ -59,12 +59,12 @@ pub struct Access<H: History> {
     pub history: Arc<H>,
     /// Only the first process commits.
     pub committer: Option<Arc<dyn Committer<Sealed<H>>>>,
-    pub opening: Opening<H::PaneFile>,
+    pub recovery: RecoveryState<H::PaneFile>,
 }
 
 /// What a run starts from. All its processes have the same.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Opening<PaneFile> {
+pub struct RecoveryState<PaneFile> {
     pub checkpoint: Checkpoint,
     pub clock: Option<Time>,
     /// They hold the panes that the live views need at that clock, and maybe older ones.
@@ -73,7 +73,7 @@ pub struct Opening<PaneFile> {
     pub spans: Spans,
 }
 
-pub trait Draft: Send + 'static {
+pub trait StagedFiles: Send + 'static {
     /// Names what was written.
     type Sealed: Clone + Send + Sync + Serialize + for<'de> Deserialize<'de> + 'static;
 
@@ -100,7 +100,7 @@ pub struct Checkpoint {
 pub struct Commit<Sealed> {
     /// Grows with each commit, with gaps.
     pub id: i64,
-    pub drafts: Vec<Sealed>,
+    pub staged: Vec<Sealed>,
     pub progress: Progress,
 }
 
@@ -119,7 +119,7 @@ pub struct Progress {
 impl Progress {
     pub fn of(batch: &Batch) -> Self {
         let position = |position: &Position| (position.key.clone(), (batch.next_arrival, position.clone()));
-        let tally = batch.tally().clone();
+        let tally = batch.tally.clone();
         Self {
             receipts: batch.receipt.iter().map(|receipt| (*receipt, tally.clone())).collect(),
             tallies: [(batch.origin, tally)].into(),
@@ -148,8 +148,8 @@ impl Progress {
         self.positions.values().map(|(_, position)| position)
     }
 
-    pub fn move_on(&self, marks: &mut BTreeMap<String, Mark>) {
-        marks.extend(self.positions().map(|position| (position.key.clone(), position.mark)));
+    pub fn move_on(&self, offsets: &mut Offsets) {
+        offsets.extend(self.positions().map(|position| (position.key.clone(), position.offset)));
     }
 
     pub fn total(&self) -> Tally {

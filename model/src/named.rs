@@ -1,9 +1,9 @@
 //! Enums whose variants have one fixed name in JSON, YAML, Parquet and SQL.
 
 #[doc(hidden)]
-pub use schemars;
+pub use {schemars, utoipa};
 
-/// Declares an enum with `name`, `from_name`, `ALL`, `Display`, serde support and a JSON Schema.
+/// Declares an enum with `name`, `from_name`, `ALL`, `Display`, serde support, and schemas for config files and OpenAPI.
 #[macro_export]
 macro_rules! named_enum {
     ($(#[$meta:meta])* $vis:vis enum $enum:ident {
@@ -37,6 +37,15 @@ macro_rules! named_enum {
 
             fn json_schema(_: &mut $crate::named::schemars::SchemaGenerator) -> $crate::named::schemars::Schema {
                 $crate::named::schemars::json_schema!({"type": "string", "enum": [$($name),+]})
+            }
+        }
+
+        impl $crate::named::utoipa::ToSchema for $enum {}
+
+        impl $crate::named::utoipa::PartialSchema for $enum {
+            fn schema() -> $crate::named::utoipa::openapi::RefOr<$crate::named::utoipa::openapi::Schema> {
+                use $crate::named::utoipa::openapi::{ObjectBuilder, Type};
+                ObjectBuilder::new().schema_type(Type::String).enum_values(Some([$($name),+])).into()
             }
         }
 

@@ -1,15 +1,14 @@
 //! Writes history and commits it.
 //!
-//! A commit covers a fixed run of ticks. Each worker writes its share into a draft and seals it
-//! when the last of those ticks is complete. The first worker then commits all the drafts with
+//! A commit covers a fixed run of ticks. Each worker writes its share into staged files and seals them
+//! when the last of those ticks is complete. The first worker then commits all of them with
 //! the source positions that they cover, so each record counts once whenever the run ends.
 
 use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use rrsi_model::Label;
-use rrsi_model::history::{Commit, Draft, History, HistoryResult, Progress, Sealed};
+use rrsi_model::history::{Commit, History, HistoryResult, Progress, Sealed, StagedFiles};
 use rrsi_model::pane::arms::{ArmKey, ArmSums};
 use rrsi_model::pane::calls::{CallKey, Calls, pane_start};
 use rrsi_model::pane::ledger::{Bill, LedgerKey};
@@ -18,7 +17,7 @@ use rrsi_model::pane::scores::{ScoreKey, Scores};
 use rrsi_model::pane::{PaneSums, Panes, regroup};
 use rrsi_model::session::Session;
 use rrsi_model::time::Time;
-use rrsi_model::trace;
+use rrsi_model::{Label, trace};
 use timely::dataflow::channels::pact::Exchange;
 
 use crate::background::in_background;
@@ -30,7 +29,7 @@ use crate::session_table::Summary;
 use crate::{Flow, Tick};
 
 #[derive(Clone)]
-pub enum Entry {
+pub enum ArchiveItem {
     Records(Accepted),
     Panes(Arc<Panes>),
     Sessions(Rc<Vec<Summary>>),
@@ -38,8 +37,8 @@ pub enum Entry {
 }
 
 /// One worker's share of one commit.
-pub struct Share<D> {
-    draft: D,
+pub struct WorkerShare<D> {
+    staged: D,
     progress: Progress,
     /// The newest panes of steps are not summed yet. In a backlog they are the only ones, and with
     /// many tenants there is nearly one for each step.
@@ -53,16 +52,16 @@ pub struct Share<D> {
     traces: trace::Changes,
 }
 
-impl<D: Draft> Share<D> {
-    fn add(&mut self, entry: Entry) -> HistoryResult<()> {
+impl<D: StagedFiles> WorkerShare<D> {
+    fn add(&mut self, entry: ArchiveItem) -> HistoryResult<()> {
         match entry {
-            Entry::Records(batches) => {
+            ArchiveItem::Records(batches) => {
                 for batch in batches.iter() {
                     self.progress.add(&Progress::of(batch));
-                    self.draft.write(batch)?;
+                    self.staged.write(batch)?;
                 }
             }
-            Entry::Panes(panes) => {
+            ArchiveItem::Panes(panes) => {
                 panes.scores.iter().for_each(|pane| self.scores.add(pane));
                 panes.load.iter().for_each(|pane| self.load.add(pane));
                 panes.arms.iter().for_each(|pane| self.arms.add(pane));
@@ -73,8 +72,8 @@ impl<D: Draft> Share<D> {
                 }
             }
             // A later summary includes every earlier one.
-            Entry::Sessions(sessions) => self.sessions.extend(sessions.iter().cloned()),
-            Entry::Traces(changes) => self.traces.add(changes),
+            ArchiveItem::Sessions(sessions) => self.sessions.extend(sessions.iter().cloned()),
+            ArchiveItem::Traces(changes) => self.traces.add(changes),
         }
         Ok(())
     }
@@ -95,45 +94,44 @@ impl<D: Draft> Share<D> {
             load: self.load.into_panes(),
             arms: self.arms.into_panes(),
         };
-        Ok((self.draft.seal(&panes, &Vec::from_iter(self.sessions), &self.traces)?, self.progress))
+        Ok((self.staged.seal(&panes, &Vec::from_iter(self.sessions), &self.traces)?, self.progress))
     }
 }
 
 /// A share comes out when the last tick of its commit is complete.
-pub fn write_drafts<'scope, H: History>(
-    entries: Flow<'scope, Entry>,
+pub fn stage_files<'scope, H: History>(
+    entries: Flow<'scope, ArchiveItem>,
     run: &Arc<RunState<H>>,
-) -> Flow<'scope, Share<H::Draft>> {
-    gather("WriteDrafts", entries, Drafter(Arc::clone(run)))
+) -> Flow<'scope, WorkerShare<H::StagedFiles>> {
+    gather("WriteDrafts", entries, FileStager(Arc::clone(run)))
 }
 
-struct Drafter<H: History>(Arc<RunState<H>>);
+struct FileStager<H: History>(Arc<RunState<H>>);
 
-impl<H: History> Gatherer<Entry> for Drafter<H> {
-    type Partial = Share<H::Draft>;
-    type Output = Share<H::Draft>;
+impl<H: History> Gatherer<ArchiveItem> for FileStager<H> {
+    type Partial = WorkerShare<H::StagedFiles>;
+    type Output = WorkerShare<H::StagedFiles>;
 
-    fn due(&self, tick: Tick, _: &Entry) -> Tick {
+    fn due(&self, tick: Tick, _: &ArchiveItem) -> Tick {
         last_of_run(tick, self.0.ticks_per_commit)
     }
 
     fn begin(&self, due: Tick) -> Self::Partial {
-        let (progress, newest, calls, ledger, scores, load, arms, sessions, traces) = Default::default();
-        Share {
-            draft: self.0.access.history.draft(self.0.commit_of(due)),
-            progress,
-            newest,
-            calls,
-            ledger,
-            scores,
-            load,
-            arms,
-            sessions,
-            traces,
+        WorkerShare {
+            staged: self.0.access.history.stage(self.0.commit_of(due)),
+            progress: Default::default(),
+            newest: Default::default(),
+            calls: Default::default(),
+            ledger: Default::default(),
+            scores: Default::default(),
+            load: Default::default(),
+            arms: Default::default(),
+            sessions: Default::default(),
+            traces: Default::default(),
         }
     }
 
-    fn add(&mut self, share: &mut Self::Partial, entry: Entry) {
+    fn add(&mut self, share: &mut Self::Partial, entry: ArchiveItem) {
         self.0.or_fail(share.add(entry));
     }
 
@@ -142,13 +140,15 @@ impl<H: History> Gatherer<Entry> for Drafter<H> {
     }
 }
 
-pub fn commit_drafts<H: History>(shares: Flow<'_, Share<H::Draft>>, run: &Arc<RunState<H>>) {
-    let (sealer, numberer, run) = (Arc::clone(run), Arc::clone(run), Arc::clone(run));
+pub fn commit_files<H: History>(shares: Flow<'_, WorkerShare<H::StagedFiles>>, run: &Arc<RunState<H>>) {
+    let sealer = Arc::clone(run);
+    let numberer = Arc::clone(run);
+    let run = Arc::clone(run);
     let sealed = in_background("Seal", shares, move |share| sealer.or_fail(share.seal()));
     let commits = by_tick("JoinDrafts", sealed, Exchange::new(|_: &(Sealed<H>, Progress)| 0), move |tick, sealed| {
-        let mut commit = Commit { id: numberer.commit_of(tick), drafts: vec![], progress: Progress::default() };
-        for (draft, progress) in sealed {
-            commit.drafts.push(draft);
+        let mut commit = Commit { id: numberer.commit_of(tick), staged: vec![], progress: Progress::default() };
+        for (staged, progress) in sealed {
+            commit.staged.push(staged);
             commit.progress.add(&progress);
         }
         vec![commit]

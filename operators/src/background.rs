@@ -36,11 +36,14 @@ pub fn in_background<'scope, Item: Send + 'static, Output: Send + 'static>(
     items: Flow<'scope, Item>,
     job: impl Fn(Item) -> Option<Output> + Send + 'static,
 ) -> Flow<'scope, Output> {
-    let ((jobs, waiting), (finished, results)) = (mpsc::sync_channel(MAX_WAITING), mpsc::channel());
+    let (jobs, waiting) = mpsc::sync_channel(MAX_WAITING);
+    let (finished, results) = mpsc::channel();
     let thread = std::thread::spawn(move || waiting.into_iter().for_each(|item| drop(finished.send(job(item)))));
-    let (helper, scope) = (Helper(Some((jobs, thread))), items.scope());
+    let helper = Helper(Some((jobs, thread)));
+    let scope = items.scope();
     items.unary(Pipeline, name, |_, operator| {
-        let (activator, mut capabilities) = (scope.activator_for(operator.address), VecDeque::new());
+        let activator = scope.activator_for(operator.address);
+        let mut capabilities = VecDeque::new();
         move |input, output| {
             input.for_each(|stamp, items| {
                 for item in items.drain(..) {

@@ -18,7 +18,7 @@ pub enum Clock {
 }
 
 pub fn newest_step(batches: &[Batch]) -> Option<Time> {
-    batches.iter().filter_map(|batch| batch.tally().newest_step()).max()
+    batches.iter().filter_map(|batch| batch.tally.newest_step()).max()
 }
 
 /// Tells every worker each reading; the clock is the latest so far. `given` comes from outside the steps.

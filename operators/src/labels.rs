@@ -12,8 +12,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use rrsi_model::config::Config;
-use rrsi_model::decode::MAX_CLOCK_LEAD;
+use rrsi_config::Config;
+use rrsi_formats::decode::MAX_CLOCK_LEAD;
 use rrsi_model::pane::{Additive, Pane, PaneSums, Panes};
 use rrsi_model::time::Time;
 use timely::dataflow::channels::pact::{Exchange, Pipeline};
@@ -25,7 +25,7 @@ use crate::view_keys::{PaneOf, ViewKey};
 use crate::{Flow, SharedKey};
 
 /// A key, and the start of the era that it asks to be listed for.
-type Listing<K> = (Time, K);
+type LabelList<K> = (Time, K);
 
 pub type Capped<K> = Pane<SharedKey<K>, <K as ViewKey>::Value>;
 
@@ -53,7 +53,7 @@ impl<K: ViewKey> List<K> {
     }
 
     /// Whether it was not listed before, and is now.
-    fn admit(&mut self, (era, key): &Listing<K>) -> bool {
+    fn admit(&mut self, (era, key): &LabelList<K>) -> bool {
         let limit = self.limit();
         let keys = self.eras.entry(*era).or_default();
         keys.len() < limit && keys.insert(key.clone(), SharedKey::new(key.clone())).is_none()
@@ -62,7 +62,9 @@ impl<K: ViewKey> List<K> {
     /// The panes under the keys that they count under, and those that must wait to know.
     fn sort(&mut self, panes: &[PaneOf<K>], may_wait: bool) -> (Vec<Capped<K>>, Vec<PaneOf<K>>) {
         let horizon = self.move_to(panes.iter().map(|pane| pane.start).max().unwrap_or_default());
-        let (mut settled, mut waiting, mut overflow) = (Vec::new(), Vec::new(), PaneSums::<K, K::Value>::default());
+        let mut settled = Vec::new();
+        let mut waiting = Vec::new();
+        let mut overflow = PaneSums::<K, K::Value>::default();
         let none = HashMap::default();
         for same_start in panes.chunk_by(|a, b| a.start == b.start).filter(|panes| panes[0].start >= horizon) {
             let keys = self.eras.get(&K::era(same_start[0].start)).unwrap_or(&none);
@@ -81,8 +83,8 @@ impl<K: ViewKey> List<K> {
     }
 }
 
-fn busiest_first<K: ViewKey>(keys: impl Iterator<Item = (Listing<K>, i64)>) -> Vec<(Listing<K>, i64)> {
-    let mut sums: HashMap<Listing<K>, i64> = HashMap::default();
+fn busiest_first<K: ViewKey>(keys: impl Iterator<Item = (LabelList<K>, i64)>) -> Vec<(LabelList<K>, i64)> {
+    let mut sums: HashMap<LabelList<K>, i64> = HashMap::default();
     keys.for_each(|(listing, steps)| *sums.entry(listing).or_default() += steps);
     let mut sums = Vec::from_iter(sums);
     sums.sort_unstable_by_key(|(_, steps)| Reverse(*steps));
@@ -90,16 +92,19 @@ fn busiest_first<K: ViewKey>(keys: impl Iterator<Item = (Listing<K>, i64)>) -> V
 }
 
 /// No more of an era than would fill its list.
-fn proposals<K: ViewKey>(panes: &[PaneOf<K>], limit: usize) -> Vec<(Listing<K>, i64)> {
+fn proposals<K: ViewKey>(panes: &[PaneOf<K>], limit: usize) -> Vec<(LabelList<K>, i64)> {
     let listing = |Pane { key, start, value }: &PaneOf<K>| ((K::era(*start), key.clone()), K::steps(value));
-    let (mut keys, mut counts) = (busiest_first(panes.iter().map(listing)), HashMap::<Time, usize>::default());
+    let mut keys = busiest_first(panes.iter().map(listing));
+    let mut counts = HashMap::<Time, usize>::default();
     keys.retain(|((era, _), _)| *counts.entry(*era).and_modify(|count| *count += 1).or_insert(1) <= limit);
     keys
 }
 
 pub fn cap<'scope, K: ViewKey>(panes: Flow<'scope, Arc<Panes>>, config: &Arc<Config>) -> Flow<'scope, Capped<K>> {
     let list = Rc::new(RefCell::new(List::<K>::new(config)));
-    let (known, mut master, limit) = (Rc::clone(&list), List::<K>::new(config), list.borrow().limit());
+    let known = Rc::clone(&list);
+    let mut master = List::<K>::new(config);
+    let limit = list.borrow().limit();
     let sorted = panes.flat_map(move |panes| {
         let (settled, waiting) = known.borrow_mut().sort(K::panes(&panes), true);
         let waiting = (!waiting.is_empty()).then(|| Err(Rc::new(waiting)));

@@ -1,4 +1,4 @@
-//! The dataflow of rrsi, on timely and differential-dataflow. Start at [`dataflow`].
+//! The dataflow of rrsi, on timely and differential-dataflow. Start at `dataflow.rs`.
 //!
 //! Dataflow time is a [`Tick`] of about 100 ms, and event time is data: no watermark drops
 //! anything, and a late step corrects the slice of time that it belongs to.
@@ -6,9 +6,11 @@
 mod archive;
 mod background;
 mod by_tick;
+pub mod call_totals;
 mod clock;
-pub mod dataflow;
+mod dataflow;
 mod difference;
+pub mod fold;
 mod gather;
 pub mod intake;
 mod labels;
@@ -33,6 +35,9 @@ pub type Tick = u64;
 type Flow<'scope, D> = timely::dataflow::StreamVec<'scope, Tick, D>;
 
 pub use clock::Clock;
-pub use run_state::DataflowError;
+pub use run_state::{CurrentClassifier, CurrentTrials, Dataflow, DataflowError};
 pub use shared_key::SharedKey;
 pub use traces::RESUMED;
+
+#[cfg(test)]
+mod tests;

@@ -5,16 +5,16 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use rrsi_model::drift::Drift;
+use rrsi_judge::drift::Drift;
 use rrsi_model::history::Progress;
 use rrsi_model::pane::calls::{CallKey, Health};
 use rrsi_model::pane::ledger::{LedgerKey, Spend};
 use rrsi_model::pane::scores::ScoreKey;
-use rrsi_model::pane::totals::CallTotals;
 use rrsi_model::pane::window::Period;
 use rrsi_model::time::Time;
 
 use crate::SharedKey;
+use crate::call_totals::CallTotals;
 
 pub type Rows<K, Row> = Mutex<HashMap<K, Row>>;
 

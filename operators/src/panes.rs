@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use rrsi_model::history::History;
 use rrsi_model::pane::Panes;
-use rrsi_model::pane::fold::Fold;
 use rrsi_model::time::Time;
 
 use crate::clock::newest_step;
+use crate::fold::Fold;
 use crate::gather::{Gatherer, gather, last_of_run};
 use crate::intake::TICKS_PER_SECOND;
 use crate::resends::Accepted;
@@ -25,17 +25,17 @@ pub fn fold_into_panes<'scope, H: History>(
     run: &RunState<H>,
 ) -> Flow<'scope, Arc<Panes>> {
     let is_live = run.clock == Clock::Wall;
-    gather("Panes", accepted, Folder { ticks_per_commit: run.ticks_per_commit, is_live, clock: Time(0) })
+    gather("Panes", accepted, PaneFolder { ticks_per_commit: run.ticks_per_commit, is_live, clock: Time(0) })
 }
 
-struct Folder {
+struct PaneFolder {
     ticks_per_commit: Tick,
     is_live: bool,
     /// Behind the views' clock if anything, since it knows only this worker's steps.
     clock: Time,
 }
 
-impl Gatherer<Accepted> for Folder {
+impl Gatherer<Accepted> for PaneFolder {
     type Partial = Fold;
     type Output = Arc<Panes>;
 

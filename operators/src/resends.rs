@@ -46,7 +46,8 @@ pub fn drop_resends<'scope, H: History>(
     batches: Flow<'scope, Rc<Batch>>,
     run: &Arc<RunState<H>>,
 ) -> Flow<'scope, Accepted> {
-    let (worker, peers) = (batches.scope().index(), batches.scope().peers());
+    let worker = batches.scope().index();
+    let peers = batches.scope().peers();
     let claims = batches.clone().flat_map(move |batch| claims_of(&batch, worker as u64, peers as u64));
 
     let run = Arc::clone(run);
@@ -96,7 +97,8 @@ fn claims_of(batch: &Batch, reader: u64, peers: u64) -> impl Iterator<Item = Cla
 
 impl Claims {
     fn losers(self, seen: &mut Seen, tick: Tick) -> Places {
-        let (mut lost, mut first) = (Vec::new(), 0);
+        let mut lost = Vec::new();
+        let mut first = 0;
         for (slice, count) in self.slices {
             let fingerprints = &self.fingerprints[first..][..count as usize];
             seen.insert(slice, fingerprints, tick, |resend| lost.push(self.places.rows[first + resend]));

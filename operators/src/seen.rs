@@ -7,7 +7,7 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use foldhash::{HashMap, HashSet};
-use rrsi_model::config::MemorySettings;
+use rrsi_config::MemorySettings;
 use rrsi_model::history::{FINGERPRINT_SLICE, History, HistoryResult};
 use rrsi_model::record::Fingerprint;
 use rrsi_model::time::Time;
@@ -42,9 +42,17 @@ pub struct Seen {
 
 impl Seen {
     pub fn new(worker: usize, peers: usize, memory: MemorySettings) -> Self {
-        let (worker, peers) = (worker as u64, peers as u64);
-        let (slices, untimed) = Default::default();
-        Self { worker, peers, memory, slices, weight: 0, slices_per_lookup: 1, untimed }
+        let worker = worker as u64;
+        let peers = peers as u64;
+        Self {
+            worker,
+            peers,
+            memory,
+            slices: Default::default(),
+            weight: 0,
+            slices_per_lookup: 1,
+            untimed: Default::default(),
+        }
     }
 
     /// Loads what is needed to judge records of these slices, where `None` is no timestamp.
@@ -54,7 +62,8 @@ impl Seen {
         tick: Tick,
         history: &impl History,
     ) -> HistoryResult<()> {
-        let (mut absent, mut any_untimed) = (BTreeSet::new(), false);
+        let mut absent = BTreeSet::new();
+        let mut any_untimed = false;
         for slice in needed {
             any_untimed |= slice.is_none();
             absent.extend(slice.filter(|slice| !self.slices.contains_key(slice)));

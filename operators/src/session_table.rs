@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt};
+use rrsi_judge::rollout::{Enrolment, Trials};
 use rrsi_model::Label;
 use rrsi_model::history::{History, HistoryResult};
 use rrsi_model::pane::{Additive, Pane, PaneSums, Panes};
-use rrsi_model::rollout::{Enrolment, Trials};
 use rrsi_model::session::Session;
 
 use crate::Tick;
@@ -45,7 +45,8 @@ impl SessionTable {
             self.sessions.insert(id, (Arc::new(stored), tick));
         }
 
-        let (mut changed, mut scores) = (Vec::with_capacity(of_tick.len()), PaneSums::default());
+        let mut changed = Vec::with_capacity(of_tick.len());
+        let mut scores = PaneSums::default();
         for (id, part) in of_tick {
             let old = self.sessions.get(&id).map(|(old, _)| old);
             // The evaluator's scores are offered again after each restart, and matter only to a rollout.

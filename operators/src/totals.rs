@@ -5,10 +5,10 @@ use std::sync::Arc;
 use rrsi_model::history::History;
 use rrsi_model::pane::Pane;
 use rrsi_model::pane::calls::{CallKey, Calls};
-use rrsi_model::pane::totals::CallTotals;
 use timely::dataflow::channels::pact::{Exchange, Pipeline};
 
 use crate::by_tick::by_tick;
+use crate::call_totals::CallTotals;
 use crate::run_state::RunState;
 use crate::view_keys::ViewKey;
 use crate::{Flow, SharedKey};
@@ -18,7 +18,8 @@ pub const MAX_KEYS: usize = 1000;
 
 /// Stored panes are left out, so a new run starts from zero.
 pub fn count_calls<H: History>(panes: Flow<'_, Pane<SharedKey<CallKey>, Calls>>, run: &Arc<RunState<H>>) {
-    let (first_tick, run) = (run.first_tick, Arc::clone(run));
+    let first_tick = run.first_tick;
+    let run = Arc::clone(run);
     let summed = by_tick("SumCalls", panes, Pipeline, move |tick, panes| {
         let new = panes.into_iter().filter(|_| tick >= first_tick);
         new.map(|pane| (pane.key, CallTotals::of(&pane.value))).collect()

@@ -9,9 +9,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use rrsi_formats::batches;
+use rrsi_formats::traces::TraceTable;
 use rrsi_model::batch::Batch;
 use rrsi_model::history::History;
-use rrsi_model::trace::{Changes, Spans, TraceTable};
+use rrsi_model::trace::{Changes, Spans};
 use serde::{Deserialize, Serialize};
 use timely::dataflow::channels::pact::Exchange;
 use timely::dataflow::operators::{Capability, OkErr, Operator};
@@ -87,9 +89,10 @@ impl<H: History> Joiner<H> {
         settled.sort_by_key(|settled| settled.work.origin);
         let of_origins = settled.chunk_by(|a, b| a.work.origin == b.work.origin);
         let batches = of_origins.flat_map(|settled| settled.chunks(BATCH_ROWS)).map(|settled| {
-            let mut batch = Batch::of_spans(settled, self.run.rules(&classifier));
+            let mut batch = batches::of_spans(settled, self.run.rules(&classifier));
             self.batches += 1;
-            (batch.part, batch.is_backlog) = (self.batches, is_backlog);
+            batch.part = self.batches;
+            batch.is_backlog = is_backlog;
             Ok(Rc::new(batch))
         });
         batches.chain((!changes.is_empty()).then_some(Err(changes))).collect()
@@ -100,7 +103,8 @@ pub fn join_traces<'scope, H: History>(
     parcels: Flow<'scope, Parcel>,
     run: &Arc<RunState<H>>,
 ) -> (Flow<'scope, Rc<Batch>>, Flow<'scope, Changes>) {
-    let (worker, peers) = (parcels.scope().index(), parcels.scope().peers());
+    let worker = parcels.scope().index();
+    let peers = parcels.scope().peers();
     let mut stored = std::mem::take(&mut run.stored_spans.lock()[worker]);
     stored.work.iter_mut().for_each(|work| Arc::make_mut(work).origin = RESUMED);
     let table = TraceTable::restore(Arc::clone(&run.config), peers, stored);

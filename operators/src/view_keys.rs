@@ -5,8 +5,8 @@
 use std::hash::Hash;
 
 use differential_dataflow::ExchangeData;
+use rrsi_config::Config;
 use rrsi_model::Label;
-use rrsi_model::config::Config;
 use rrsi_model::pane::calls::{CallKey, Calls};
 use rrsi_model::pane::ledger::{Bill, LedgerKey};
 use rrsi_model::pane::scores::{ScoreKey, Scores};

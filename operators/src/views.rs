@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering;
 use differential_dataflow::operators::CountTotal;
 use differential_dataflow::{AsCollection, ExchangeData, Hashable, VecCollection};
 use foldhash::HashMap;
-use rrsi_model::drift::{Stretch, assess};
+use rrsi_judge::drift::{ScoreWindow, assess};
 use rrsi_model::history::History;
 use rrsi_model::pane::calls::{CallKey, Health};
 use rrsi_model::pane::ledger::{LedgerKey, Spend};
@@ -83,7 +83,8 @@ pub fn drift<'scope, H: History>(
     run: &Arc<RunState<H>>,
 ) -> Shown<'scope> {
     let panes = sum_at_owner(panes, run).map(|pane| pane.map_key(|key| ScoreKey::clone(&key)));
-    let (resets, same_resets) = (run.resets.clone(), run.resets.clone());
+    let resets = run.resets.clone();
+    let same_resets = run.resets.clone();
     let days = by_tick("ScoreDays", panes.clone(), Pipeline, move |tick, panes| {
         let update = |pane: ScorePane| {
             let day = resets.day_of(&pane);
@@ -92,7 +93,7 @@ pub fn drift<'scope, H: History>(
         panes.into_iter().map(update).collect()
     });
     let since_reset = panes.filter(move |pane| !same_resets.forgets(pane));
-    let recent = windowed(since_reset, clock, &DRIFT_PERIODS).map(|(key, period)| (key, Stretch::Recent(period)));
+    let recent = windowed(since_reset, clock, &DRIFT_PERIODS).map(|(key, period)| (key, ScoreWindow::Recent(period)));
     let config = Arc::clone(&run.config);
     let rows = recent.concat(days.as_collection()).reduce(move |key, sums, output| {
         let sums: Vec<_> = sums.iter().map(|(stretch, scores)| (**stretch, scores.0)).collect();

@@ -88,7 +88,8 @@ struct Contents<K, V, W> {
 
 impl<K: Clone + Hash + Eq, V: Additive, W: Window> Contents<K, V, W> {
     fn move_to(&mut self, clock: Time, emit: &mut impl FnMut(K, V)) {
-        let (old, new) = (self.range, self.window.range(clock));
+        let old = self.range;
+        let new = self.window.range(clock);
         while let Some(expired) = self.slices.first_entry().filter(|slice| *slice.key() < new.since) {
             let (start, sums) = expired.remove_entry();
             if old.contains(start) {
@@ -102,7 +103,8 @@ impl<K: Clone + Hash + Eq, V: Additive, W: Window> Contents<K, V, W> {
     }
 
     fn add(&mut self, panes: &[Pane<K, V>], emit: &mut impl FnMut(K, V)) {
-        let (since, stride) = (self.range.since, self.window.stride());
+        let since = self.range.since;
+        let stride = self.window.stride();
         let add = |Pane { key, start, value }: Pane<K, V>| {
             self.slices.entry(start).or_default().entry(key.clone()).or_default().add(&value);
             if start < self.range.until {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use rrsi_formats::batches;
 use rrsi_model::batch::Batch;
 use rrsi_model::history::{History, HistoryResult};
 use rrsi_model::pane::Panes;
@@ -22,7 +23,7 @@ use crate::intake::{Next, TICK};
 use crate::run_state::RunState;
 use crate::session_table::Summary;
 use crate::traces::{Parcel, parcels};
-use crate::{Clock, Tick};
+use crate::{Clock, Dataflow, DataflowError, Tick};
 
 /// Timely has no backpressure, so a worker reads no further ahead of the views.
 const TICKS_IN_FLIGHT: Tick = 3;
@@ -59,12 +60,18 @@ fn has_room(shown: &ProbeHandle<Tick>, tick: Tick) -> bool {
     !shown.less_than(&tick.saturating_sub(TICKS_IN_FLIGHT))
 }
 
-pub fn work<H: History>(worker: &mut Worker, run: &Arc<RunState<H>>) {
-    let (batches, spans, model_scores, times, news) = Default::default();
-    let (mut inputs, mut stored, shown) =
-        (Inputs { batches, spans, model_scores, times, news }, InputHandleVec::new(), ProbeHandle::new());
+pub(crate) fn work<H: History>(worker: &mut Worker, run: &Arc<RunState<H>>) {
+    let batches = Default::default();
+    let spans = Default::default();
+    let model_scores = Default::default();
+    let times = Default::default();
+    let news = Default::default();
+    let mut inputs = Inputs { batches, spans, model_scores, times, news };
+    let mut stored = InputHandleVec::new();
+    let shown = ProbeHandle::new();
     worker.dataflow(|scope| {
-        let (batches, spans) = (inputs.batches.to_stream(scope), inputs.spans.to_stream(scope));
+        let batches = inputs.batches.to_stream(scope);
+        let spans = inputs.spans.to_stream(scope);
         let model_scores = inputs.model_scores.to_stream(scope);
         wire(batches, spans, model_scores, stored.to_stream(scope), inputs.times.to_stream(scope), run)
             .probe_with(&shown);
@@ -74,7 +81,7 @@ pub fn work<H: History>(worker: &mut Worker, run: &Arc<RunState<H>>) {
             News::FirstHasEnded => intake.end_with_first(),
         });
     });
-    run.access.opening.clock.into_iter().filter(|_| worker.index() == 0).for_each(|clock| inputs.times.send(clock));
+    run.access.recovery.clock.into_iter().filter(|_| worker.index() == 0).for_each(|clock| inputs.times.send(clock));
     inputs.advance_to(run.first_tick);
     run.or_fail(restore(worker, run, &mut stored, &shown));
     stored.close();
@@ -91,7 +98,7 @@ fn restore<H: History>(
     stored: &mut InputHandleVec<Tick, Arc<Panes>>,
     shown: &ProbeHandle<Tick>,
 ) -> HistoryResult<()> {
-    for file in run.access.opening.pane_files.iter().skip(worker.index()).step_by(worker.peers()) {
+    for file in run.access.recovery.pane_files.iter().skip(worker.index()).step_by(worker.peers()) {
         for panes in run.access.history.panes(file)?.take_while(|_| !run.has_failed()) {
             stored.send(Arc::new(panes?));
             stored.advance_to(stored.time() + 1);
@@ -105,7 +112,8 @@ fn restore<H: History>(
 }
 
 fn take_chunks<H: History>(worker: &mut Worker, run: &RunState<H>, mut inputs: Inputs, shown: &ProbeHandle<Tick>) {
-    let (is_first, processes) = (worker.index() == 0, run.network.processes());
+    let is_first = worker.index() == 0;
+    let processes = run.network.processes();
     let tells_others = processes > 1 && worker.index().is_multiple_of(worker.peers() / processes);
     let mut last_reading = Time(0);
     run.intake.enlist();
@@ -134,7 +142,7 @@ fn take_chunks<H: History>(worker: &mut Worker, run: &RunState<H>, mut inputs: I
         match next {
             Next::Chunk(chunk) => {
                 let classifier = Arc::clone(&run.classifier.read());
-                let (batch, spans) = Batch::decode(&chunk, run.rules(&classifier));
+                let (batch, spans) = batches::decode(&chunk, run.rules(&classifier));
                 if !spans.is_empty() {
                     inputs.spans.send_batch(&mut parcels(spans, chunk.is_backlog, worker.peers()));
                 }
@@ -148,5 +156,37 @@ fn take_chunks<H: History>(worker: &mut Worker, run: &RunState<H>, mut inputs: I
     }
     if is_first && tells_others && run.clock == Clock::Wall {
         inputs.news.send(News::FirstHasEnded);
+    }
+}
+
+impl<H: History> Dataflow<H> {
+    /// Runs until the intake is closed or interrupted and all that was taken is committed, or until a fault.
+    pub fn run(self) -> Result<(), DataflowError> {
+        let run = Arc::new(RunState::new(self));
+        if let Err(problem) = execute(&run) {
+            run.fail(DataflowError::Worker(problem));
+        }
+        run.outcome()
+    }
+}
+
+fn execute<H: History>(run: &Arc<RunState<H>>) -> Result<(), String> {
+    let (allocators, connections) = run.network.allocators(run.workers.get())?;
+    let run = Arc::clone(run);
+    let guards = timely::execute::execute_from(allocators, connections, Default::default(), move |worker| {
+        let _stop_on_panic = StopOnPanic(&run);
+        work(worker, &run);
+    });
+    guards?.join().into_iter().collect()
+}
+
+/// The other workers would wait for ever for one that has panicked.
+struct StopOnPanic<'a, H: History>(&'a RunState<H>);
+
+impl<H: History> Drop for StopOnPanic<'_, H> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.fail(DataflowError::Worker("it panicked".into()));
+        }
     }
 }

@@ -1,37 +1,30 @@
 //! The `rrsi` command.
 
-mod asking;
 mod cli;
-mod cluster;
 mod commands;
-mod config_folder;
 mod demo;
-mod log;
+mod folders;
 mod output;
-mod planning;
-mod priority;
 mod progress;
 mod reading;
 mod report;
-mod reserve;
 mod rows;
-mod serve;
-mod site;
-mod source;
-mod text;
-mod upgrade;
 
 use std::process::ExitCode;
 
-use crate::cli::{Anchors, Cli, Command, Prices};
+use rrsi_support::log;
+use rrsi_support::priority::Priority;
+use serde_json::Map;
+
+use crate::cli::{Anchors, Cli, Command, Format, Prices};
 
 /// Panes cross between workers, and the system allocator is slow to free on another thread.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let Cli { command, log_format } = Cli::read();
-    log::choose(log_format);
+    let Cli { command, log_format, log_level } = Cli::read();
+    log::configure(log::Settings { is_json: log_format == Format::Json, level: log_level });
     let outcome = match command {
         Command::Demo(arguments) => demo::run(&arguments),
         Command::Serve(arguments) => commands::serve::run(&arguments),
@@ -44,7 +37,7 @@ fn main() -> ExitCode {
         Command::Anchors(Anchors::Check(arguments)) => commands::anchors::check(&arguments),
         Command::Anchors(Anchors::Test(arguments)) => commands::anchors::test(&arguments),
         Command::Anchors(Anchors::Backtest(arguments)) => commands::anchors::backtest(&arguments),
-        Command::Export(arguments) => commands::export::run(&arguments),
+        Command::Export(arguments) => commands::export::run(&arguments, Map::new()),
         Command::Compact(arguments) => commands::upkeep::compact(&arguments),
         Command::Verify(arguments) => commands::upkeep::verify(&arguments),
         Command::Backup(arguments) => commands::upkeep::back_up(&arguments),
@@ -56,7 +49,7 @@ fn main() -> ExitCode {
         Command::Promote(arguments) => commands::people::promote(&arguments),
         Command::Rollback(arguments) => commands::people::roll_back(&arguments),
         Command::ResetBaseline(arguments) => commands::people::reset_baseline(&arguments),
-        Command::Control(folders) => commands::control::run(&folders),
+        Command::Control { role, folders } => commands::control::run(role, &folders),
         Command::Init(arguments) => commands::init::run(&arguments),
         Command::Prices(Prices::Import(arguments)) => commands::prices::import(&arguments),
         Command::Schema(arguments) => commands::describe::schema(&arguments),
@@ -69,12 +62,12 @@ fn main() -> ExitCode {
         Command::Digest(arguments) => commands::digest::run(&arguments),
         Command::ModelRunner { background } => {
             if background {
-                priority::Priority::Study.take();
+                Priority::Embedding.take();
             }
             rrsi_inference::serve_models().map_err(Into::into)
         }
         Command::QueryRunner => {
-            priority::Priority::Background.take();
+            Priority::Background.take();
             rrsi_sql::serve_queries().map_err(Into::into)
         }
     };

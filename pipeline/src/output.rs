@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use comfy_table::{CellAlignment, Table, presets};
+use rrsi_support::encoding::printable_lines;
 
 use crate::cli::Format;
 
@@ -26,26 +27,6 @@ impl Format {
             Self::Text => print(&(printable_lines(text) + "\n")),
         }?)
     }
-}
-
-/// On one line, with control characters spelled out.
-pub fn printable(text: &str) -> String {
-    let mut line = String::with_capacity(text.len());
-    for character in text.chars() {
-        let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if character.is_control() || reorders { line.extend(character.escape_default()) } else { line.push(character) }
-    }
-    line
-}
-
-pub fn printable_lines(text: &str) -> String {
-    text.lines().map(printable).collect::<Vec<_>>().join("\n")
-}
-
-/// Printable, and at most this many characters.
-pub fn clip(text: &str, characters: usize) -> String {
-    let line = printable(text);
-    if line.chars().count() <= characters { line } else { format!("{line:.*}…", characters - 1) }
 }
 
 pub fn count(number: impl Into<i128>) -> String {

@@ -2,24 +2,26 @@
 
 use std::fmt::Write;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 use rrsi_model::pane::window::Period;
 use rrsi_operators::live::Live;
+use rrsi_runtime::Driver;
+use rrsi_sources::ReadProgress;
+use rrsi_support::encoding::clip;
 
-use crate::output::{clip, count, percent};
+use crate::output::{count, percent};
 
-const TEMPLATE: &str = "{spinner} {prefix} {bar:24} {share} {elapsed}  {live}";
-
-pub fn bar(live: Arc<Live>) -> ProgressBar {
-    let style = ProgressStyle::with_template(TEMPLATE).expect("the template is valid");
-    let style = style.with_key("live", move |_: &ProgressState, line: &mut dyn Write| {
-        let _ = line.write_str(&status(&live));
-    });
-    let style = style.with_key("share", |state: &ProgressState, line: &mut dyn Write| {
-        if state.len().is_some() {
-            let _ = write!(line, "{:3.0}%", 100.0 * state.fraction());
+pub fn bar(driver: &Arc<Driver>) -> ProgressBar {
+    // Weak, so that the bar's thread never keeps the writer's lock.
+    let driver = Arc::downgrade(driver);
+    let style = ProgressStyle::with_template("{spinner} {elapsed} {status}").expect("the template is valid");
+    let style = style.with_key("status", move |_: &ProgressState, line: &mut dyn Write| {
+        if let Some(driver) = driver.upgrade() {
+            let views = driver.views().map(|live| status(&live)).unwrap_or_default();
+            let _ = write!(line, "{}  {views}", share_read(&driver.reading.progress));
         }
     });
     let bar = ProgressBar::no_length().with_style(style);
@@ -27,16 +29,6 @@ pub fn bar(live: Arc<Live>) -> ProgressBar {
         bar.enable_steady_tick(Duration::from_millis(200));
     }
     bar
-}
-
-/// `length` is in whatever unit the source then counts in.
-pub fn begin(bar: &ProgressBar, name: &str, length: Option<u64>) {
-    bar.set_prefix(clip(name.rsplit('/').next().unwrap_or(name), 24));
-    bar.set_position(0);
-    match length {
-        Some(length) => bar.set_length(length),
-        None => bar.unset_length(),
-    }
 }
 
 /// For a command on the store. It is told the bytes done and due.
@@ -54,9 +46,17 @@ fn status(live: &Live) -> String {
     let health = live.health.lock();
     let of_the_day = health.iter().filter(|((_, period), _)| *period == Period::Day).map(|(_, row)| row);
     let (calls, failures) =
-        of_the_day.fold((0, 0), |(calls, failures), row| (calls + row.steps, failures + row.failed_calls()));
+        of_the_day.fold((0, 0), |(calls, failures), row| (calls + row.steps, failures + row.failed_calls));
     if calls == 0 {
         return String::new();
     }
     format!("24 h: {} calls, {} failed", count(calls), percent(failures as f64 / calls as f64))
+}
+
+fn share_read(progress: &ReadProgress) -> String {
+    let name = clip(progress.name.lock().rsplit('/').next().unwrap_or_default(), 24);
+    match progress.total.load(Ordering::Relaxed) {
+        0 => name,
+        total => format!("{name} {:3}%", (100 * progress.done.load(Ordering::Relaxed) / total).min(100)),
+    }
 }

@@ -1,13 +1,13 @@
 //! The rows of a query, for a terminal or a spreadsheet.
 
 use comfy_table::{CellAlignment, Table, presets};
-use rrsi_model::query::Answer;
-use rrsi_model::spreadsheet::{Cell, push_line};
-use rrsi_model::suggestion::value_text;
+use rrsi_decisions::query::Answer;
+use rrsi_model::text::value_text;
+use rrsi_support::encoding::{clip, printable};
 use serde_json::Value;
 
 use crate::cli::RowFormat;
-use crate::output::{self, clip, counted, print_json, printable};
+use crate::output::{self, counted, print_json};
 
 /// A table cuts longer cells, unless they are all that it shows.
 const CELL_CHARACTERS: usize = 100;
@@ -15,7 +15,7 @@ const CELL_CHARACTERS: usize = 100;
 pub fn print(answer: &Answer, format: RowFormat) -> std::io::Result<()> {
     match format {
         RowFormat::Json => print_json(&answer.rows),
-        RowFormat::Csv => output::print(&csv(answer)),
+        RowFormat::Csv => output::print(&rrsi_sql::spreadsheet::csv(answer)),
         RowFormat::Table => output::print(&table(answer)),
     }
 }
@@ -32,19 +32,4 @@ fn table(answer: &Answer) -> String {
         }
     }
     format!("{table}\n{}\n", counted(answer.rows.len() as u64, "row"))
-}
-
-pub fn csv(answer: &Answer) -> String {
-    let mut csv = String::new();
-    push_line(&mut csv, answer.columns.iter().map(|name| Cell::Text(name)));
-    for row in &answer.rows {
-        let texts = Vec::from_iter(row.values().map(value_text));
-        let cells = row.values().zip(&texts).map(|(value, text)| match value {
-            Value::Null => Cell::Null,
-            Value::Number(_) => Cell::Number(text),
-            _ => Cell::Text(text),
-        });
-        push_line(&mut csv, cells);
-    }
-    csv
 }

@@ -14,7 +14,7 @@ use futures::TryStreamExt;
 use rrsi_store::columns::TIME_ZONE;
 use serde_json::value::RawValue;
 
-use crate::engine::external;
+use crate::fault::external;
 
 pub async fn to_json(mut batches: SendableRecordBatchStream, limit_mib: u32) -> Result<Box<RawValue>> {
     let names = distinct_names(&batches.schema());

@@ -15,9 +15,9 @@ use datafusion::parquet::basic::{Compression, ZstdLevel};
 use datafusion::parquet::file::properties::WriterProperties;
 use futures::TryStreamExt;
 use rrsi_model::named_enum;
-use rrsi_model::spreadsheet::{Cell, push_line};
 
 use crate::answer::for_others;
+use crate::spreadsheet::{Cell, push_line};
 
 /// One is held in memory.
 const ROW_GROUP_BYTES: usize = 32 << 20;
@@ -33,7 +33,8 @@ named_enum! {
 /// Returns how many rows there were. The file must exist.
 pub async fn write(batches: SendableRecordBatchStream, path: &Path, file_type: FileType) -> Result<usize> {
     let schema = for_others(&RecordBatch::new_empty(batches.schema()))?.schema();
-    let (mut file, mut rows) = (BufWriter::new(File::options().write(true).open(path)?), 0);
+    let mut file = BufWriter::new(File::options().write(true).open(path)?);
+    let mut rows = 0;
     let mut batches = batches.inspect_ok(|batch| rows += batch.num_rows());
     let mut next = async || batches.try_next().await?.as_ref().map(for_others).transpose();
     match file_type {
@@ -67,11 +68,13 @@ pub async fn write(batches: SendableRecordBatchStream, path: &Path, file_type: F
 }
 
 fn csv(batch: &RecordBatch) -> Result<String> {
-    let (options, columns) = (FormatOptions::new(), batch.columns());
+    let options = FormatOptions::new();
+    let columns = batch.columns();
     let formatters =
         columns.iter().map(|column| ArrayFormatter::try_new(column, &options)).collect::<Result<Vec<_>, _>>()?;
     let nulls = Vec::from_iter(columns.iter().map(|column| column.logical_nulls()));
-    let (mut csv, mut texts) = (String::new(), vec![String::new(); columns.len()]);
+    let mut csv = String::new();
+    let mut texts = vec![String::new(); columns.len()];
     for row in 0..batch.num_rows() {
         for (text, formatter) in texts.iter_mut().zip(&formatters) {
             text.clear();

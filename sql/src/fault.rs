@@ -4,7 +4,7 @@ use datafusion::common::{DataFusionError, Diagnostic, Location, Span};
 use datafusion::parquet::errors::ParquetError;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{self, Token, Tokenizer};
-use rrsi_model::query::QueryError;
+use rrsi_decisions::query::QueryError;
 
 /// The cause, without the layers that DataFusion wraps it in.
 pub fn describe(error: &DataFusionError) -> QueryError {
@@ -66,4 +66,8 @@ pub fn last_token(sql: &str) -> Option<tokenizer::Location> {
 pub fn first_mention(sql: &str, name: &str) -> Option<tokenizer::Location> {
     let is_name = |token: &Token| matches!(token, Token::Word(word) if word.value.eq_ignore_ascii_case(name));
     tokens(sql).find(|(token, _)| is_name(token)).map(|(_, start)| start)
+}
+
+pub fn external(error: impl std::error::Error + Send + Sync + 'static) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
 }

@@ -5,15 +5,19 @@
 
 mod answer;
 mod child;
+pub mod cost;
 mod engine;
 mod export;
 mod fault;
 mod functions;
+pub mod planning;
 pub mod reference;
 mod runner;
 pub mod spend;
+pub mod spreadsheet;
 mod statement;
 mod tables;
+mod views;
 
 pub use child::serve_queries;
 pub use export::FileType;
@@ -40,3 +44,7 @@ pub const BUILT_IN_CASES: [(&str, &str); 6] = [
     ("budget", include_str!("../anchors/budget.test.yaml")),
     ("review", include_str!("../anchors/review.test.yaml")),
 ];
+
+pub fn is_built_in_anchor(sql: &str) -> bool {
+    BUILT_IN_ANCHORS.iter().any(|(_, built_in)| *built_in == sql)
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::LazyLock;
 
-use rrsi_model::query::{QueryError, Snapshot, Sql};
+use rrsi_decisions::query::{QueryError, Snapshot, Sql};
 use rrsi_model::record::Field;
 use rrsi_store::files::FileKind;
 use serde::{Deserialize, Serialize};

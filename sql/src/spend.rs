@@ -3,7 +3,7 @@
 use rrsi_model::named_enum;
 use rrsi_store::files::{FileKind, SAMPLED_HASHES};
 
-use crate::tables::{STEPS, outcomes_where};
+use crate::views::{STEPS, outcomes_where};
 
 named_enum! {
     pub enum Dimension {
@@ -20,7 +20,7 @@ pub fn spend_by(by: &[Dimension], condition: &str) -> String {
     fill(by, &[], condition)
 }
 
-/// Rows of [`rrsi_model::planning::Used`], which can be priced again.
+/// Rows of [`crate::planning::Used`], which can be priced again.
 pub fn usage_by(by: &[Dimension], condition: &str) -> String {
     fill(by, &["start", "model", "tool", "billing"], condition)
 }

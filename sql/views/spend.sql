@@ -1,7 +1,4 @@
 -- The ledger at the prices of each day. spend.rs fills in what to sum it by, and what to leave out.
---
--- `billing` is 16 for steps that reported their cost, and 0 for steps with no cost and no tokens.
--- Its multiples of 32 are the thousands of tokens that each of their prompts passed.
 WITH usage AS (
     SELECT {pane_keys}, sum(steps) AS steps,
            sum(input_tokens) AS input_tokens, sum(cache_read_tokens) AS cache_read_tokens,
@@ -12,18 +9,16 @@ WITH usage AS (
     GROUP BY {pane_keys}
 ),
 priced AS (
-    SELECT *, CAST(start AS DATE) AS "day", CASE
-        WHEN billing = 16 THEN reported_nanos
-        ELSE price_nanos(start, model, tool, steps, input_tokens, cache_read_tokens, cache_write_tokens, output_tokens,
-                         billing / 32 * 1000 + 1)
-    END AS cost_nanos
+    SELECT *, CAST(start AS DATE) AS "day",
+           charge_nanos(start, model, tool, steps, input_tokens, cache_read_tokens, cache_write_tokens, output_tokens,
+                        reported_nanos, billing) AS cost_nanos
     FROM usage
 )
 SELECT {keys}, sum(steps) AS steps,
        sum(input_tokens) AS input_tokens, sum(cache_read_tokens) AS cache_read_tokens,
        sum(cache_write_tokens) AS cache_write_tokens, sum(output_tokens) AS output_tokens,
        CAST(sum(cost_nanos) AS DOUBLE) / 1e9 AS cost_usd, sum(cost_nanos) AS cost_nanos,
-       coalesce(sum(steps) FILTER (WHERE cost_nanos IS NULL AND billing <> 0), 0) AS unpriced_steps,
+       coalesce(sum(steps) FILTER (WHERE cost_nanos IS NULL AND needs_price(billing)), 0) AS unpriced_steps,
        coalesce(sum(steps) FILTER (WHERE cost_nanos IS NOT NULL), 0) AS priced_steps
 FROM priced
 GROUP BY {keys}

@@ -13,10 +13,8 @@ SELECT session_id, step_id, ts, coalesce(ts_source, 'record') AS ts_source, futu
        END AS kind,
        error_kind, non_production IS NOT NULL AS non_production, {other_fields}
 FROM (
-    SELECT *, CASE
-        WHEN reported_nanos IS NOT NULL THEN CAST(reported_nanos AS DECIMAL(38, 0))
-        ELSE price_nanos(ts, model, tool, 1, input_tokens, cache_read_tokens, cache_write_tokens, output_tokens, input_tokens)
-    END AS cost_nanos
+    SELECT *, charge_nanos(ts, model, tool, 1, input_tokens, cache_read_tokens, cache_write_tokens, output_tokens,
+                           CAST(reported_nanos AS DECIMAL(38, 0)), NULL) AS cost_nanos
     FROM records
     WHERE step_id IS NOT NULL
 )

@@ -1,13 +1,10 @@
 SELECT agent, tool, period, since, until,
-       sum(steps) AS steps,
-       coalesce(sum(steps) FILTER (WHERE failure_class = 'TIMEOUT'), 0) AS timeouts,
-       coalesce(sum(steps) FILTER (WHERE failure_class = 'TOOL_ERROR'), 0) AS tool_errors,
-       coalesce(sum(steps) FILTER (WHERE failure_class = 'EMPTY_OUTPUT'), 0) AS empty_outputs,
-       coalesce(sum(steps) FILTER (WHERE failure_class = 'SCORE_LOW'), 0) AS low_scores,
-       coalesce(sum(steps) FILTER (WHERE failure_class = 'SLOW'), 0) AS slow,
-       usual_percentiles(duration_ms, steps)[1] AS p50_ms,
-       usual_percentiles(duration_ms, steps)[2] AS p95_ms,
-       usual_percentiles(duration_ms, steps)[3] AS p99_ms
-FROM periods JOIN panes ON since <= start AND start < until
-WHERE tool IS NOT NULL AND start >= $day_since
-GROUP BY agent, tool, period, since, until
+       h['steps'] AS steps, h['timeouts'] AS timeouts, h['tool_errors'] AS tool_errors,
+       h['empty_outputs'] AS empty_outputs, h['low_scores'] AS low_scores, h['slow'] AS slow,
+       h['p50_ms'] AS p50_ms, h['p95_ms'] AS p95_ms, h['p99_ms'] AS p99_ms
+FROM (
+    SELECT agent, tool, period, since, until, health(failure_class, duration_ms, steps) AS h
+    FROM periods JOIN panes ON since <= start AND start < until
+    WHERE tool IS NOT NULL AND start >= $day_since
+    GROUP BY agent, tool, period, since, until
+)

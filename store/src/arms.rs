@@ -19,34 +19,28 @@ pub trait ArmReader {
     fn add(&mut self, pane: ArmPane);
 }
 
-impl Catalog {
-    /// Gives each reader, by suggestion, the panes that it lacks up to this commit.
-    pub fn read_arms(&self, readers: &mut BTreeMap<String, impl ArmReader>, up_to_commit: i64) -> Result<()> {
-        let oldest = |readers: &BTreeMap<_, _>| readers.values().map(ArmReader::commit).min().unwrap_or(up_to_commit);
-        if oldest(readers) >= up_to_commit {
-            return Ok(());
-        }
-        // Compaction may have summed commits that a reader has with some that it has not.
-        let files = self.files_after(FileKind::ArmPanes, oldest(readers), up_to_commit)?;
-        let blurred =
-            readers.values_mut().filter(|reader| files.iter().any(|file| !file.can_be_read_at(reader.commit())));
-        blurred.for_each(ArmReader::start_over);
-
-        let objects = Objects::new(self.locations()?, LOCAL)?;
-        for file in self.files_after(FileKind::ArmPanes, oldest(readers), up_to_commit)? {
-            objects.read(&file, None, |batch| {
-                let is_new = |id: &str, commit| {
-                    commit <= up_to_commit && readers.get(id).is_some_and(|reader| commit > reader.commit())
-                };
-                for pane in panes::decode_arms_if(batch, is_new)?.0 {
-                    readers
-                        .get_mut(pane.key.suggestion_id.as_str())
-                        .expect("only those of a reader are decoded")
-                        .add(pane);
-                }
-                Ok(())
-            })?;
-        }
-        Ok(())
+/// Gives each reader, by suggestion, the panes that it lacks up to this commit.
+pub fn read_arms(catalog: &Catalog, readers: &mut BTreeMap<String, impl ArmReader>, up_to_commit: i64) -> Result<()> {
+    let oldest = |readers: &BTreeMap<_, _>| readers.values().map(ArmReader::commit).min().unwrap_or(up_to_commit);
+    if oldest(readers) >= up_to_commit {
+        return Ok(());
     }
+    // Compaction may have summed commits that a reader has with some that it has not.
+    let files = catalog.manifest().files_after(FileKind::ArmPanes, oldest(readers), up_to_commit)?;
+    let blurred = readers.values_mut().filter(|reader| files.iter().any(|file| !file.can_be_read_at(reader.commit())));
+    blurred.for_each(ArmReader::start_over);
+
+    let objects = Objects::new(catalog.manifest().locations()?, LOCAL)?;
+    for file in catalog.manifest().files_after(FileKind::ArmPanes, oldest(readers), up_to_commit)? {
+        objects.read(&file, None, |batch| {
+            let is_new = |id: &str, commit| {
+                commit <= up_to_commit && readers.get(id).is_some_and(|reader| commit > reader.commit())
+            };
+            for pane in panes::decode_arms_if(batch, is_new)?.0 {
+                readers.get_mut(pane.key.suggestion_id.as_str()).expect("only those of a reader are decoded").add(pane);
+            }
+            Ok(())
+        })?;
+    }
+    Ok(())
 }

@@ -17,7 +17,9 @@ pub struct Checksums(pub Arc<[u8]>);
 
 impl Checksums {
     pub fn of(content: &PutPayload) -> Self {
-        let (mut hashes, mut hasher, mut filled) = (Vec::new(), Xxh3::new(), 0);
+        let mut hashes = Vec::new();
+        let mut hasher = Xxh3::new();
+        let mut filled = 0;
         for mut rest in content.iter().map(|piece| &piece[..]) {
             while let Some(part) =
                 rest.split_off(..rest.len().min(BLOCK_BYTES - filled)).filter(|part| !part.is_empty())

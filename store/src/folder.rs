@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
 
-use crate::backup::MARKER;
 use crate::files::FileKind;
 use crate::location::{LOCAL, Location};
-use crate::place::{Place, make_durably, sync};
+use crate::storage_url::{StorageUrl, make_durably, sync};
 use crate::{Result, StoreError};
 
 const HISTORY: &str = "history";
+/// Says whose backup it is.
+pub(crate) const BACKUP_MARKER: &str = "backup.id";
 const SERVER_LOCK: &str = "server.lock";
 pub(crate) const SCRATCH_CATALOG: &str = "backing-up.sqlite";
 pub(crate) const RESTORING_CATALOG: &str = "restoring.sqlite";
@@ -49,7 +50,7 @@ impl Folder {
     pub fn has_catalog(&self) -> Result<bool> {
         if self.catalog_path().try_exists().map_err(|cause| self.error(cause))? {
             Ok(true)
-        } else if self.0.join(MARKER).exists() {
+        } else if self.0.join(BACKUP_MARKER).exists() {
             Err(StoreError::IsBackup(self.0.clone()))
         } else if self.0.join(RESTORING_CATALOG).exists() {
             Err(StoreError::HalfRestored(self.0.clone()))
@@ -68,7 +69,7 @@ impl Folder {
 
     pub(crate) fn make_folders(&self) -> Result<()> {
         make_durably(&self.0).map_err(|cause| self.error(cause))?;
-        Place::Folder(self.0.clone()).prepare(HISTORY)
+        StorageUrl::Folder(self.0.clone()).prepare(HISTORY)
     }
 
     pub(crate) fn create(&self) -> Result<()> {
@@ -82,7 +83,7 @@ impl Folder {
     }
 
     pub(crate) fn own_location(&self) -> Location {
-        Location { name: LOCAL.into(), place: Place::Folder(self.history_path()) }
+        Location { name: LOCAL.into(), place: StorageUrl::Folder(self.history_path()) }
     }
 
     /// An empty file, which is deleted when this is dropped. The caller's lock keeps others from it.

@@ -1,7 +1,7 @@
 //! The files that count, as one process knows them, and the dataflow's lookups in them.
 //!
 //! The writer's list follows its catalog. Any other process of a cluster starts from a
-//! [`Listing`], and is then sent each [`Change`].
+//! [`Listing`], and is then sent each [`FileListChange`].
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use arrow_array::Int64Array;
 use foldhash::{HashMap, HashSet};
 use parking_lot::{Mutex, RwLock};
+use rrsi_config::Harness;
 use rrsi_model::Label;
-use rrsi_model::config::Harness;
 use rrsi_model::history::{FINGERPRINT_SLICE, History, HistoryResult};
 use rrsi_model::pane::Panes;
 use rrsi_model::record::Fingerprint;
@@ -20,12 +20,12 @@ use rrsi_model::time::Time;
 use serde::{Deserialize, Serialize};
 
 use crate::columns::{Cells, column};
-use crate::draft::FileDraft;
 use crate::files::{FileEntry, FileKind, panes, records, sessions};
 use crate::location::{LOCAL, Location};
 use crate::objects::Objects;
 use crate::rejection_budget::RejectionBudget;
 use crate::session_index::SessionIndex;
+use crate::staging::WorkerFiles;
 use crate::{Result, StoreError};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -41,7 +41,7 @@ pub struct Listing {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub enum Change {
+pub enum FileListChange {
     Committed {
         id: i64,
         files: Vec<FileEntry>,
@@ -80,24 +80,26 @@ impl FileHistory {
         })
     }
 
-    pub fn apply(&self, change: &Change) -> Result<()> {
+    pub fn apply(&self, change: &FileListChange) -> Result<()> {
         self.apply_once(change, || Ok(()))
     }
 
     /// Changes come one at a time. Nothing can fail after `record`, so the list and the catalog cannot come apart.
-    pub(crate) fn apply_once(&self, change: &Change, record: impl FnOnce() -> Result<()>) -> Result<()> {
+    pub(crate) fn apply_once(&self, change: &FileListChange, record: impl FnOnce() -> Result<()>) -> Result<()> {
         match change {
-            Change::Committed { id, files: new } => {
+            FileListChange::Committed { id, files: new } => {
                 record()?;
                 let mut files = self.files.write();
                 new.iter().for_each(|file| files.entry(file.kind).or_default().push(file.clone()));
                 self.last_commit.store(*id, Ordering::Release);
             }
-            Change::Replaced { inputs, by } => {
-                let (kind, paths) = (inputs[0].kind, HashSet::from_iter(inputs.iter().map(|input| &input.path)));
+            FileListChange::Replaced { inputs, by } => {
+                let kind = inputs[0].kind;
+                let paths = HashSet::from_iter(inputs.iter().map(|input| &input.path));
                 let is_indexed = kind == FileKind::SessionSummaries;
                 if is_indexed {
-                    let (files, mut index) = (self.files.read(), self.session_index.lock());
+                    let files = self.files.read();
+                    let mut index = self.session_index.lock();
                     if index.is_started() {
                         index.catch_up(&files[&kind], &self.objects)?;
                     }
@@ -114,11 +116,11 @@ impl FileHistory {
                 of_kind.retain(|file| !paths.contains(&file.path));
                 of_kind.extend(by.iter().cloned().chain(later));
             }
-            Change::Adopted(location) => {
+            FileListChange::Adopted(location) => {
                 record()?;
                 self.objects.locations.insert(location.clone());
             }
-            Change::ExpiredBefore(time) => {
+            FileListChange::ExpiredBefore(time) => {
                 record()?;
                 self.expired_before.fetch_max(time.0, Ordering::AcqRel);
             }
@@ -139,7 +141,7 @@ impl FileHistory {
 }
 
 impl History for FileHistory {
-    type Draft = FileDraft;
+    type StagedFiles = WorkerFiles;
     type PaneFile = FileEntry;
 
     fn last_commit(&self) -> i64 {
@@ -152,7 +154,8 @@ impl History for FileHistory {
 
     fn panes<'h>(&'h self, file: &'h FileEntry) -> HistoryResult<impl Iterator<Item = HistoryResult<Panes>>> {
         Ok(self.objects.batches(file, None)?.map(|batch| {
-            let (batch, mut panes) = (batch?, Panes::default());
+            let batch = batch?;
+            let mut panes = Panes::default();
             match file.kind {
                 FileKind::CallPanes => panes.calls = panes::decode_calls(&batch)?.0,
                 FileKind::LedgerPanes => panes.ledger = panes::decode_ledger(&batch)?.0,
@@ -220,7 +223,7 @@ impl History for FileHistory {
         Ok(found.map(|(id, (_, session))| (id, session)).collect())
     }
 
-    fn draft(&self, commit: i64) -> FileDraft {
-        FileDraft::new(commit, Arc::clone(&self.objects), Arc::clone(&self.rejection_budget))
+    fn stage(&self, commit: i64) -> WorkerFiles {
+        WorkerFiles::new(commit, Arc::clone(&self.objects), Arc::clone(&self.rejection_budget))
     }
 }

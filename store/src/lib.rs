@@ -1,7 +1,7 @@
 //! The data folder: immutable Parquet files, and the SQLite catalog that says which of them count.
 //!
 //! Files are written and synced first; one transaction then names them together with the source
-//! positions that they cover. Readers list files from the catalog, never from a folder.
+//! offsets that they cover. Readers list files from the catalog, never from a folder.
 
 pub mod arms;
 pub mod backup;
@@ -10,43 +10,35 @@ mod checksums;
 pub mod columns;
 pub mod compaction;
 mod coverage;
-mod draft;
-pub mod figures;
-mod file_list;
 pub mod files;
 pub mod folder;
-pub mod format;
 pub mod history;
-pub mod inbox;
-pub mod journal;
-mod last_findings;
 pub mod location;
-pub mod memories;
+mod location_key;
 pub mod migration;
-pub mod model_scores;
-mod notes;
 mod objects;
-pub mod outbox;
-pub mod place;
 mod reader;
 mod rejection_budget;
-mod servings;
 mod session_index;
 mod space;
+mod staging;
+pub mod storage_url;
 mod traces;
 pub mod verify;
+mod workspace;
 mod writer;
 
 use std::path::PathBuf;
 
 pub use space::Reserve;
+pub use workspace::Workspace;
 pub use writer::Writer;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("another rrsi process is writing to {0}; wait for it to end, or use another --data folder")]
     Locked(PathBuf),
-    #[error("{path} has data format {found}, but this rrsi reads format {}; upgrade rrsi", format::FORMAT_VERSION)]
+    #[error("{path} has data format {found}, but this rrsi reads format {}; upgrade rrsi", catalog::FORMAT_VERSION)]
     NewerFormat { path: PathBuf, found: i64 },
     #[error("{0} has not been upgraded to this release's data format")]
     NotUpgraded(PathBuf),
@@ -74,7 +66,7 @@ pub enum StoreError {
     #[error("cannot use {path}: {cause}")]
     Folder { path: PathBuf, cause: std::io::Error },
     #[error("cannot use {place}: {cause}")]
-    Place { place: String, cause: String },
+    StorageUrl { place: String, cause: String },
     #[error("history file {path}: {cause}")]
     File { path: String, cause: String },
     #[error("history file {path} {problem}; `rrsi verify` lists all such files, and `rrsi repair` mends them")]
@@ -86,17 +78,11 @@ pub enum StoreError {
     #[error("history can no longer be read as of commit {0}, because its panes have since been summed; ask again")]
     Summed(i64),
     #[error("the catalog failed: {0}")]
-    Catalog(rusqlite::Error),
+    Catalog(Cause),
     #[error("the catalog holds a value that cannot be read: {0}")]
     Value(serde_json::Error),
     #[error("the column `{0}` is missing, or holds something else than it should")]
     Column(&'static str),
-}
-
-impl From<rusqlite::Error> for StoreError {
-    fn from(error: rusqlite::Error) -> Self {
-        Self::Catalog(error)
-    }
 }
 
 impl From<serde_json::Error> for StoreError {
@@ -107,7 +93,7 @@ impl From<serde_json::Error> for StoreError {
 
 impl StoreError {
     fn in_file(path: &str, cause: impl Into<Cause>) -> Self {
-        Self::File { path: path.to_owned(), cause: place::without_credentials(cause.into()) }
+        Self::File { path: path.to_owned(), cause: storage_url::without_credentials(cause.into()) }
     }
 }
 

@@ -15,7 +15,7 @@ use tokio::task::JoinHandle;
 
 use crate::files::{FileEntry, FileKind};
 use crate::location::{LOCAL, Location, Locations, location_of, path_in};
-use crate::place::Place;
+use crate::storage_url::StorageUrl;
 use crate::{Result, StoreError};
 
 const BATCH_ROWS: usize = 8192;
@@ -60,7 +60,8 @@ impl Objects {
     }
 
     pub fn start_upload(&self, path: &str, content: PutPayload) -> Result<Upload> {
-        let (store, location) = (self.locations.store(path)?, Path::from(path));
+        let store = self.locations.store(path)?;
+        let location = Path::from(path);
         Ok(Upload {
             path: path.to_owned(),
             task: self.runtime.spawn(async move { store.put(&location, content).await }),
@@ -93,7 +94,7 @@ impl Objects {
     /// One that is already gone is no error: a crash may have come before it was struck off.
     pub fn delete(&self, path: &str) -> Result<()> {
         // The object store neither lists nor deletes what it has left half written.
-        if let Some(Place::Folder(folder)) = self.place_of(location_of(path)) {
+        if let Some(StorageUrl::Folder(folder)) = self.place_of(location_of(path)) {
             return match std::fs::remove_file(folder.join(path)) {
                 Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(StoreError::in_file(path, cause)),
                 _ => Ok(()),
@@ -105,7 +106,7 @@ impl Objects {
         }
     }
 
-    fn place_of(&self, location: &str) -> Option<Place> {
+    fn place_of(&self, location: &str) -> Option<StorageUrl> {
         self.locations.all().into_iter().find(|known| known.name == location).map(|known| known.place)
     }
 
@@ -114,7 +115,7 @@ impl Objects {
         let mut found = Vec::new();
         for folder in FileKind::ALL.iter().map(|kind| path_in(name, kind.name())) {
             match place {
-                Place::Folder(root) => {
+                StorageUrl::Folder(root) => {
                     let entries = match root.join(&folder).read_dir() {
                         Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
                         entries => entries.map_err(|cause| place.error(cause))?,
@@ -126,7 +127,7 @@ impl Objects {
                         found.extend(bytes.map(|bytes| (format!("{folder}/{}", entry.file_name().display()), bytes)));
                     }
                 }
-                Place::Bucket(_) => {
+                StorageUrl::Bucket(_) => {
                     let listing = self.locations.store(&folder)?.list(Some(&folder.as_str().into()));
                     let listing = listing.map_ok(|object| (object.location.to_string(), object.size));
                     found.extend(
@@ -140,7 +141,7 @@ impl Objects {
     }
 
     /// Whether a bucket has nothing under its prefix, or a folder nothing in it.
-    pub fn is_empty(&self, place: &Place) -> Result<bool> {
+    pub fn is_empty(&self, place: &StorageUrl) -> Result<bool> {
         let first = self.runtime.block_on(self.locations.store(LOCAL)?.list(None).try_next());
         Ok(first.map_err(|cause| place.error(cause))?.is_none())
     }

@@ -27,7 +27,8 @@ pub struct Reader {
 
 impl Reader {
     pub(crate) fn new(store: Arc<dyn ObjectStore>, file: &FileEntry) -> Self {
-        let (path, checksums) = (file.path.clone(), file.checksums.clone());
+        let path = file.path.clone();
+        let checksums = file.checksums.clone();
         Self { store, path, bytes: file.bytes as u64, checksums, held: Vec::new() }
     }
 

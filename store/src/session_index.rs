@@ -84,7 +84,8 @@ impl SessionIndex {
         if rows > self.budget.saturating_add(self.budget / 4) || self.holders.len() + new.len() > FILE_MASK as usize {
             let kept =
                 FileEntry::newest_holding(files, self.budget, |file| file.rows).len().min(FILE_MASK as usize / 2);
-            (*self, new) = (Self::new(self.budget), &files[files.len() - kept..]);
+            *self = Self::new(self.budget);
+            new = &files[files.len() - kept..];
         }
         let mut run = Vec::new();
         for (number, file) in (self.holders.len() as u64..).zip(new) {
@@ -113,12 +114,11 @@ impl SessionIndex {
 
     /// If it is started, it must have caught up with `inputs`.
     pub fn redirect(&mut self, inputs: &[FileEntry], by: Option<&FileEntry>) {
-        let (first_commit, by) = (inputs.iter().map(|input| input.first_commit).min(), by.cloned().map(Arc::new));
+        let first_commit = inputs.iter().map(|input| input.first_commit).min();
+        let by = by.cloned().map(Arc::new);
         let first = self.holders.partition_point(|(commit, _)| Some(*commit) < first_commit);
-        let (paths, last_commit) = (
-            BTreeSet::from_iter(inputs.iter().map(|input| &input.path)),
-            inputs.iter().map(|input| input.last_commit).max(),
-        );
+        let paths = BTreeSet::from_iter(inputs.iter().map(|input| &input.path));
+        let last_commit = inputs.iter().map(|input| input.last_commit).max();
         for (_, holder) in self.holders[first..].iter_mut().take_while(|(commit, _)| Some(*commit) <= last_commit) {
             if holder.as_ref().is_some_and(|holder| paths.contains(&holder.path)) {
                 holder.clone_from(&by);

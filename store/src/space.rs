@@ -3,10 +3,10 @@
 use std::io::Write;
 use std::path::Path;
 
-use rrsi_model::config::Storage;
+use rrsi_config::Storage;
 
 use crate::folder::Folder;
-use crate::place::Place;
+use crate::storage_url::StorageUrl;
 use crate::{Result, StoreError};
 
 const BALLAST: &str = "ballast";
@@ -31,7 +31,7 @@ fn free_mib(path: &Path) -> Option<u64> {
     disk_mib(path).map(|[free, _]| free)
 }
 
-impl Place {
+impl StorageUrl {
     /// A bucket always has room.
     pub(crate) fn check_space(&self, storage: &Storage, reserve: Reserve) -> Result<()> {
         let Self::Folder(path) = self else { return Ok(()) };
@@ -44,8 +44,8 @@ impl Place {
 impl Folder {
     /// Here, and where new history goes.
     pub fn check_space(&self, storage: &Storage, reserve: Reserve) -> Result<()> {
-        Place::Folder(self.path().to_owned()).check_space(storage, reserve)?;
-        storage.shared.iter().try_for_each(|shared| Place::from(&**shared).check_space(storage, reserve))
+        StorageUrl::Folder(self.path().to_owned()).check_space(storage, reserve)?;
+        storage.shared.iter().try_for_each(|shared| StorageUrl::from(&**shared).check_space(storage, reserve))
     }
 
     /// Keeps a little space to itself, in case another program fills the disk.

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use arrow_array::{Array, Int64Array};
-use rrsi_model::time::Time;
 use serde::Serialize;
 
 use crate::catalog::Catalog;
+use crate::catalog::manifest::Claims;
 use crate::columns::column;
 use crate::files::{FileEntry, FileKind};
 use crate::folder::Folder;
@@ -29,46 +29,16 @@ pub struct Verification {
 pub fn verify(folder: &Folder, on_file: impl FnMut(i64, i64)) -> Result<Verification> {
     let _held = folder.hold_files()?;
     let catalog = Catalog::open_to_read(folder)?;
-    check(&catalog, &Objects::new(catalog.locations()?, LOCAL)?, on_file)
-}
-
-/// What the catalog says, at one moment.
-struct Claims {
-    problems: Vec<String>,
-    commit: i64,
-    files: Vec<FileEntry>,
-    discarded: Vec<String>,
-    accepted: i64,
-    kept_rejections: i64,
-    removed: BTreeMap<FileKind, i64>,
-}
-
-impl Catalog {
-    fn claims(&self) -> Result<Claims> {
-        let _one_moment = self.connection.unchecked_transaction()?;
-        let faults = "SELECT * FROM pragma_integrity_check WHERE integrity_check <> 'ok'
-                      UNION ALL SELECT 'a row of ' || \"table\" || ' lacks its row of ' || parent FROM pragma_foreign_key_check
-                      UNION ALL SELECT 'journal entry ' || entry || ' is not JSON' FROM journal WHERE NOT json_valid(body)";
-        let sum = |query| Ok::<i64, StoreError>(self.connection.query_row(query, [], |row| row.get(0))?);
-        Ok(Claims {
-            problems: self
-                .rows(faults, [], |row| Ok(format!("catalog.sqlite is damaged: {}", row.get::<_, String>(0)?)))?,
-            commit: self.checkpoint()?.commit,
-            files: self.all_files()?,
-            discarded: self.discarded_before(Time::MAX)?,
-            accepted: sum("SELECT coalesce(sum(accepted), 0) FROM commits")?,
-            kept_rejections: sum("SELECT coalesce(sum(kept), 0) FROM rejection_counts")?,
-            removed: FileKind::ALL.iter().map(|kind| Ok((*kind, self.removed(*kind)?))).collect::<Result<_>>()?,
-        })
-    }
+    check(&catalog, &Objects::new(catalog.manifest().locations()?, LOCAL)?, on_file)
 }
 
 pub(crate) fn check(catalog: &Catalog, objects: &Objects, mut on_file: impl FnMut(i64, i64)) -> Result<Verification> {
-    let mut claims = catalog.claims()?;
+    let mut claims = catalog.manifest().claims()?;
     let mut found =
         Verification { commit: claims.commit, problems: std::mem::take(&mut claims.problems), ..Default::default() };
     let known = BTreeSet::from_iter(claims.files.iter().map(|file| &file.path).chain(&claims.discarded));
-    let (due, mut steps) = (claims.files.iter().map(|file| file.bytes).sum(), BTreeMap::<FileKind, i64>::new());
+    let due = claims.files.iter().map(|file| file.bytes).sum();
+    let mut steps = BTreeMap::<FileKind, i64>::new();
     for location in objects.locations.all() {
         let files = Vec::from_iter(claims.files.iter().filter(|file| location_of(&file.path) == location.name));
         match location.expect_to_be_there().and_then(|()| objects.list(&location)) {
@@ -87,7 +57,8 @@ pub(crate) fn check(catalog: &Catalog, objects: &Objects, mut on_file: impl FnMu
                 }
                 Err(error) => found.problems.push(error.to_string()),
             }
-            (found.files, found.bytes) = (found.files + 1, found.bytes + file.bytes);
+            found.files += 1;
+            found.bytes += file.bytes;
             on_file(found.bytes, due);
         }
     }
@@ -104,7 +75,8 @@ fn count_steps(file: &FileEntry, objects: &Objects) -> Result<i64> {
         FileKind::CallPanes | FileKind::LedgerPanes => "steps",
         _ => "commit_id",
     };
-    let (mut rows, mut steps) = (0, 0);
+    let mut rows = 0;
+    let mut steps = 0;
     objects.read(file, Some(&[name]), |batch| {
         let values: &Int64Array = column(batch, name)?;
         rows += values.len() as i64;
@@ -128,7 +100,8 @@ impl Claims {
     fn disagreements(&self, steps: impl Fn(FileKind) -> i64) -> Vec<String> {
         let mut problems = Vec::new();
         for (kind, committed) in [(FileKind::Records, self.accepted), (FileKind::Rejections, self.kept_rejections)] {
-            let (stored, removed) = (self.rows(kind), self.removed[&kind]);
+            let stored = self.rows(kind);
+            let removed = self.removed[&kind];
             if stored + removed != committed {
                 problems.push(format!(
                     "{committed} {kind} were committed, but {stored} are stored and {removed} were removed"

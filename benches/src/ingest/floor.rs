@@ -19,7 +19,7 @@ const CHUNK_BYTES: usize = 1 << 20;
 const ROW_GROUP_ROWS: usize = 128 << 10;
 
 #[derive(Deserialize)]
-struct Step<'a> {
+pub struct Step<'a> {
     session_id: &'a str,
     step_id: i64,
     timestamp: &'a str,
@@ -59,7 +59,8 @@ pub fn run(log: &Path, folder: &Path, workers: usize) -> Result<usize> {
 
 fn archive(log: &Mutex<BufReader<File>>, path: &Path) -> Result<usize> {
     let mut writer = ArrowWriter::try_new(File::create(path)?, to_arrow(&[])?.schema(), Some(properties()))?;
-    let (mut chunk, mut count) = (Vec::new(), 0);
+    let mut chunk = Vec::new();
+    let mut count = 0;
     loop {
         chunk.clear();
         {
@@ -78,7 +79,7 @@ fn archive(log: &Mutex<BufReader<File>>, path: &Path) -> Result<usize> {
 }
 
 /// zstd's quickest regular level, and a dictionary only where it pays.
-fn properties() -> WriterProperties {
+pub fn properties() -> WriterProperties {
     let plain = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
         .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))

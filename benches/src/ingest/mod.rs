@@ -1,6 +1,6 @@
 //! The whole pipeline against the floor, on one generated log, in one run.
 
-mod floor;
+pub mod floor;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -42,7 +42,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         Workload::of(arguments.steps).write_file(&log)?;
     }
 
-    let (mut floors, mut pipelines) = (Vec::new(), Vec::new());
+    let mut floors = Vec::new();
+    let mut pipelines = Vec::new();
     for _ in 0..arguments.rounds {
         let output = tempfile::tempdir_in(scratch.path())?;
         let (mut floor, mut pipeline) = commands(&log, output.path(), arguments.workers)?;
@@ -58,7 +59,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     // A shared machine's speed drifts, so each run is compared with the floor run just before it.
     let mut ratios: Vec<_> = floors.iter().zip(&pipelines).map(|(floor, run)| floor.seconds / run.seconds).collect();
     ratios.sort_by(f64::total_cmp);
-    let (lowest, ratio, highest) = (ratios[0], ratios[ratios.len() / 2], ratios[ratios.len() - 1]);
+    let lowest = ratios[0];
+    let ratio = ratios[ratios.len() / 2];
+    let highest = ratios[ratios.len() - 1];
     summarize("floor", &mut floors);
     let peak_mib = summarize("pipeline", &mut pipelines);
     println!("speed: {ratio:.2} of the floor, from {lowest:.2} to {highest:.2} (target {MIN_SPEED_RATIO})");
@@ -68,7 +71,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 }
 
 fn commands(log: &Path, output: &Path, workers: usize) -> Result<(Command, Command)> {
-    let (mut floor, mut pipeline) = (Command::new(std::env::current_exe()?), crate::rrsi()?);
+    let mut floor = Command::new(std::env::current_exe()?);
+    let mut pipeline = crate::rrsi()?;
     floor.arg("--log").arg(log).arg("--floor-into").arg(output);
     pipeline.arg("ingest").arg(log).arg("--data").arg(output.join("data")).args(["--format", "json"]);
     for command in [&mut floor, &mut pipeline] {

@@ -44,7 +44,8 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let broker = Broker::start_with(BROKER_JAVA, BROKER_SCRATCH.as_ref());
-    let (of_ingest, of_serve) = (load_of_ingest(&broker)?, load_of_serve(&broker)?);
+    let of_ingest = load_of_ingest(&broker)?;
+    let of_serve = load_of_serve(&broker)?;
     let mut meets_targets = true;
     for (name, full_load) in [("serve", of_serve), ("ingest", of_ingest)] {
         println!("\nhalf of the {full_load:.0} steps a second of {name}");
@@ -56,7 +57,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
 /// With its config, and an answer to check.
 fn site() -> Result<(TempDir, String)> {
-    let (site, random) = (tempfile::tempdir()?, &mut StdRng::seed_from_u64(1));
+    let site = tempfile::tempdir()?;
+    let random = &mut StdRng::seed_from_u64(1);
     let config = config_of(site.path())?;
     std::fs::write(config.join("task_config.yaml"), TASKS)?;
     let ([language, _], _) = write_rules(RULES, &config, random)?;
@@ -76,7 +78,8 @@ fn load_of_serve(broker: &Broker) -> Result<f64> {
     let server = Server::start(site.path(), &broker.create_topic("flood", PARTS as i32))?;
     let mut sender = Sender::new(broker, "flood", FLOOD_BATCH_STEPS)?;
     // Each time that the view moved on, with its steps.
-    let (began, mut shown) = (Instant::now(), vec![(Instant::now(), 0)]);
+    let began = Instant::now();
+    let mut shown = vec![(Instant::now(), 0)];
     while began.elapsed() < 2 * FLOOD {
         let known = shown[shown.len() - 1].1;
         while sender.steps_sent() < known + FLOOD_LEAD_STEPS {
@@ -102,7 +105,8 @@ fn time_at(rate: f64, broker: &Broker, topic: &str, seconds: u32) -> Result<bool
     let check = json!({"agent": "support", "text": answer}).to_string();
     let flag = json!({"context": {"targetingKey": "session"}}).to_string();
     let mut sender = Sender::new(broker, topic, (rate * BATCH_EVERY.as_secs_f64()) as usize)?;
-    let (schedule, cpu_seconds) = (Schedule::counting(seconds), || tree_cpu_seconds(&server.process.id().to_string()));
+    let schedule = Schedule::counting(seconds);
+    let cpu_seconds = || tree_cpu_seconds(&server.process.id().to_string());
     let cpu_before = cpu_seconds();
     let (sent, times) = std::thread::scope(|scope| {
         let timers = [
@@ -117,8 +121,8 @@ fn time_at(rate: f64, broker: &Broker, topic: &str, seconds: u32) -> Result<bool
 
     println!("serve took {:.2} cores", (cpu_seconds() - cpu_before) / schedule.length.as_secs_f64());
     println!("{:16}{:>10}{:>10}{:>10}{:>10}{:>10}", "ms", "count", "P50", "P99", "most", "target");
-    let (targets, mut meets_targets) =
-        ([("live view", MAX_VIEW_MS), ("check", MAX_REQUEST_MS), ("config", MAX_REQUEST_MS)], true);
+    let targets = [("live view", MAX_VIEW_MS), ("check", MAX_REQUEST_MS), ("config", MAX_REQUEST_MS)];
+    let mut meets_targets = true;
     for ((name, target), times) in targets.into_iter().zip(times) {
         let mut times = times.context(name)?;
         let [median, p99, most] = [0.5, 0.99, 1.0].map(|share| percentile(&mut times, share));

@@ -46,13 +46,15 @@ impl Sender {
     /// To the next partition. A batch ends with a probe: a step of a tool that is named after the
     /// partition, so the view's count says which batches have come.
     pub fn send_batch(&mut self) -> Result<()> {
-        let (partition, first, now) = (self.batches % PARTS as usize, self.batches * self.batch_steps, Time::now());
+        let partition = self.batches % PARTS as usize;
+        let first = self.batches * self.batch_steps;
+        let now = Time::now();
         let send = |line: &str| {
             let record = BaseRecord::<(), _>::to(&self.topic).partition(partition as i32).payload(line);
             self.producer.send(record).map_err(|(error, _)| error)
         };
-        let (opening, mut line) =
-            (format!(r#"{{"timestamp":"{now}","session_id":"run{}"#, first / TEMPLATES), String::new());
+        let opening = format!(r#"{{"timestamp":"{now}","session_id":"run{}"#, first / TEMPLATES);
+        let mut line = String::new();
         for number in first..first + self.batch_steps {
             line.clear();
             line.extend([&*opening, &self.templates[number % TEMPLATES]]);

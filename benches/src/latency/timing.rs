@@ -42,7 +42,9 @@ impl Schedule {
     pub fn time_probes(self, server: &Server) -> Result<Vec<f64>> {
         let events = server.agent.get(format!("{}/v1/events?streams=tool_health", server.url));
         let events = events.config().timeout_global(Some(3 * self.length)).build().call()?;
-        let (dues, mut seen, mut times) = (Vec::from_iter(self.times(BATCH_EVERY)), [0; PARTS as usize], Vec::new());
+        let dues = Vec::from_iter(self.times(BATCH_EVERY));
+        let mut seen = [0; PARTS as usize];
+        let mut times = Vec::new();
         let mut lines = BufReader::new(events.into_body().into_reader()).lines();
         while seen.iter().sum::<usize>() < dues.len() {
             let line = lines.next().context("some probes never showed")??;

@@ -24,9 +24,11 @@ pub fn run() -> Result<()> {
     let body = String::from_iter((0..STEPS_PER_BODY).map(|_| fleet.step(Time::now().0) + "\n"));
     let unscored =
         body.replace(r#""eval_score":"#, r#""task":"Look up the order and say when it will arrive","mark":"#);
-    let (mut before, mut ratios) = (load(&unscored, false)?, Vec::new());
+    let mut before = load(&unscored, false)?;
+    let mut ratios = Vec::new();
     for _ in 0..TURNS {
-        let (with, after) = (load(&unscored, true)?, load(&unscored, false)?);
+        let with = load(&unscored, true)?;
+        let after = load(&unscored, false)?;
         ratios.push(with / before.midpoint(after));
         before = after;
     }
@@ -48,7 +50,9 @@ fn load(body: &str, is_on: bool) -> Result<f64> {
         "no evaluator was fitted"
     );
 
-    let (server, bodies, began) = (Server::start(site, "scored.jsonl")?, AtomicU64::new(0), Instant::now());
+    let server = Server::start(site, "scored.jsonl")?;
+    let bodies = AtomicU64::new(0);
+    let began = Instant::now();
     let send = || {
         while began.elapsed() < TIME {
             let own_sessions = body.replace("run-", &format!("{:04x}", bodies.fetch_add(1, Ordering::Relaxed)));

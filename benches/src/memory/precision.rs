@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use rrsi_model::config::RecallSettings;
-use rrsi_model::episode::Episode;
-use rrsi_model::memory::{Entry, Index, Memory, Ranking, Recall, Source, Vector};
-use rrsi_model::models::Models;
+use rrsi_config::RecallSettings;
+use rrsi_memory::episode::Episode;
+use rrsi_memory::models::Models;
+use rrsi_memory::recall::{ExactIndex, IndexEntry, Memory, MemorySource, Ranking, Recall, Vector};
 use rrsi_model::time::Time;
 
 const RESULTS: usize = 5;
@@ -34,17 +34,20 @@ fn read(log: &Path) -> Result<Vec<Episode>> {
 }
 
 pub fn run(log: &Path) -> Result<()> {
-    let (episodes, mut models, settings) = (read(log)?, crate::models()?, RecallSettings::default());
+    let episodes = read(log)?;
+    let mut models = crate::models()?;
+    let settings = RecallSettings::default();
     let tasks = BTreeSet::from_iter(episodes.iter().filter_map(|episode| episode.task.as_ref()));
     let vectors: BTreeMap<_, _> = tasks
         .into_iter()
         .map(|task| Ok((Some(task.clone()), Vector::of(&models.embed(task)?))))
         .collect::<Result<_>>()?;
-    let (vector_of, mut index) = (|episode: &Episode| &vectors[&episode.task], Index::default());
+    let vector_of = |episode: &Episode| &vectors[&episode.task];
+    let mut index = ExactIndex::default();
     for (number, episode) in (0..).zip(&episodes) {
         Memory::of(episode)
             .iter()
-            .for_each(|memory| index.insert(Entry::episode(number, memory, vector_of(episode).clone())));
+            .for_each(|memory| index.insert(IndexEntry::episode(number, memory, vector_of(episode).clone())));
     }
     let ranking = Ranking {
         max_days: settings.max_days.get(),
@@ -58,7 +61,7 @@ pub fn run(log: &Path) -> Result<()> {
         let request = Recall { agent, tenant, capability: Some(capability), model, ..Recall::default() };
         let found = index.search(&request, vector_of(asker), ranking, usize::MAX, now).into_iter();
         Vec::from_iter(found.filter_map(|found| {
-            if let Source::Episode(number) = found.source { episodes.get(number as usize) } else { None }
+            if let MemorySource::Episode(number) = found.source { episodes.get(number as usize) } else { None }
         }))
     };
     let by_similarity = |asker: &Episode| {
@@ -79,12 +82,14 @@ pub fn run(log: &Path) -> Result<()> {
     println!("{:52}{:>12}{:>12}{:>16}", "", "of those", "of five", "results a query");
     for (case, is_new) in [("its task has been done before", false), ("its task is new", true)] {
         for (name, ranked) in methods {
-            let (mut results, mut relevant) = (0.0, 0.0);
+            let mut results = 0.0;
+            let mut relevant = 0.0;
             for asker in &askers {
                 let is_known =
                     |other: &&Episode| other.session_id != asker.session_id && !(is_new && other.task == asker.task);
                 for other in ranked(asker).into_iter().filter(is_known).take(RESULTS) {
-                    (results, relevant) = (results + 1.0, relevant + f64::from(is_relevant(asker, other)));
+                    results += 1.0;
+                    relevant += f64::from(is_relevant(asker, other));
                 }
             }
             let queries = askers.len() as f64;

@@ -7,10 +7,11 @@ use anyhow::{Result, ensure};
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
-use rrsi_model::config::ModelSettings;
-use rrsi_model::episode::Episode;
-use rrsi_model::memory::{Memory, Vector};
-use rrsi_model::models::Models;
+use rrsi_config::ModelSettings;
+use rrsi_memory::embedder::store_memory;
+use rrsi_memory::episode::Episode;
+use rrsi_memory::models::Models;
+use rrsi_memory::recall::{Memory, Vector};
 use rrsi_model::time::{DAY, Time};
 use rrsi_store::catalog::Catalog;
 use rrsi_store::folder::Folder;
@@ -40,7 +41,9 @@ fn show(name: &str, mut times: Vec<f64>) -> f64 {
 }
 
 pub fn run() -> Result<()> {
-    let (site, mut models, random) = (tempfile::tempdir()?, crate::models()?, &mut SmallRng::seed_from_u64(1));
+    let site = tempfile::tempdir()?;
+    let mut models = crate::models()?;
+    let random = &mut SmallRng::seed_from_u64(1);
     let mut timed = |text: String| {
         let began = Instant::now();
         models.embed(&text).map(|_| 1000.0 * began.elapsed().as_secs_f64())
@@ -80,17 +83,19 @@ pub fn run() -> Result<()> {
 fn fill(site: &Path, models: &mut impl Models, random: &mut SmallRng) -> Result<()> {
     let tasks = Vec::from_iter((0..TASKS).map(|_| text(20, random)));
     let embeddings: Vec<_> = tasks.iter().map(|task| models.embed(task)).collect::<Result<_, _>>()?;
-    let (catalog, now) = (Catalog::open(&Folder::new(site.join("rrsi-data")))?, Time::now());
-    catalog.set_recall_used()?;
+    let catalog = Catalog::open(&Folder::new(site.join("rrsi-data")))?;
+    let now = Time::now();
+    catalog.memories().set_recall_used()?;
     catalog.atomically(|| {
         for (number, (task, embedding)) in (0..MEMORIES).zip(tasks.iter().zip(&embeddings).cycle()) {
             let moved = Vec::from_iter(embedding.iter().map(|value| value + random.random_range(-0.02..0.02)));
-            let (session_id, ended_at) = (format!("past-{number}"), now - DAY.mul_f64(random.random_range(0.0..29.0)));
+            let session_id = format!("past-{number}");
+            let ended_at = now - DAY.mul_f64(random.random_range(0.0..29.0));
             let (task, summary) =
                 (Some(task.clone()), format!("Goal: {task}\nResult: succeeded\nKeep: it called no tool"));
             let episode = Episode { session_id, agent: "a".into(), task, summary, ended_at, ..Episode::default() };
             Memory::of(&episode).iter().try_for_each(|memory| {
-                catalog.remember(memory, &ModelSettings::default().embeddings, &Vector::of(&moved), now)
+                store_memory(&catalog, memory, &ModelSettings::default().embeddings, &Vector::of(&moved), now)
             })?;
         }
         Ok(())

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
-use rrsi_control::{Proposal, Request};
-use rrsi_model::config::Config;
-use rrsi_model::suggestion::Suggestion;
+use rrsi_config::Config;
+use rrsi_control::Proposal;
+use rrsi_control::regulator::{Request, handle_request};
+use rrsi_decisions::suggestion::Suggestion;
 use serde_json::{Value, json};
 
 use super::fleet::Fleet;
@@ -33,18 +34,19 @@ pub fn run(seed: u64) -> Result<bool> {
         ("regularization.yaml", "rollout: {settle_seconds: 0, lease_seconds: 3600, alpha: 1e-6}".into()),
     ];
     let mut fleet = Fleet::start(&Arc::new(Config::parse(&files.map(|(name, text)| (name.to_owned(), text)).into())?))?;
-    fleet.control.simulated_now = Some(fleet.now);
+    fleet.workspace.simulated_now = Some(fleet.now);
     for agent in &agents {
         let written = json!({"agent": agent, "target_module": "agent", "parameters": {"temperature": 0.2}, "verification": "score"});
         let proposal = Proposal::from_outside(
             Suggestion::from_object(written.as_object().cloned().unwrap_or_default()),
             "simulation",
         );
-        fleet.control.handle(Request::Propose { proposal: Box::new(proposal), dry_run: false })?;
+        handle_request(&mut fleet.workspace, Request::Propose { proposal: Box::new(proposal), dry_run: false })?;
     }
-    fleet.control.start_rollouts()?;
+    fleet.starter.start_rollouts(&mut fleet.workspace)?;
 
-    let (random, tenants) = (&mut StdRng::seed_from_u64(seed), Tenants::new());
+    let random = &mut StdRng::seed_from_u64(seed);
+    let tenants = Tenants::new();
     let mut work = |fleet: &mut Fleet, sessions| {
         agents.iter().try_for_each(|agent| {
             fleet.agent.clone_from(agent);
@@ -55,15 +57,17 @@ pub fn run(seed: u64) -> Result<bool> {
         "{ROLLOUTS} rollouts with 300 tenants each, and {} new sessions before each round",
         ROLLOUTS * NEW_SESSIONS
     );
-    let (mut steps, mut medians) = (0, Vec::new());
+    let mut steps = 0;
+    let mut medians = Vec::new();
     for target in FLEET_STEPS {
         work(&mut fleet, (target - steps) / ROLLOUTS / STEPS_PER_SESSION)?;
-        let (backlog, mut rounds) = (timed_round(&mut fleet)?, Vec::new());
+        let backlog = timed_round(&mut fleet)?;
+        let mut rounds = Vec::new();
         for _ in 0..ROUNDS {
             work(&mut fleet, NEW_SESSIONS)?;
             rounds.push(timed_round(&mut fleet)?);
         }
-        let open = fleet.control.catalog().open_rollouts()?;
+        let open = fleet.workspace.catalog.journal().open_rollouts()?;
         let weighed: u64 = open.iter().map(|open| open.value.evidence.overall.sessions()).sum();
         ensure!(
             open.iter().filter(|open| open.value.phase.is_running()).count() == agents.len(),
@@ -86,12 +90,13 @@ pub fn run(seed: u64) -> Result<bool> {
 /// In milliseconds.
 fn timed_round(fleet: &mut Fleet) -> Result<f64> {
     let began = Instant::now();
-    fleet.control.check_rollouts()?;
+    fleet.judge.check_rollouts(&mut fleet.workspace)?;
     Ok(1000.0 * began.elapsed().as_secs_f64())
 }
 
 fn session(tenants: &Tenants, random: &mut StdRng) -> Vec<Value> {
-    let (tenant, score) = (tenants.pick(random), u8::from(random.random_bool(0.8)));
+    let tenant = tenants.pick(random);
+    let score = u8::from(random.random_bool(0.8));
     let step = |step_id: u32| match step_id % 2 {
         0 => {
             json!({"step_id": step_id, "tenant": tenant, "tool_call": {"name": "search", "output": "[1]", "duration_ms": 300.0 * log_normal(0.8, random)}})

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use rand::Rng;
 use rand::rngs::StdRng;
-use rrsi_model::config::DriftSettings;
-use rrsi_model::drift::{DriftStatus, Stretch, assess};
+use rrsi_config::DriftSettings;
+use rrsi_judge::drift::{DriftStatus, ScoreWindow, assess};
 use rrsi_model::pane::Additive;
 use rrsi_model::pane::scores::{self, Scores};
 use rrsi_model::pane::window::DRIFT_PERIODS;
@@ -57,14 +57,15 @@ impl History {
 
     fn is_drifting(&self) -> bool {
         let days = std::iter::successors(Some(Time(0)), |day| Some(*day + DAY)).take_while(|day| *day <= self.now);
-        let days = days.map(|since| (Stretch::Day(since), self.sum(TimeRange { since, until: since + DAY })));
-        let windows = DRIFT_PERIODS.map(|period| (Stretch::Recent(period), self.sum(period.range(self.now))));
+        let days = days.map(|since| (ScoreWindow::Day(since), self.sum(TimeRange { since, until: since + DAY })));
+        let windows = DRIFT_PERIODS.map(|period| (ScoreWindow::Recent(period), self.sum(period.range(self.now))));
         assess(&Vec::from_iter(days.chain(windows)), None, &DriftSettings::default()).status == DriftStatus::Drifting
     }
 
     /// The days and the sessions until an alarm. `mean` is given the weeks since this call.
     fn until_alarm(&mut self, limit: Duration, mean: impl Fn(f64) -> f64, random: &mut StdRng) -> Option<(f64, f64)> {
-        let (began, sessions_before) = (self.now, self.total().sessions);
+        let began = self.now;
+        let sessions_before = self.total().sessions;
         while self.now < began + limit {
             self.advance(mean(self.now.since(began).div_duration_f64(WEEK)), random);
             if self.is_drifting() {

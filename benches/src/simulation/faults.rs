@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use rand::rngs::StdRng;
-use rrsi_model::alert::AlertKind;
-use rrsi_model::config::ConfigVersion;
-use rrsi_model::suggestion::Subject;
+use rrsi_config::ConfigVersion;
+use rrsi_decisions::alert::AlertKind;
+use rrsi_decisions::suggestion::Subject;
 use rrsi_model::time::DAY;
 
 use super::fleet::{self, Fleet, ROUND};
@@ -39,13 +39,16 @@ pub fn run(seed: u64, runs: u64) -> Result<bool> {
         "{:32}{:>9}{:>10}{:>11}{:>14}{:>13}",
         "", "repaired", "promoted", "escalated", "median hours", "suggestions"
     );
-    let (mut fixable, mut repaired, mut mishandled) = (0, 0, 0);
+    let mut fixable = 0;
+    let mut repaired = 0;
+    let mut mishandled = 0;
     for fault in &FAULTS {
         let endings =
             repeat(fault.name, seed, runs, |_, random| leave_alone(&mut Fleet::start(&config)?, fault, random));
         let endings: Vec<_> = endings.into_iter().collect::<Result<_>>()?;
         let count = |holds: fn(&Ending) -> bool| endings.iter().filter(|ending| holds(ending)).count();
-        let (mended, promoted) = (count(|end| end.hours_to_repair.is_some()), count(|end| end.has_promotion));
+        let mended = count(|end| end.hours_to_repair.is_some());
+        let promoted = count(|end| end.has_promotion);
         let escalated = count(|end| end.hours_to_escalate.is_some());
         let hours = percentile(
             endings.iter().filter_map(|end| if fault.is_fixable { end.hours_to_repair } else { end.hours_to_escalate }),
@@ -55,7 +58,8 @@ pub fn run(seed: u64, runs: u64) -> Result<bool> {
         let name = format!("{}{}", fault.name, if fault.is_fixable { "" } else { " *" });
         println!("{name:32}{mended:>9}{promoted:>10}{escalated:>11}{hours:>14.1}{suggestions:>13}");
         if fault.is_fixable {
-            (fixable, repaired) = (fixable + endings.len(), repaired + mended);
+            fixable += endings.len();
+            repaired += mended;
         } else {
             mishandled += count(|end| end.has_promotion || end.hours_to_escalate.is_none());
         }
@@ -67,23 +71,27 @@ pub fn run(seed: u64, runs: u64) -> Result<bool> {
 
 pub fn leave_alone(fleet: &mut Fleet, fault: &Fault, random: &mut StdRng) -> Result<Ending> {
     fleet.work(&Fault { has_scores: fault.has_scores, ..HEALTHY }, DAY, HEALTHY_SESSIONS, random)?;
-    let (began, mut promoted, mut ending) = (fleet.now, fleet.promoted()?, Ending::default());
-    let (healthy, broken) = (solved_share(&HEALTHY, &promoted, random), solved_share(fault, &promoted, random));
+    let began = fleet.now;
+    let mut promoted = fleet.promoted()?;
+    let mut ending = Ending::default();
+    let healthy = solved_share(&HEALTHY, &promoted, random);
+    let broken = solved_share(fault, &promoted, random);
     let mut repaired_at = None;
     while fleet.now < repaired_at.map_or(began + HORIZON, |at| at + MUST_HOLD) {
         fleet.work(fault, ROUND, SESSIONS_PER_ROUND * fault.traffic, random)?;
         fleet.control_round()?;
         if fleet.promoted()? != promoted {
-            (promoted, ending.has_promotion) = (fleet.promoted()?, true);
+            promoted = fleet.promoted()?;
+            ending.has_promotion = true;
             let is_repaired = solved_share(fault, &promoted, random) - broken >= REPAIRED_SHARE * (healthy - broken);
             repaired_at = is_repaired.then(|| repaired_at.unwrap_or(fleet.now));
         }
-        let escalated_at = fleet.control.catalog().last_alert(AlertKind::Escalation, &promoted.agent)?;
+        let escalated_at = fleet.workspace.catalog.journal().last_alert(AlertKind::Escalation, &promoted.agent)?;
         ending.hours_to_escalate =
             ending.hours_to_escalate.or(escalated_at.map(|at| at.since(began).as_secs_f64() / 3600.0));
     }
     ending.hours_to_repair = repaired_at.map(|at| at.since(began).as_secs_f64() / 3600.0);
-    ending.suggestions = fleet.control.catalog().suggestion_count(&Subject::Config)? as f64;
+    ending.suggestions = fleet.workspace.catalog.journal().suggestion_count(&Subject::Config)? as f64;
     Ok(ending)
 }
 

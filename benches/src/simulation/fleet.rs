@@ -8,18 +8,22 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use rand::Rng;
 use rand::rngs::StdRng;
-use rrsi_control::{Control, versions};
-use rrsi_model::classify::Classifier;
-use rrsi_model::config::{Config, ConfigFiles, ConfigVersion};
+use rrsi_config::{Config, ConfigFiles, ConfigVersion};
+use rrsi_control::alerts::{Escalator, raise_alerts};
+use rrsi_control::reflector::{Reflector, tune};
+use rrsi_control::regulator::Retrier;
+use rrsi_control::rollouts::{RolloutJudge, RolloutStarter};
+use rrsi_control::versions;
+use rrsi_formats::classify::Classifier;
+use rrsi_memory::feedback::judge_servings;
 use rrsi_model::intake::{Chunk, Framing};
 use rrsi_model::time::{DAY, Time};
-use rrsi_operators::dataflow::{CurrentClassifier, CurrentTrials, Dataflow};
 use rrsi_operators::intake::{Intake, Pacing};
-use rrsi_operators::{Clock, DataflowError};
+use rrsi_operators::{Clock, CurrentClassifier, CurrentTrials, Dataflow, DataflowError};
 use rrsi_sql::Runner;
-use rrsi_store::Writer;
 use rrsi_store::catalog::Catalog;
 use rrsi_store::folder::Folder;
+use rrsi_store::{Workspace, Writer};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -34,7 +38,12 @@ pub const ROUND: Duration = Duration::from_mins(30);
 const REFLECT_EVERY: Duration = Duration::from_hours(1);
 
 pub struct Fleet {
-    pub control: Control<Runner>,
+    pub workspace: Workspace,
+    pub judge: RolloutJudge,
+    pub starter: RolloutStarter,
+    retrier: Retrier,
+    reflector: Reflector,
+    escalator: Escalator,
     pub now: Time,
     /// The one that works now.
     pub agent: String,
@@ -68,7 +77,8 @@ impl Fleet {
     pub fn start(config: &Arc<Config>) -> Result<Self> {
         let scratch = tempfile::tempdir()?;
         let folder = Folder::new(scratch.path().join("data"));
-        let (history, catalog) = (Arc::new(Writer::open(&folder, &config.harness)?), Catalog::open(&folder)?);
+        let history = Arc::new(Writer::open(&folder, &config.harness)?);
+        let catalog = Catalog::open(&folder)?;
         versions::declare(&catalog, config)?;
         let intake = Arc::new(Intake::new(Pacing { early_commit_gap: Duration::ZERO, ..Pacing::default() }));
         let classifier = Arc::new(CurrentClassifier::new(Arc::new(Classifier::new(config, &[]))));
@@ -87,12 +97,17 @@ impl Fleet {
         };
         let mut runner = crate::rrsi()?;
         runner.arg("query-runner");
-        let control = Control::new(Arc::clone(config), catalog, Runner::new(runner, folder, Arc::clone(config)));
+        let workspace = Workspace::new(Arc::clone(config), catalog, Runner::new(runner, folder, Arc::clone(config)));
         // Ahead of the real clock, which stamps the declared config.
         let now = Time::now().floor(DAY) + 2 * DAY;
         let dataflow = Some(std::thread::spawn(|| dataflow.run()));
         Ok(Self {
-            control,
+            workspace,
+            judge: RolloutJudge::default(),
+            starter: RolloutStarter::default(),
+            retrier: Retrier::default(),
+            reflector: Reflector::default(),
+            escalator: Escalator::default(),
             now,
             agent: AGENT.into(),
             config: Arc::clone(config),
@@ -105,7 +120,7 @@ impl Fleet {
     }
 
     pub fn promoted(&self) -> Result<ConfigVersion> {
-        Ok(self.control.catalog().promoted(&self.agent)?.context("the agent is declared")?.value.config)
+        Ok(self.workspace.catalog.journal().promoted(&self.agent)?.context("the agent is declared")?.value.config)
     }
 
     /// Spreads the sessions over this time, each on the config of its arm, and commits them.
@@ -123,30 +138,35 @@ impl Fleet {
         random: &mut StdRng,
         mut act: impl FnMut(&str, &ConfigVersion, &ConfigVersion, &mut StdRng) -> Result<Vec<Value>>,
     ) -> Result<()> {
-        let (promoted, known) = (self.promoted()?, self.control.catalog().config_versions()?);
-        let open = Vec::from_iter(self.control.catalog().open_rollouts()?.into_iter().map(|open| open.value));
+        let promoted = self.promoted()?;
+        let known = self.workspace.catalog.journal().config_versions()?;
+        let open = Vec::from_iter(self.workspace.catalog.journal().open_rollouts()?.into_iter().map(|open| open.value));
         let splits = open.iter().filter(|rollout| rollout.phase.has_split() && rollout.agent == self.agent);
         let named = |version: &str| known.iter().find(|config| config.version == version);
         let trial = splits
             .max_by_key(|rollout| rollout.phase)
             .and_then(|rollout| Some((rollout.split(), named(&rollout.version)?, named(&rollout.base_version)?)));
-        *self.trials.write() = Arc::new(self.control.catalog().trials(&open, &self.config)?);
+        *self.trials.write() = Arc::new(self.workspace.catalog.journal().trials(&open, &self.config)?);
         *self.classifier.write() = Arc::new(Classifier::new(&self.config, &known));
 
-        let (mut lines, mut count) = (Vec::new(), 0);
+        let mut lines = Vec::new();
+        let mut count = 0;
         for number in 1..=sessions {
-            let (id, ended) = (format!("{:x}", random.random::<u64>()), self.now + time * number / sessions);
+            let id = format!("{:x}", random.random::<u64>());
+            let ended = self.now + time * number / sessions;
             let config = trial.map_or(&promoted, |(split, tried, base)| if split.tries(&id) { tried } else { base });
             for mut step in act(&id, config, &promoted, random)? {
-                (step["session_id"], step["timestamp"]) = (id.as_str().into(), ended.0.into());
-                (step["agent"], step["config_version"]) = (self.agent.as_str().into(), config.version.as_str().into());
+                step["session_id"] = id.as_str().into();
+                step["timestamp"] = ended.0.into();
+                step["agent"] = self.agent.as_str().into();
+                step["config_version"] = config.version.as_str().into();
                 serde_json::to_writer(&mut lines, &step)?;
                 lines.push(b'\n');
                 count += 1;
             }
         }
         self.now = self.now + time;
-        self.control.simulated_now = Some(self.now);
+        self.workspace.simulated_now = Some(self.now);
         let chunk = Chunk {
             arrived: self.now,
             ..Chunk::new(0, "simulation".into(), lines, Framing::Lines { first: 1, count }, None)
@@ -158,20 +178,20 @@ impl Fleet {
         Ok(())
     }
 
-    /// What the threads of the control process do, one after another.
+    /// What the loops of control do, one after another.
     pub fn control_round(&mut self) -> Result<()> {
-        self.control.check_rollouts()?;
-        while self.control.judge_servings()? {}
-        self.control.retry_put_off()?;
+        self.judge.check_rollouts(&mut self.workspace)?;
+        while judge_servings(&mut self.workspace)? {}
+        self.retrier.retry_put_off(&mut self.workspace)?;
         // Planning their SQL is most of the simulation's time.
         if self.now.floor(REFLECT_EVERY) == self.now {
-            let broken = self.control.reflect()?.template_errors;
+            let broken = self.reflector.reflect(&mut self.workspace)?.template_errors;
             ensure!(broken.is_empty(), "{broken:?}");
-            self.control.tune()?;
-            self.control.raise_alerts()?;
+            tune(&mut self.workspace)?;
+            raise_alerts(&mut self.workspace)?;
         }
-        self.control.start_rollouts()?;
-        Ok(self.control.escalate_refusals()?)
+        self.starter.start_rollouts(&mut self.workspace)?;
+        Ok(self.escalator.escalate_refusals(&mut self.workspace)?)
     }
 }
 

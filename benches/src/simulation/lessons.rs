@@ -6,12 +6,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use rand::Rng;
 use rand::rngs::StdRng;
-use rrsi_control::{Proposal, Request, Shelf};
-use rrsi_model::config::Config;
-use rrsi_model::decision::Outcome;
-use rrsi_model::lesson::{Lesson, LessonStatus};
-use rrsi_model::memory::{Recall, RecalledLesson, Vector};
-use rrsi_model::models::Models;
+use rrsi_config::Config;
+use rrsi_control::Proposal;
+use rrsi_control::regulator::{Request, handle_request};
+use rrsi_decisions::decision::Outcome;
+use rrsi_memory::lesson::{self, Lesson, LessonStatus};
+use rrsi_memory::models::Models;
+use rrsi_memory::recall::{Recall, RecalledLesson, Vector};
+use rrsi_memory::vector_index::VectorIndex;
 use rrsi_model::time::DAY;
 use rrsi_store::catalog::Catalog;
 use serde_json::{Value, json};
@@ -60,22 +62,25 @@ pub fn run(seed: u64, runs: u64) -> Result<bool> {
 }
 
 fn try_all(config: &Arc<Config>, random: &mut StdRng) -> Result<[Ending; 3]> {
-    let (mut fleet, mut models) = (Fleet::start(config)?, crate::models()?);
-    let mut shelf = Shelf::new(Catalog::open(fleet.control.catalog().folder())?);
-    let (query, mut round) = (Vector::of(&models.embed(ERROR)?), 0);
+    let mut fleet = Fleet::start(config)?;
+    let mut models = crate::models()?;
+    let mut index = VectorIndex::new(Catalog::open(fleet.workspace.catalog.folder())?);
+    let query = Vector::of(&models.embed(ERROR)?);
+    let mut round = 0;
     let mut work = |fleet: &mut Fleet| {
-        shelf.refresh(config, &mut models)?;
-        let (now, mut servings) = (fleet.now, Vec::new());
+        index.refresh(config, &mut models)?;
+        let now = fleet.now;
+        let mut servings = Vec::new();
         fleet.work_by(ROUND, SESSIONS_PER_ROUND, random, |id, own, promoted, random| {
             let request = Recall { agent: AGENT.into(), session_id: Some(id.into()), ..Recall::default() };
-            let (recalled, served) = shelf.recall(config, &request, Some(&query), None, now)?;
+            let (recalled, served) = index.recall(config, &request, Some(&query), None, now)?;
             servings.extend(served);
             Ok(with_lookup(HEALTHY.session(own, promoted, random).steps, &recalled.lessons, random))
         })?;
-        fleet.control.catalog().record_servings(&servings, fleet.now)?;
+        fleet.workspace.catalog.memories().record_servings(&servings, fleet.now)?;
         fleet.control_round()
     };
-    while fleet.control.catalog().lessons()?.is_empty() {
+    while lesson::all(&fleet.workspace.catalog)?.is_empty() {
         round += 1;
         anyhow::ensure!(round <= 4, "no lesson was drafted");
         work(&mut fleet)?;
@@ -85,17 +90,19 @@ fn try_all(config: &Arc<Config>, random: &mut StdRng) -> Result<[Ending; 3]> {
             json!({"agent": AGENT, "when": ERROR, "do": action, "verification": "It is solved"}),
         )?;
         let proposal = Box::new(Proposal::from_outside(lesson.into_suggestion(), "simulation"));
-        fleet.control.handle(Request::Propose { proposal, dry_run: false })?;
+        handle_request(&mut fleet.workspace, Request::Propose { proposal, dry_run: false })?;
     }
-    for held in fleet.control.catalog().decided(Outcome::Hold)? {
-        fleet.control.handle(Request::Approve { id: held.candidate.id, person: "simulation".into() })?;
+    for held in fleet.workspace.catalog.journal().decided(Outcome::Hold)? {
+        handle_request(&mut fleet.workspace, Request::Approve { id: held.candidate.id, person: "simulation".into() })?;
     }
 
-    let (began, mut endings) = (fleet.now, [(LessonStatus::Trial, None); 3]);
+    let began = fleet.now;
+    let mut endings = [(LessonStatus::Trial, None); 3];
     while fleet.now < began + DAY {
         work(&mut fleet)?;
         for (number, (status, hours)) in (1..).zip(&mut endings) {
-            *status = fleet.control.catalog().lesson(&format!("l{number}"))?.context("a lesson is missing")?.status;
+            *status =
+                lesson::find(&fleet.workspace.catalog, &format!("l{number}"))?.context("a lesson is missing")?.status;
             *hours = hours.or((*status != LessonStatus::Trial).then(|| fleet.now.since(began).as_secs_f64() / 3600.0));
         }
     }

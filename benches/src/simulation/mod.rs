@@ -63,7 +63,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 fn repeat<T: Send>(name: &str, seed: u64, runs: u64, run: impl Fn(u64, &mut StdRng) -> T + Sync) -> Vec<T> {
     let seed = name.bytes().fold(seed, |seed, byte| seed.wrapping_mul(257).wrapping_add(byte.into()));
     let mut seeds = StdRng::seed_from_u64(seed);
-    let (queue, results) = (Mutex::new((0..runs).map(move |number| (number, seeds.random()))), Mutex::new(Vec::new()));
+    let queue = Mutex::new((0..runs).map(move |number| (number, seeds.random())));
+    let results = Mutex::new(Vec::new());
     let next = || queue.lock().expect("no run has panicked").next();
     std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {

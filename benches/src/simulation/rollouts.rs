@@ -1,8 +1,8 @@
 //! Many rollouts of each kind of change, and how often the judge is right about them.
 
-use rrsi_model::decision::Outcome::{Approve, Canary};
-use rrsi_model::rollout::Phase;
-use rrsi_model::suggestion::Metric;
+use rrsi_config::Metric;
+use rrsi_decisions::decision::Outcome::{Approve, Canary};
+use rrsi_judge::rollout::Phase;
 
 use super::trial::{Agent, Change, Ending, roll_out};
 use super::{percentile, repeat};
@@ -39,7 +39,8 @@ fn changes() -> Vec<(&'static str, Change, Target)> {
     let harmless = |agent: Agent| Change { is_watched: true, ..cheaper(agent, agent) };
     let any_aim =
         &[Metric::TimeoutRate, Metric::ErrorRate, Metric::EmptyRate, Metric::Score, Metric::Cost, Metric::Latency];
-    let (lifted, exposed) = (Agent { score: Some(0.9), ..SCORED }, |ending: &Ending| ending.exposed);
+    let lifted = Agent { score: Some(0.9), ..SCORED };
+    let exposed = |ending: &Ending| ending.exposed;
     // Each adds to the failures that the agent already has.
     let failing = |points: f64| Agent {
         model_errors: UNSCORED.model_errors + points / (1.0 - UNSCORED.tool_failures),
@@ -121,7 +122,8 @@ pub fn run(seed: u64, runs: u64) -> bool {
         let count = |holds: &dyn Fn(&Ending) -> bool| endings.iter().filter(|ending| holds(ending)).count() as u64;
         let [promoted, rolled_back, undecided] =
             [Phase::Watch, Phase::RolledBack, Phase::Undecided].map(|phase| count(&|ending| ending.phase == phase));
-        let (rechecked, undone) = (count(&|ending| ending.was_rechecked), count(&|ending| ending.is_undone));
+        let rechecked = count(&|ending| ending.was_rechecked);
+        let undone = count(&|ending| ending.is_undone);
         let [exposed, days] = [|ending: &Ending| ending.exposed, |ending: &Ending| ending.days]
             .map(|of| [0.5, 0.9].map(|fraction| percentile(endings.iter().map(of), fraction)));
         let spares_harmless = 50 * (rolled_back + undone) <= runs;

@@ -7,15 +7,15 @@ use std::time::Duration;
 use rand::Rng;
 use rand::distr::weighted::WeightedIndex;
 use rand::rngs::StdRng;
+use rrsi_config::{AGENT_MODULE, Config, ConfigVersion, Metric};
+use rrsi_decisions::decision::Outcome;
+use rrsi_decisions::query::Snapshot;
+use rrsi_decisions::suggestion::{Candidate, Stage, Suggestion};
+use rrsi_judge::rollout::{Enrolment, Evidence, Judgement, Phase, Plan, Rollout, Traffic, Trials};
 use rrsi_model::batch::Batch;
-use rrsi_model::config::{AGENT_MODULE, Config, ConfigVersion};
-use rrsi_model::decision::Outcome;
 use rrsi_model::pane::PaneSums;
-use rrsi_model::query::Snapshot;
 use rrsi_model::record::{Arrival, Facts, FailureClass, Record, StepKind, Texts, TimeSource};
-use rrsi_model::rollout::{Call, Enrolment, Evidence, Phase, Plan, Rollout, Traffic, Trials};
 use rrsi_model::session::summarize;
-use rrsi_model::suggestion::{Candidate, Metric, Stage, Suggestion};
 use rrsi_model::time::{DAY, Time};
 
 use super::log_normal;
@@ -158,8 +158,9 @@ struct Run<'c> {
 
 impl Run<'_> {
     /// Lets some more sessions run, and checks the rollout.
-    fn advance(&mut self, random: &mut StdRng) -> Call {
-        let (mut batch, split) = (Batch::default(), self.rollout.split());
+    fn advance(&mut self, random: &mut StdRng) -> Judgement {
+        let mut batch = Batch::default();
+        let split = self.rollout.split();
         for _ in 0..SESSIONS_PER_CHECK {
             self.sessions += 1;
             self.now = self.now + DAY.div_f64(self.change.sessions_per_day);
@@ -186,7 +187,8 @@ impl Run<'_> {
         batch.arrived = self.now;
         let leases = BTreeMap::from([(self.rollout.suggestion_id.clone(), Time::MAX)]);
         let trials = Trials::new([&self.rollout], &leases, Default::default(), &self.config);
-        let (sessions, mut panes) = (summarize(&[batch], &self.config.prices), PaneSums::default());
+        let sessions = summarize(&[batch], &self.config.prices);
+        let mut panes = PaneSums::default();
         sessions.iter().for_each(|(id, session)| self.enrolment.note_openings(id, session, &trials));
         for (id, mut session) in sessions {
             self.enrolment.update(&id, Arc::make_mut(&mut session), &trials, &mut panes);
@@ -199,15 +201,16 @@ impl Run<'_> {
 
     /// Returns whether it was rechecked, and whether that undid it.
     fn watch(&mut self, random: &mut StdRng) -> (bool, bool) {
-        let (end, mut was_rechecked) = (self.now + self.config.regularization.rollout.watch(), false);
+        let end = self.now + self.config.regularization.rollout.watch();
+        let mut was_rechecked = false;
         while self.now < end || (self.rollout.phase == Phase::Recheck && self.now < end + DAY) {
             match self.advance(random) {
-                Call::Recheck(suspicion) => {
+                Judgement::Recheck(suspicion) => {
                     self.rollout.reopen(suspicion, self.now);
                     was_rechecked = true;
                 }
-                Call::Clear(finding) => self.rollout.clear(&finding, self.now),
-                Call::RollBack(_) => return (true, true),
+                Judgement::Clear(finding) => self.rollout.clear(&finding, self.now),
+                Judgement::RollBack(_) => return (true, true),
                 _ => {}
             }
         }
@@ -216,26 +219,32 @@ impl Run<'_> {
 }
 
 pub fn roll_out(change: &Change, number: u64, random: &mut StdRng) -> Ending {
-    let (config, at, number) = (Config::default(), Snapshot::default(), number as usize);
+    let config = Config::default();
+    let at = Snapshot::default();
+    let number = number as usize;
     let verification = change.verifications[number / change.decisions.len() % change.verifications.len()];
     let mut rollout = waiting(if change.is_of_tool { TOOL } else { AGENT_MODULE }, verification, random);
     let plan = Plan::new(&past_week(change), &config.regularization.rollout);
-    rollout.start(change.decisions[number % change.decisions.len()], plan, at);
+    rollout.start(change.decisions[number % change.decisions.len()] != Outcome::Approve, plan, at.commit, at.wall_now);
 
-    let (enrolment, evidence, tenants) = (Enrolment::default(), Evidence::default(), Tenants::new());
+    let enrolment = Enrolment::default();
+    let evidence = Evidence::default();
+    let tenants = Tenants::new();
     let mut run =
         Run { change, config, tenants, rollout, enrolment, evidence, now: at.wall_now, sessions: 0, exposed: 0.0 };
     while run.rollout.phase.is_running() {
         match run.advance(random) {
-            Call::Promote(proof) => run.rollout.promote(proof, run.now),
-            Call::RollBack(harm) => run.rollout.end(Phase::RolledBack, harm, run.now),
+            Judgement::Promote(proof) => run.rollout.promote(proof, run.now),
+            Judgement::RollBack(harm) => run.rollout.end(Phase::RolledBack, harm, run.now),
             _ if run.now >= at.wall_now + plan.deadline() => run.rollout.end(Phase::Undecided, String::new(), run.now),
-            Call::Widen => run.rollout.widen(run.now),
+            Judgement::Widen => run.rollout.widen(run.now),
             // A futile one is left to run on, which can only add to the wrong calls.
             _ => {}
         }
     }
-    let (phase, exposed, days) = (run.rollout.phase, run.exposed, run.now.since(at.wall_now).div_duration_f64(DAY));
+    let phase = run.rollout.phase;
+    let exposed = run.exposed;
+    let days = run.now.since(at.wall_now).div_duration_f64(DAY);
     let (was_rechecked, is_undone) =
         if phase == Phase::Watch && change.is_watched { run.watch(random) } else { (false, false) };
     Ending { phase, exposed, days, was_rechecked, is_undone }
@@ -257,7 +266,9 @@ fn past_week(Change { before, sessions_per_day, is_of_tool, .. }: &Change) -> Tr
 }
 
 fn waiting(module: &str, verification: Metric, random: &mut StdRng) -> Rollout {
-    let (agent, target_module, verification) = ("support".to_owned(), module.to_owned(), verification.to_string());
+    let agent = "support".to_owned();
+    let target_module = module.to_owned();
+    let verification = verification.to_string();
     let version = ConfigVersion { version: "new".into(), ..ConfigVersion::declared(&agent, &Default::default()) };
     let candidate = Candidate {
         finding: None,
@@ -273,5 +284,5 @@ fn waiting(module: &str, verification: Metric, random: &mut StdRng) -> Rollout {
         approved_by: None,
         plan: None,
     };
-    Rollout::waiting(&candidate, &version, Time(0))
+    candidate.rollout(&version, Time(0))
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
-use rrsi_model::config::{Config, ConfigVersion};
-use rrsi_model::rollout::{Phase, Rollout};
+use rrsi_config::{Config, ConfigVersion, OWN_AGENT};
+use rrsi_decisions::tuning::declaration;
+use rrsi_judge::rollout::{Phase, Rollout};
 use rrsi_model::time::{DAY, Time};
-use rrsi_model::tuning::{OWN_AGENT, declaration};
-use rrsi_store::journal::Promotion;
+use rrsi_store::catalog::journal::Promotion;
 
 use super::faults::leave_alone;
 use super::fleet::{self, AGENT, Fleet};
@@ -111,11 +111,10 @@ pub fn run(seed: u64, runs: u64) -> Result<bool> {
 
 /// Each fault befalls an agent of its own. Returns the settings at the end.
 fn train(seed: u64) -> Result<Promotion> {
-    let (mut config, random) = (Config::clone(&*fleet::config("")?), &mut StdRng::seed_from_u64(seed));
-    let (agents, declared) = (
-        Vec::from_iter((0..2 * TRAINING.len()).map(|number| format!("{AGENT}-{number}"))),
-        config.tasks.agents[AGENT].clone(),
-    );
+    let mut config = Config::clone(&*fleet::config("")?);
+    let random = &mut StdRng::seed_from_u64(seed);
+    let agents = Vec::from_iter((0..2 * TRAINING.len()).map(|number| format!("{AGENT}-{number}")));
+    let declared = config.tasks.agents[AGENT].clone();
     config.tasks.agents.extend(agents.iter().map(|agent| (agent.clone(), declared.clone())));
     let mut fleet = Fleet::start(&Arc::new(config))?;
     for (agent, fault) in agents.into_iter().zip(TRAINING.iter().cycle()) {
@@ -125,13 +124,13 @@ fn train(seed: u64) -> Result<Promotion> {
         fleet.work(&HEALTHY, rest, 1, random)?;
         fleet.control_round()?;
     }
-    for tuning in fleet.control.catalog().tunings()? {
+    for tuning in fleet.workspace.catalog.journal().tunings()? {
         println!(
             "{} {} {} → {}: {}; {}",
             tuning.suggestion_id, tuning.setting, tuning.old, tuning.new, tuning.status, tuning.reason
         );
     }
-    let own = fleet.control.catalog().promoted(OWN_AGENT)?.context("it tuned nothing")?.value;
+    let own = fleet.workspace.catalog.journal().promoted(OWN_AGENT)?.context("it tuned nothing")?.value;
     Ok(Promotion { suggestion_id: None, previous: None, ..own })
 }
 
@@ -140,17 +139,22 @@ fn train(seed: u64) -> Result<Promotion> {
 fn meet(fault: &Fault, config: &Arc<Config>, tuned: Option<&Promotion>, random: &mut StdRng) -> Result<Sums> {
     let mut fleet = Fleet::start(config)?;
     if let Some(tuned) = tuned {
-        fleet.control.catalog().record_declaration(OWN_AGENT, &declaration(&config.harness))?;
-        fleet.control.catalog().record_promotion(tuned)?;
+        fleet.workspace.catalog.journal().record_declaration(OWN_AGENT, &declaration(&config.harness))?;
+        fleet.workspace.catalog.journal().record_promotion(tuned)?;
     }
-    let (ending, catalog) = (leave_alone(&mut fleet, fault, random)?, fleet.control.catalog());
+    let ending = leave_alone(&mut fleet, fault, random)?;
+    let catalog = &fleet.workspace.catalog;
     let mut started = Vec::new();
-    for id in catalog.suggestions_since(Time::MIN)? {
+    for id in catalog.journal().suggestions_since(Time::MIN)? {
         started.extend(
-            catalog.rollout(&id)?.map(|recorded| recorded.value).filter(|rollout| rollout.started_at.is_some()),
+            catalog
+                .journal()
+                .rollout(&id)?
+                .map(|recorded| recorded.value)
+                .filter(|rollout| rollout.started_at.is_some()),
         );
     }
-    let versions = catalog.config_versions()?;
+    let versions = catalog.journal().config_versions()?;
     let seconds_under = |version: &str| {
         versions.iter().find(|known| known.version == version).map_or(f64::NAN, |config| seconds(fault, config))
     };

@@ -3,7 +3,7 @@
 
 use rand::Rng;
 use rand::rngs::StdRng;
-use rrsi_model::config::{AGENT_MODULE, ConfigVersion};
+use rrsi_config::{AGENT_MODULE, ConfigVersion};
 use serde_json::{Value, json};
 
 use super::log_normal;
@@ -137,7 +137,8 @@ impl Fault {
             _ => {}
         }
 
-        let (mut attempts, mut chance) = (Vec::new(), share);
+        let mut attempts = Vec::new();
+        let mut chance = share;
         while random.random_bool(chance) {
             attempts.push((output, random.random_range(20.0..80.0)));
             if attempts.len() as f64 > retries {

@@ -37,7 +37,9 @@ pub struct Arguments {
 }
 
 pub fn run(&Arguments { minutes, rate, seed }: &Arguments) -> Result<()> {
-    let (site, length, random) = (tempfile::tempdir()?, Duration::from_mins(minutes), &mut StdRng::seed_from_u64(seed));
+    let site = tempfile::tempdir()?;
+    let length = Duration::from_mins(minutes);
+    let random = &mut StdRng::seed_from_u64(seed);
     let [shared, warm] = ["shared", "warm"].map(|place| site.path().join(place));
     [&shared, &warm].into_iter().try_for_each(std::fs::create_dir)?;
     // Every period and cache is scaled down, so that each turns over several times in one run.
@@ -50,11 +52,15 @@ pub fn run(&Arguments { minutes, rate, seed }: &Arguments) -> Result<()> {
     std::fs::write(config.join("task_config.yaml"), TASKS)?;
 
     let broker = Broker::start();
-    let (topic, client) = (broker.create_topic(producer::TOPIC, 4), broker.client(&[("enable.idempotence", "true")]));
-    let (mut cluster, mut levels) = (Cluster::start(site.path(), &topic, broker)?, Levels::default());
-    let (began, mut kills) = (Instant::now(), BTreeMap::<Victim, u32>::new());
+    let topic = broker.create_topic(producer::TOPIC, 4);
+    let client = broker.client(&[("enable.idempotence", "true")]);
+    let mut cluster = Cluster::start(site.path(), &topic, broker)?;
+    let mut levels = Levels::default();
+    let began = Instant::now();
+    let mut kills = BTreeMap::<Victim, u32>::new();
     let producing = std::thread::spawn(move || producer::produce(&client, rate, length, seed));
-    let (mut next_kill, mut deck) = (began, Vec::new());
+    let mut next_kill = began;
+    let mut deck = Vec::new();
     while began.elapsed() < length {
         std::thread::sleep(Duration::from_secs(1));
         cluster.expect_alive()?;
@@ -71,7 +77,8 @@ pub fn run(&Arguments { minutes, rate, seed }: &Arguments) -> Result<()> {
             }
         }
     }
-    let (sent, deadline) = (producing.join().expect("the producer does not panic")?, Instant::now() + CATCH_UP);
+    let sent = producing.join().expect("the producer does not panic")?;
+    let deadline = Instant::now() + CATCH_UP;
     let ask = |arguments: &[&str]| -> Result<Value> {
         let output = rrsi_in(site.path())?.args(arguments).args(["--format", "json"]).output()?;
         ensure!(
@@ -92,7 +99,9 @@ pub fn run(&Arguments { minutes, rate, seed }: &Arguments) -> Result<()> {
     std::thread::sleep(Duration::from_secs(10));
     let ledger = ask(&["sql", "SELECT tenant, sum(cost_nanos) AS nanos FROM cost_ledger GROUP BY 1 ORDER BY 1"])?;
     let bills = Value::from_iter(sent.nanos.iter().map(|(tenant, nanos)| json!({"tenant": tenant, "nanos": nanos})));
-    let (counted, live_steps, verified) = (ask(&["sql", counts])?, cluster.live_steps()?, ask(&["verify"])?);
+    let counted = ask(&["sql", counts])?;
+    let live_steps = cluster.live_steps()?;
+    let verified = ask(&["verify"])?;
 
     println!("killed   {kills:?}\nsent     {}\ncounted  {}", due[0], counted[0]);
     println!(

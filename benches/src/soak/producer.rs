@@ -14,7 +14,7 @@ use rrsi_model::time::Time;
 use serde_json::json;
 
 pub const TOPIC: &str = "soak";
-const PATIENCE: Duration = Duration::from_mins(2);
+const TIMEOUT: Duration = Duration::from_mins(2);
 
 #[derive(Default)]
 pub struct Sent {
@@ -42,8 +42,10 @@ pub fn produce(client: &ClientConfig, rate: u64, length: Duration, seed: u64) ->
     let mut client = client.clone();
     let producer: ThreadedProducer<_> =
         client.set("queue.buffering.max.messages", "0").create_with_context(Deliveries::default())?;
-    let (began, random, mut sent, mut earlier) =
-        (Instant::now(), &mut StdRng::seed_from_u64(seed), Sent::default(), Vec::new());
+    let began = Instant::now();
+    let random = &mut StdRng::seed_from_u64(seed);
+    let mut sent = Sent::default();
+    let mut earlier = Vec::new();
     for number in 0..rate * length.as_secs() {
         if number % 100 == 0 {
             std::thread::sleep(Duration::from_secs_f64(number as f64 / rate as f64).saturating_sub(began.elapsed()));
@@ -63,14 +65,15 @@ pub fn produce(client: &ClientConfig, rate: u64, length: Duration, seed: u64) ->
         producer.send(BaseRecord::<(), _>::to(TOPIC).payload(&message)).map_err(|(error, _)| error)?;
         earlier.extend((draw >= 9900).then_some(message));
     }
-    producer.flush(PATIENCE)?;
+    producer.flush(TIMEOUT)?;
     let delivered = producer.context().0.load(Ordering::Relaxed);
     ensure!(delivered == sent.steps + sent.resends + sent.junk, "the broker took only {delivered} messages");
     Ok(sent)
 }
 
 fn step(number: u64, sent: &mut Sent, random: &mut StdRng) -> String {
-    let (tenant, nanos) = (format!("tenant-{}", random.random_range(0..20)), random.random_range(0..5_000_000));
+    let tenant = format!("tenant-{}", random.random_range(0..20));
+    let nanos = random.random_range(0..5_000_000);
     let lateness = Duration::from_secs(if random.random_bool(0.01) { random.random_range(0..60) } else { 0 });
     let (output, duration_ms) =
         if random.random_bool(0.03) { ("Error: timed out", 5000) } else { ("[1]", random.random_range(1..3000)) };

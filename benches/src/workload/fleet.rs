@@ -74,7 +74,8 @@ impl Fleet {
 
     fn session(&mut self) -> Session {
         let random = &mut self.random;
-        let (id, agent) = (random.random::<u64>(), random.random_range(0..8));
+        let id = random.random::<u64>();
+        let agent = random.random_range(0..8);
         let capability = ["planning", "lookup", "writing", "coding"][random.random_range(0..4)];
         let model = ["mini", "standard", "pro"][random.random_range(0..3)];
         let tenant = match self.tenants {
@@ -89,9 +90,11 @@ impl Fleet {
 
     /// As JSON, at this time.
     pub fn step(&mut self, micros: i64) -> String {
-        let (input, output, random) = (self.text(9), self.output(), &mut self.random);
-        let (place, (tool, typical_ms)) =
-            (random.random_range(0..OPEN_SESSIONS), TOOLS[random.random_range(0..TOOLS.len())]);
+        let input = self.text(9);
+        let output = self.output();
+        let random = &mut self.random;
+        let place = random.random_range(0..OPEN_SESSIONS);
+        let (tool, typical_ms) = TOOLS[random.random_range(0..TOOLS.len())];
         let spread: f64 = (0..4).map(|_| random.random_range(-0.7..0.7)).sum();
         let duration_ms = (typical_ms * spread.exp() * 1000.0).round() / 1000.0;
         let moment =
@@ -113,7 +116,8 @@ impl Fleet {
 
     /// Escaped for a JSON string.
     fn output(&mut self) -> String {
-        let (number, size) = (self.random.random_range(1..100_000), 1 + skewed(14, &mut self.random));
+        let number = self.random.random_range(1..100_000);
+        let size = 1 + skewed(14, &mut self.random);
         match self.random.random_range(0..100) {
             0 => format!("TimeoutError: no answer to request {number}"),
             1 => format!("Error: 503 Service Unavailable from shard {number}"),

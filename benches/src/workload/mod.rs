@@ -12,8 +12,9 @@ use anyhow::{Result, ensure};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rrsi_model::time::Time;
 
-pub use self::fleet::{Fleet, Tenants};
 use crate::broker::Broker;
+
+pub use self::fleet::{Fleet, Tenants};
 
 /// Flink cannot split one JSON file among its readers, so a log is as many files as a topic has partitions.
 pub const PARTS: u64 = 4;
@@ -36,7 +37,8 @@ pub struct Workload {
 /// Runs `work` for each part at once.
 fn each_part(work: impl Fn(u64) -> Result<()> + Sync) -> Result<()> {
     std::thread::scope(|scope| {
-        let (work, parts) = (&work, 0..PARTS);
+        let work = &work;
+        let parts = 0..PARTS;
         let threads = Vec::from_iter(parts.map(|part| scope.spawn(move || work(part))));
         threads.into_iter().try_for_each(|thread| thread.join().expect("it does not panic"))
     })
@@ -55,7 +57,8 @@ impl Workload {
 
     /// `time` turns the share of the part that has been written into the share of the whole time that has passed.
     fn part(self, part: u64, time: impl Fn(f64) -> f64) -> impl Iterator<Item = String> {
-        let (mut fleet, count) = (Fleet::new(part, self.tenants), (self.steps + part) / PARTS);
+        let mut fleet = Fleet::new(part, self.tenants);
+        let count = (self.steps + part) / PARTS;
         let span = HOUR_MICROS * if self.is_backfill { 30.0 * 24.0 } else { 1.0 };
         let start = self.ends_at.map_or(START_MICROS, |end| end.0 - span as i64);
         (0..count).map(move |number| fleet.step(start + (span * time(number as f64 / count as f64)) as i64))

@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use rrsi_model::config::AGENT_MODULE;
-use rrsi_model::decision::Outcome;
-use rrsi_model::query::{Snapshot, Sql, quoted};
-use rrsi_store::journal::Standing;
+use rrsi_config::AGENT_MODULE;
+use rrsi_decisions::decision::Outcome;
+use rrsi_decisions::query::{Query, Snapshot};
+use rrsi_store::Workspace;
+use rrsi_store::catalog::journal::Standing;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::report::Problem;
+use super::report::{Trouble, write_report};
 use super::{Drifting, FORGET_AFTER, ToolUse, shown};
+use crate::Result;
 use crate::day_figures::percent;
-use crate::reflector::STANDINGS;
-use crate::{Control, Result};
 
 const REFUSALS: &str = "refusals";
 const LOW_SCORES: &str = "low_scores";
@@ -36,14 +36,20 @@ fn is_refused(Standing { decision, rollout }: &Standing) -> Option<bool> {
     }
 }
 
-impl<S: Sql> Control<S> {
+#[derive(Default)]
+pub struct Escalator {
+    /// Refusals up to this journal entry have been looked at.
+    escalated_to: i64,
+}
+
+impl Escalator {
     /// One report for each unbroken run of refusals, however long it gets.
-    pub fn escalate_refusals(&mut self) -> Result<()> {
-        let snapshot = self.snapshot()?;
-        for (agent, module) in self.catalog.targets_decided_after(self.scratch.escalated_to)? {
+    pub fn escalate_refusals(&mut self, workspace: &mut Workspace) -> Result<()> {
+        let snapshot = workspace.snapshot()?;
+        for (agent, module) in workspace.catalog.journal().targets_decided_after(self.escalated_to)? {
             // By action: the suggestion before the run, and the run's length.
             let mut runs: BTreeMap<String, (String, u32)> = BTreeMap::new();
-            for standing in self.catalog.standings(&agent, &module, STANDINGS)? {
+            for standing in workspace.catalog.journal().standings(&agent, &module)? {
                 let candidate = &standing.decision.candidate;
                 let run = runs.entry(candidate.suggestion.action.clone()).or_default();
                 match is_refused(&standing) {
@@ -53,11 +59,11 @@ impl<S: Sql> Control<S> {
                 }
             }
             for (action, (before, length)) in runs {
-                if length >= self.config.harness.alerts.escalate_refusals.get() {
+                if length >= workspace.config.harness.alerts.escalate_refusals.get() {
                     let key = json!([agent, module, action, before]).to_string();
                     let summary =
                         format!("{length} suggestions in a row to {} {} were refused", shown(&action), shown(&module));
-                    let problem = Problem {
+                    let problem = Trouble {
                         agent: &agent,
                         module: &module,
                         capability: None,
@@ -65,88 +71,87 @@ impl<S: Sql> Control<S> {
                         action: Some(&action),
                         summary,
                     };
-                    self.escalate(REFUSALS, key, &problem, snapshot)?;
+                    escalate(workspace, REFUSALS, key, &problem, snapshot)?;
                 }
             }
         }
-        self.scratch.escalated_to = snapshot.journal;
+        self.escalated_to = snapshot.journal;
         Ok(())
     }
+}
 
-    /// Noise alone puts five hours in a row under a baseline every other day, so it must be drift too.
-    pub(super) fn escalate_low_scores(&mut self, drifting: &[Drifting], snapshot: Snapshot) -> Result<()> {
-        let keys: Vec<_> = drifting.iter().map(|row| json!(row.key).to_string()).collect();
-        let untold = self.catalog.note_conditions(LOW_SCORES, &keys, snapshot.wall_now, FORGET_AFTER)?;
-        let hours = self.config.harness.alerts.escalate_hours.get();
-        for (Drifting { key: labels, drift }, key) in
-            drifting.iter().zip(keys).filter(|(_, key)| untold.contains_key(key))
-        {
-            let query = format!(
-                "SELECT sum(score_sum) / 1e4 / sum(sessions) AS mean, (to_unixtime(now()) - to_unixtime(start)) / 3600 AS age
-                 FROM score_panes WHERE agent = {} AND capability = {} AND start >= now() - INTERVAL '7 days'
-                 GROUP BY age HAVING sum(sessions) > 0 ORDER BY age LIMIT {hours}",
-                quoted(&labels.agent),
-                quoted(&labels.capability)
+/// Noise alone puts five hours in a row under a baseline every other day, so it must be drift too.
+pub(super) fn escalate_low_scores(workspace: &mut Workspace, drifting: &[Drifting], snapshot: Snapshot) -> Result<()> {
+    let keys: Vec<_> = drifting.iter().map(|row| json!(row.key).to_string()).collect();
+    let untold = workspace.catalog.journal().note_conditions(LOW_SCORES, &keys, snapshot.wall_now, FORGET_AFTER)?;
+    let hours = workspace.config.harness.alerts.escalate_hours.get();
+    for (Drifting { key: labels, drift }, key) in drifting.iter().zip(keys).filter(|(_, key)| untold.contains_key(key))
+    {
+        let query = Query::new(
+            "SELECT sum(score_sum) / 1e4 / sum(sessions) AS mean, (to_unixtime(now()) - to_unixtime(start)) / 3600 AS age
+             FROM score_panes WHERE agent = $agent AND capability = $capability AND start >= now() - INTERVAL '7 days'
+             GROUP BY age HAVING sum(sessions) > 0 ORDER BY age LIMIT $hours",
+            snapshot,
+        );
+        let query = query.with("agent", &labels.agent).with("capability", &labels.capability).with("hours", hours);
+        let (newest, baseline): (Vec<Hour>, _) = (workspace.rows(query)?, drift.baseline.unwrap_or_default());
+        let is_under = |hour: &Hour| hour.mean < baseline * (1.0 - workspace.config.harness.drift.min_fall.0);
+        if newest.len() == hours as usize && newest.iter().all(is_under) {
+            let summary = format!(
+                "scores on {} have been under the baseline of {baseline:.3} for {hours} hours, lately at {:.3}",
+                shown(&labels.capability),
+                newest[0].mean
             );
-            let (newest, baseline): (Vec<Hour>, _) =
-                (self.sql.rows(&query, snapshot)?, drift.baseline.unwrap_or_default());
-            let is_under = |hour: &Hour| hour.mean < baseline * (1.0 - self.config.harness.drift.min_fall.0);
-            if newest.len() == hours as usize && newest.iter().all(is_under) {
-                let summary = format!(
-                    "scores on {} have been under the baseline of {baseline:.3} for {hours} hours, lately at {:.3}",
-                    shown(&labels.capability),
-                    newest[0].mean
-                );
-                let capability = Some(labels.capability.as_str());
-                let problem = Problem {
-                    agent: &labels.agent,
-                    module: AGENT_MODULE,
-                    capability,
-                    model: None,
-                    action: None,
-                    summary,
-                };
-                self.escalate(LOW_SCORES, key, &problem, snapshot)?;
-            }
+            let capability = Some(labels.capability.as_str());
+            let problem =
+                Trouble { agent: &labels.agent, module: AGENT_MODULE, capability, model: None, action: None, summary };
+            escalate(workspace, LOW_SCORES, key, &problem, snapshot)?;
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    /// This finds what no template answers, also for an agent with no scores.
-    pub(super) fn escalate_lasting_failures(&mut self, tools: &[ToolUse], snapshot: Snapshot) -> Result<()> {
-        let (settings, min_failures) = (self.config.harness.alerts.clone(), self.config.harness.reflector.batch_steps);
-        let share = |used: &ToolUse| used.failures_in_the_hour as f64 / used.calls_in_the_hour as f64;
-        let is_failing = |used: &&ToolUse| {
-            used.failures_in_the_hour >= min_failures.into() && share(used) >= settings.escalate_share.0
-        };
-        let failing: Vec<_> = tools.iter().filter(is_failing).collect();
-        let keys: Vec<_> = failing.iter().map(|used| json!([used.agent, used.tool]).to_string()).collect();
-        let untold = self.catalog.note_conditions(LASTING_FAILURE, &keys, snapshot.wall_now, LONGEST_PAUSE)?;
-        let hours = settings.escalate_hours.get();
-        for (used, key) in failing.into_iter().zip(keys) {
-            if untold
-                .get(&key)
-                .is_some_and(|began| snapshot.wall_now.since(*began) >= Duration::from_hours(hours.into()))
-            {
-                let summary = format!(
-                    "{} has been failing for {hours} hours, lately in {} of its calls",
-                    shown(&used.tool),
-                    percent(share(used))
-                );
-                let (module, model) =
-                    if used.is_model { (AGENT_MODULE, Some(&*used.tool)) } else { (&*used.tool, None) };
-                let problem = Problem { agent: &used.agent, module, capability: None, model, action: None, summary };
-                self.escalate(LASTING_FAILURE, key, &problem, snapshot)?;
-            }
+/// This finds what no template answers, also for an agent with no scores.
+pub(super) fn escalate_lasting_failures(
+    workspace: &mut Workspace,
+    tools: &[ToolUse],
+    snapshot: Snapshot,
+) -> Result<()> {
+    let settings = workspace.config.harness.alerts.clone();
+    let min_failures = workspace.config.harness.reflector.batch_steps;
+    let share = |used: &ToolUse| used.failures_in_the_hour as f64 / used.calls_in_the_hour as f64;
+    let is_failing =
+        |used: &&ToolUse| used.failures_in_the_hour >= min_failures.into() && share(used) >= settings.escalate_share.0;
+    let failing: Vec<_> = tools.iter().filter(is_failing).collect();
+    let keys: Vec<_> = failing.iter().map(|used| json!([used.agent, used.tool]).to_string()).collect();
+    let untold =
+        workspace.catalog.journal().note_conditions(LASTING_FAILURE, &keys, snapshot.wall_now, LONGEST_PAUSE)?;
+    let hours = settings.escalate_hours.get();
+    for (used, key) in failing.into_iter().zip(keys) {
+        if untold.get(&key).is_some_and(|began| snapshot.wall_now.since(*began) >= Duration::from_hours(hours.into())) {
+            let summary = format!(
+                "{} has been failing for {hours} hours, lately in {} of its calls",
+                shown(&used.tool),
+                percent(share(used))
+            );
+            let (module, model) = if used.is_model { (AGENT_MODULE, Some(&*used.tool)) } else { (&*used.tool, None) };
+            let problem = Trouble { agent: &used.agent, module, capability: None, model, action: None, summary };
+            escalate(workspace, LASTING_FAILURE, key, &problem, snapshot)?;
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    fn escalate(&mut self, kind: &str, key: String, problem: &Problem<'_>, snapshot: Snapshot) -> Result<()> {
-        if self.catalog.is_told(kind, &key)? {
-            return Ok(());
-        }
-        let report = self.report(problem, snapshot)?;
-        Ok(self.catalog.tell(kind, &[key], &report, snapshot.wall_now)?)
+fn escalate(
+    workspace: &mut Workspace,
+    kind: &str,
+    key: String,
+    problem: &Trouble<'_>,
+    snapshot: Snapshot,
+) -> Result<()> {
+    if workspace.catalog.journal().is_told(kind, &key)? {
+        return Ok(());
     }
+    let report = write_report(workspace, problem, snapshot)?;
+    Ok(workspace.catalog.journal().tell(kind, &[key], &report, snapshot.wall_now)?)
 }

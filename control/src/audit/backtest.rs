@@ -4,15 +4,15 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use rrsi_model::config::Config;
-use rrsi_model::decision::{Decision, Outcome, Verdict, await_approval, decide};
+use rrsi_config::Config;
+use rrsi_decisions::decision::{Decision, Outcome, Verdict, await_approval, decide};
+use rrsi_decisions::query::Sql;
+use rrsi_decisions::suggestion::Stage;
+use rrsi_judge::rollout::{Phase, RolloutStatus};
 use rrsi_model::named_enum;
-use rrsi_model::query::Sql;
-use rrsi_model::rollout::{Phase, RolloutStatus};
-use rrsi_model::suggestion::Stage;
 use rrsi_model::time::Time;
 use rrsi_store::catalog::Catalog;
-use rrsi_store::journal::PastDecision;
+use rrsi_store::catalog::journal::PastDecision;
 use serde::Serialize;
 
 use super::PastRunners;
@@ -69,17 +69,19 @@ pub fn backtest<S: Sql>(
 ) -> Result<Backtest> {
     // What was declared, and what things cost, are facts of the time.
     let mut runners = PastRunners::new(catalog, |then: &Arc<Config>| {
-        let (regularization, tables) = (today.regularization.clone(), today.tables.clone());
+        let regularization = today.regularization.clone();
+        let tables = today.tables.clone();
         start(&Arc::new(Config { regularization, tables, ..Config::clone(then) }))
     });
-    let ids = catalog.suggestions_since(since)?;
+    let ids = catalog.journal().suggestions_since(since)?;
     let mut found = Backtest { suggestions: ids.len(), changed: Vec::new(), failures: Vec::new() };
     for (done, id) in ids.iter().enumerate() {
         on_progress(done, ids.len());
-        for PastDecision { config_id, decision: was, .. } in catalog.past_decisions(id)? {
+        for PastDecision { config_id, decision: was, .. } in catalog.journal().past_decisions(id)? {
             let Some(config_id) = config_id else { continue };
             let (then, runner) = runners.under(config_id)?;
-            let (mut verdicts, tried) = (was.verdicts.clone(), verdicts_today(&was, then, today, only, runner));
+            let mut verdicts = was.verdicts.clone();
+            let tried = verdicts_today(&was, then, today, only, runner);
             let failed = tried.iter().filter(|verdict| verdict.failed);
             found.failures.extend(failed.map(|verdict| format!("{id}: {}", verdict.reason)));
             verdicts.retain(|verdict| !only.is_empty() && !only.contains(&verdict.anchor));
@@ -119,7 +121,8 @@ fn verdicts_today(
 }
 
 fn difference(catalog: &Catalog, was: &Decision, would_be: &Decision) -> Result<Difference> {
-    let (candidate, rollout) = (&was.candidate, catalog.rollout(&was.candidate.id)?.map(|recorded| recorded.value));
+    let candidate = &was.candidate;
+    let rollout = catalog.journal().rollout(&was.candidate.id)?.map(|recorded| recorded.value);
     let effect = match (
         was.outcome.goes_ahead(),
         would_be.outcome.goes_ahead(),

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use rrsi_model::anchor_cases::{Case, Cases, overlay};
-use rrsi_model::config::{Config, ConfigVersion};
-use rrsi_model::decision::{Outcome, Verdict};
-use rrsi_model::query::{Query, Snapshot, Sql};
-use rrsi_model::suggestion::{Candidate, Stage, Suggestion, value_text};
+use rrsi_config::{Config, ConfigVersion};
+use rrsi_decisions::decision::{Outcome, Verdict};
+use rrsi_decisions::query::{Query, Snapshot, Sql};
+use rrsi_decisions::suggestion::{Candidate, Stage, Suggestion};
+use rrsi_model::text::value_text;
 use rrsi_model::time::Time;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use super::case_file::{Case, Cases, overlay};
 use crate::anchor;
 use crate::candidate::{Proposal, prepare};
 use crate::day_figures::DayFigures;
@@ -34,7 +35,8 @@ pub fn run_cases<S: Sql>(
     config: &Config,
     start: impl Fn(&Arc<Config>) -> S,
 ) -> Result<Vec<CaseResult>, String> {
-    let (mut results, mut last) = (Vec::new(), None);
+    let mut results = Vec::new();
+    let mut last = None;
     for (case, outcome) in Cases::parse(cases)? {
         let config = config_of(&case, config).map_err(|problem| format!("{}: regularization: {problem}", case.name))?;
         let settings = json!([config.tasks, config.regularization]);
@@ -77,7 +79,8 @@ fn candidate_of(case: &Case, config: &Config) -> Candidate {
 
 /// An anchor that fails passes no case, not even one that expects `hold`.
 fn compare(case: Case, outcome: Outcome, verdict: &Verdict) -> CaseResult {
-    let (mut expected, mut actual) = (format!("verdict: {outcome}\n"), format!("verdict: {}\n", verdict.outcome));
+    let mut expected = format!("verdict: {outcome}\n");
+    let mut actual = format!("verdict: {}\n", verdict.outcome);
     expected.extend(case.reason.iter().map(|reason| format!("reason: {reason}\n")));
     if case.reason.is_some() || verdict.failed || verdict.outcome != outcome {
         actual += &format!("reason: {}\n", verdict.reason);

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use rrsi_model::decision::{Outcome, Verdict};
-use rrsi_model::finding::Finding;
-use rrsi_model::rollout::{Comparison, Phase, Rollout, RolloutStatus};
-use rrsi_model::suggestion::{Stage, Suggestion};
+use rrsi_decisions::decision::{Outcome, Verdict};
+use rrsi_decisions::suggestion::{Stage, Suggestion};
+use rrsi_findings::Finding;
+use rrsi_judge::rollout::{Comparison, Phase, Rollout, RolloutStatus};
+use rrsi_memory::lesson;
 use rrsi_model::time::Time;
 use rrsi_store::catalog::Catalog;
-use rrsi_store::journal::PastDecision;
+use rrsi_store::catalog::journal::PastDecision;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -92,10 +93,11 @@ impl RolloutState {
 pub fn explain(catalog: &Catalog, id: &str) -> Result<Explanation> {
     let past = decisions_on(catalog, id)?;
     let proposed = past.iter().rfind(|past| past.decision.candidate.stage == Stage::Proposal).unwrap_or(&past[0]);
-    let (decision, candidate) = (proposed.decision.outcome, proposed.decision.candidate.clone());
-    let served = catalog.promoted(&candidate.suggestion.agent)?.and_then(|served| served.value.suggestion_id);
-    let of_lesson = catalog.lesson(id)?.map(|state| [state.status.to_string(), state.reason]);
-    let tuning = catalog.tunings()?.into_iter().find(|tuning| tuning.suggestion_id == id);
+    let decision = proposed.decision.outcome;
+    let candidate = proposed.decision.candidate.clone();
+    let served = catalog.journal().promoted(&candidate.suggestion.agent)?.and_then(|served| served.value.suggestion_id);
+    let of_lesson = lesson::find(catalog, id)?.map(|state| [state.status.to_string(), state.reason]);
+    let tuning = catalog.journal().tunings()?.into_iter().find(|tuning| tuning.suggestion_id == id);
     Ok(Explanation {
         standing: of_lesson.or(tuning.map(|tuning| [tuning.status.to_string(), tuning.reason])),
         decision,
@@ -108,7 +110,7 @@ pub fn explain(catalog: &Catalog, id: &str) -> Result<Explanation> {
         suggestion: candidate.suggestion,
         finding: candidate.finding,
         decisions: past.into_iter().map(|past| explain_decision(catalog, past)).collect::<Result<_>>()?,
-        rollout: catalog.rollout_history(id)?.into_iter().map(RolloutState::of).collect(),
+        rollout: catalog.journal().rollout_history(id)?.into_iter().map(RolloutState::of).collect(),
         is_in_force: served.as_deref() == Some(id),
     })
 }
@@ -117,7 +119,7 @@ fn explain_decision(catalog: &Catalog, past: PastDecision) -> Result<ExplainedDe
     let PastDecision { entry, written_at, person, config_id, decision } = past;
     let objectors =
         Vec::from_iter(decision.verdicts.iter().filter(|verdict| verdict.failed || !verdict.evidence.is_empty()));
-    let config = config_id.filter(|_| !objectors.is_empty()).map(|id| catalog.past_config(id)).transpose()?;
+    let config = config_id.filter(|_| !objectors.is_empty()).map(|id| catalog.journal().past_config(id)).transpose()?;
     let mut sql = config.map(|config| config.anchors).unwrap_or_default();
     sql.retain(|name, _| objectors.iter().any(|verdict| verdict.anchor == *name));
     Ok(ExplainedDecision {

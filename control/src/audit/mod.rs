@@ -1,25 +1,28 @@
 //! Looks at decisions and anchors, and changes nothing.
 
 mod backtest;
+mod case_file;
 mod cases;
 mod explain;
 mod replay;
 
 use std::sync::Arc;
 
-use rrsi_model::config::Config;
+use rrsi_config::Config;
 use rrsi_store::catalog::Catalog;
-use rrsi_store::journal::PastDecision;
+use rrsi_store::catalog::journal::PastDecision;
 
-pub use self::backtest::{Backtest, Difference, Effect, backtest};
-pub use self::cases::{CaseResult, run_cases};
-pub use self::explain::{Explanation, RolloutState, explain};
-pub use self::replay::{Replayed, replay};
 use crate::ControlError::Refused;
 use crate::Result;
 
+pub use self::backtest::{Backtest, Difference, Effect, backtest};
+pub use self::case_file::Cases;
+pub use self::cases::{CaseResult, run_cases};
+pub use self::explain::{Explanation, RolloutState, explain};
+pub use self::replay::{Replayed, replay};
+
 fn decisions_on(catalog: &Catalog, id: &str) -> Result<Vec<PastDecision>> {
-    let decisions = catalog.past_decisions(id)?;
+    let decisions = catalog.journal().past_decisions(id)?;
     if decisions.is_empty() { Err(Refused(format!("there is no suggestion `{id}`"))) } else { Ok(decisions) }
 }
 
@@ -39,7 +42,7 @@ impl<'a, S, F: Fn(&Arc<Config>) -> S> PastRunners<'a, S, F> {
         let last = match self.last.take().filter(|(known, ..)| *known == config_id) {
             Some(last) => last,
             None => {
-                let config = Arc::new(self.catalog.past_config(config_id)?);
+                let config = Arc::new(self.catalog.journal().past_config(config_id)?);
                 (config_id, Arc::clone(&config), (self.start)(&config))
             }
         };

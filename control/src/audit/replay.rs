@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use rrsi_model::config::Config;
-use rrsi_model::decision::{Outcome, Verdict, await_approval, decide};
-use rrsi_model::query::Sql;
-use rrsi_model::suggestion::{Stage, value_text};
+use rrsi_config::Config;
+use rrsi_decisions::decision::{Outcome, Verdict, await_approval, decide};
+use rrsi_decisions::query::Sql;
+use rrsi_decisions::suggestion::Stage;
+use rrsi_model::text::value_text;
 use rrsi_store::catalog::Catalog;
-use rrsi_store::journal::PastDecision;
+use rrsi_store::catalog::journal::PastDecision;
 use serde::Serialize;
 
 use super::{PastRunners, decisions_on};
@@ -28,10 +29,13 @@ pub struct Replayed {
 
 /// Each decision on the suggestion that the anchors made, oldest first.
 pub fn replay<S: Sql>(catalog: &Catalog, id: &str, start: impl Fn(&Arc<Config>) -> S) -> Result<Vec<Replayed>> {
-    let (mut runners, mut all) = (PastRunners::new(catalog, start), Vec::new());
+    let mut runners = PastRunners::new(catalog, start);
+    let mut all = Vec::new();
     for PastDecision { entry, config_id, decision, .. } in decisions_on(catalog, id)? {
         let Some(config_id) = config_id else { continue };
-        let ((config, runner), mut verdicts, mut differing) = (runners.under(config_id)?, Vec::new(), Vec::new());
+        let (config, runner) = runners.under(config_id)?;
+        let mut verdicts = Vec::new();
+        let mut differing = Vec::new();
         for recorded in decision.verdicts.into_iter().filter(|verdict| !verdict.awaits_approval()) {
             let sql = config.anchors.get(&recorded.anchor).map_or("", String::as_str);
             let (verdict, reasons) =
@@ -41,7 +45,9 @@ pub fn replay<S: Sql>(catalog: &Catalog, id: &str, start: impl Fn(&Arc<Config>) 
             differing.extend((!is_same).then_some(recorded));
         }
         await_approval(&decision.candidate, &mut verdicts);
-        let (stage, commit, recorded) = (decision.candidate.stage, decision.snapshot.commit, decision.outcome);
+        let stage = decision.candidate.stage;
+        let commit = decision.snapshot.commit;
+        let recorded = decision.outcome;
         all.push(Replayed { entry, stage, commit, recorded, decision: decide(&verdicts), verdicts, differing });
     }
     Ok(all)

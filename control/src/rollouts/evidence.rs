@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use rrsi_judge::rollout::{Evidence, Rollout};
 use rrsi_model::pane::ArmPane;
-use rrsi_model::rollout::{Evidence, Rollout};
 use rrsi_store::arms::ArmReader;
 use rrsi_store::catalog::Catalog;
 
@@ -51,7 +51,7 @@ impl EvidenceCache {
             (id.clone(), known.remove(id).unwrap_or_else(|| Cached::empty(rollout.after_commit)))
         };
         let mut readers = open.map(entry).collect();
-        catalog.read_arms(&mut readers, commit)?;
+        rrsi_store::arms::read_arms(catalog, &mut readers, commit)?;
         self.0 = readers;
         self.0.values_mut().for_each(|cached| cached.commit = cached.commit.max(commit));
         Ok(())

@@ -1,14 +1,14 @@
 //! The decoded and classified records of one chunk. Their labels are numbers, and their texts
 //! lie end to end in one string.
 
-mod decoding;
+mod digest;
 
-pub use self::decoding::Rules;
 use crate::dictionary::{ABSENT, Dictionary, LabelNumber};
 use crate::intake::{Position, Receipt, Rejection, Tally};
 use crate::record::{Arrival, Facts, LabelField, Record, TextField};
-use crate::session::TextDigest;
 use crate::time::Time;
+
+pub(crate) use self::digest::TextDigest;
 
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
@@ -23,7 +23,8 @@ pub struct Batch {
     /// When rrsi read it.
     pub arrived: Time,
     pub rejections: Vec<Rejection>,
-    tally: Tally,
+    /// [`Self::count`] brings it up to date with the rows and rejections.
+    pub tally: Tally,
     rows: Vec<Row>,
     dictionary: Dictionary,
     text: String,
@@ -56,6 +57,12 @@ impl Row {
 }
 
 impl Batch {
+    pub fn with_capacity(origin: usize, rows: usize, text_bytes: usize) -> Self {
+        let dictionary = Dictionary::with_capacity(rows);
+        let text = String::with_capacity(text_bytes);
+        Self { origin, rows: Vec::with_capacity(rows), dictionary, text, ..Self::default() }
+    }
+
     /// No other batch of this worker has the same. Those of chunks sort in the order of reading.
     pub fn id(&self) -> (Arrival, u64) {
         (self.next_arrival, self.part)
@@ -63,7 +70,9 @@ impl Batch {
 
     #[inline(always)]
     pub fn push(&mut self, record: &Record<'_>) {
-        let (mut labels, mut offsets, mut present) = ([ABSENT; _], [self.text.len() as u32; _], 0);
+        let mut labels = [ABSENT; _];
+        let mut offsets = [self.text.len() as u32; _];
+        let mut present = 0;
         for (number, label) in labels.iter_mut().zip(record.text.labels()) {
             *number = self.dictionary.number(label);
         }
@@ -114,12 +123,8 @@ impl Batch {
         self.count();
     }
 
-    pub fn tally(&self) -> &Tally {
-        &self.tally
-    }
-
     /// Works out anew what follows from the rows and rejections.
-    fn count(&mut self) {
+    pub fn count(&mut self) {
         let Tally { duplicates, spans, skipped, rejected_fields, .. } = std::mem::take(&mut self.tally);
         let mut tally = Tally { duplicates, spans, skipped, rejected_fields, ..Tally::default() };
         for Row { facts, .. } in &self.rows {

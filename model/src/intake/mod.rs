@@ -1,13 +1,17 @@
 //! What a source hands to the dataflow, and where it then stands.
 
+mod offset;
+mod survey;
 mod tally;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::tally::{Rejection, RejectionSummary, Tally};
-use crate::named_enum;
 use crate::record::Arrival;
 use crate::time::Time;
+
+pub use self::offset::{FileOffset, Gap, GapCause, KafkaOffset, Offset, Offsets, Position, TopicId};
+pub use self::survey::{Survey, ValueKind, ValueShape};
+pub use self::tally::{Rejection, RejectionSummary, Tally};
 
 pub const MAX_RECORD_BYTES: usize = 16 << 20;
 /// How much of a record over the limit is kept in `rejected`.
@@ -127,90 +131,4 @@ impl Chunk {
     pub fn next_arrival(&self) -> Arrival {
         Arrival(self.arrival_within(usize::MAX).0 + self.arrival_stride)
     }
-}
-
-/// How far one file or partition has been read.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Position {
-    pub key: String,
-    pub mark: Mark,
-    /// What was passed over to get here. It is committed with the mark.
-    pub gap: Option<Gap>,
-}
-
-impl Position {
-    pub fn of_file(key: &str, mark: FileMark) -> Self {
-        Self { key: key.to_owned(), mark: Mark::File(mark), gap: None }
-    }
-}
-
-named_enum! {
-    pub enum GapCause {
-        Deleted = "deleted",
-        TopicReplaced = "topic_replaced",
-        FileDropped = "file_dropped",
-    }
-}
-
-/// Records that history lacks, and that a person chose to go on without.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Gap {
-    /// A partition, or a history file.
-    pub source: String,
-    pub cause: GapCause,
-    pub first_offset: Option<i64>,
-    /// Unknown for a topic that was replaced.
-    pub last_offset: Option<i64>,
-    pub description: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Mark {
-    File(FileMark),
-    Kafka(KafkaMark),
-    /// Never stored: the partition is read from its start, and the mark only shows a gap.
-    KafkaSetAside(KafkaMark),
-}
-
-impl Mark {
-    pub fn file(&self) -> Option<FileMark> {
-        if let Self::File(mark) = self { Some(*mark) } else { None }
-    }
-
-    pub fn kafka(&self) -> Option<KafkaMark> {
-        if let Self::Kafka(mark) | Self::KafkaSetAside(mark) = self { Some(*mark) } else { None }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct KafkaMark {
-    pub next_offset: i64,
-    /// The offset and hash of the last message read. If another message is found there, the
-    /// partition was cut and written again, and `next_offset` means nothing.
-    pub witness: Option<(i64, u64)>,
-    /// Brokers before Kafka 2.8 have none.
-    pub topic_id: Option<TopicId>,
-    /// How many the topic had when reading began. Of one that was added later, every offset is due.
-    pub first_partitions: i32,
-}
-
-/// A topic that is deleted and made again gets another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TopicId(pub i64, pub i64);
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct FileMark {
-    /// The length of the complete lines read, after decompression.
-    pub bytes: u64,
-    pub lines: i64,
-    /// Of those bytes, so that a rotated or rewritten file starts over.
-    pub hash: u64,
-    /// The hash of a last line with no line end. Its writer may not have finished it, so it
-    /// is outside `bytes`, and is read again if it has changed.
-    pub open_line: Option<u64>,
-    /// Set once the file has been read to its end. While it has this stamp, it need not be opened.
-    pub stamp: Option<u64>,
-    /// It holds [`frames`], which count as its lines.
-    pub is_framed: bool,
 }

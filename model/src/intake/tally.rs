@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::decode::DecodeError;
-use crate::mapping::Survey;
+use super::Survey;
 use crate::time::{Time, TimeRange};
 
 /// A record that could not be used.
@@ -19,12 +18,6 @@ pub struct Rejection {
     pub cause: String,
     pub reason: String,
     pub raw: String,
-}
-
-impl Rejection {
-    pub fn new(ts: Time, source: &str, position: i64, error: &DecodeError, raw: String) -> Self {
-        Self { ts, source: source.into(), position, cause: error.cause(), reason: error.to_string(), raw }
-    }
 }
 
 /// What became of the records of one source.
@@ -48,7 +41,7 @@ pub struct Tally {
 }
 
 /// The rejections of one cause, with one of them as an example.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct RejectionSummary {
     pub count: u64,
     pub source: String,
@@ -88,11 +81,6 @@ impl Tally {
         for (cause, summary) in &other.rejections {
             self.add_rejections(cause, summary);
         }
-    }
-
-    /// If most records were rejected: the fields that they have, and a mapping for them.
-    pub fn advice(&self) -> Option<String> {
-        self.rejected_fields.advice().filter(|_| self.rejected > self.accepted + self.duplicates)
     }
 
     pub fn newest_step(&self) -> Option<Time> {

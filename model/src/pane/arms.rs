@@ -5,8 +5,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Additive, Sparse};
+use super::{Additive, Pane, PaneSums, Sparse};
 use crate::Label;
+use crate::time::Time;
 
 /// Shares and scores are summed as whole millionths.
 pub const UNITS_PER_POINT: f64 = 1e6;
@@ -106,5 +107,35 @@ impl Additive for Sum {
 
     fn negate(&mut self) {
         *self = Self { count: -self.count, sum: -self.sum, sum_of_squares: -self.sum_of_squares };
+    }
+}
+
+/// One session in one rollout. Its fields are stored by their order.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Observation {
+    pub suggestion_id: Label,
+    pub stratum: u32,
+    pub arm: Arm,
+    pub settles_at: Time,
+    pub has_reached_tool: bool,
+    pub tenant: Option<Label>,
+    pub capability: Label,
+    pub values: Vec<(Quantity, i64)>,
+}
+
+impl Observation {
+    pub fn add_to(&self, panes: &mut PaneSums<ArmKey, ArmSums>, is_retraction: bool) {
+        let sums = sums_of(self.arm, &self.values);
+        let sums = if is_retraction { sums.negated() } else { sums };
+        let segments = [
+            Some(Segment::All),
+            self.has_reached_tool.then_some(Segment::Reached),
+            self.tenant.clone().map(Segment::Tenant),
+            Some(Segment::Capability(self.capability.clone())),
+        ];
+        for segment in segments.into_iter().flatten() {
+            let key = ArmKey { suggestion_id: self.suggestion_id.clone(), stratum: self.stratum, segment };
+            panes.absorb(Pane { key, start: self.settles_at, value: sums.clone() });
+        }
     }
 }

@@ -56,7 +56,7 @@ pub fn nearest_rank<T: Copy>(counts: impl Iterator<Item = (T, i64)> + Clone, fra
 }
 
 /// A failure class, whether the step is outside production, and a duration bucket, in one integer that sorts by duration.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Cell(u64);
 
 impl Cell {
@@ -124,6 +124,9 @@ pub fn pane_start(ts: Time, clock: Time) -> Time {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Health {
     pub steps: i64,
+    pub failed_calls: i64,
+    /// Failed calls that gave no result at all, timeouts included.
+    pub errors: i64,
     pub timeouts: i64,
     pub tool_errors: i64,
     pub empty_outputs: i64,
@@ -137,8 +140,23 @@ pub struct Health {
 }
 
 impl Health {
-    pub fn failed_calls(&self) -> i64 {
-        self.timeouts + self.tool_errors + self.empty_outputs + self.model_errors + self.truncated
+    pub fn counts(&self) -> [(&'static str, i64); 10] {
+        [
+            ("steps", self.steps),
+            ("failed_calls", self.failed_calls),
+            ("errors", self.errors),
+            ("timeouts", self.timeouts),
+            ("tool_errors", self.tool_errors),
+            ("empty_outputs", self.empty_outputs),
+            ("model_errors", self.model_errors),
+            ("truncated", self.truncated),
+            ("low_scores", self.low_scores),
+            ("slow", self.slow),
+        ]
+    }
+
+    pub fn percentiles(&self) -> [(&'static str, Option<f64>); 3] {
+        [("p50_ms", self.p50_ms), ("p95_ms", self.p95_ms), ("p99_ms", self.p99_ms)]
     }
 
     /// With the columns of the table that has this key.
@@ -147,7 +165,7 @@ impl Health {
         let counts: &[_] = match key.kind() {
             StepKind::Model => &[
                 ("calls", self.steps),
-                ("errors", self.model_errors + self.timeouts),
+                ("errors", self.errors),
                 ("timeouts", self.timeouts),
                 ("truncated", self.truncated),
             ],
@@ -161,7 +179,7 @@ impl Health {
             ],
         };
         counts.iter().for_each(|(column, count)| row[column] = json!(count));
-        for (column, ms) in [("p50_ms", self.p50_ms), ("p95_ms", self.p95_ms), ("p99_ms", self.p99_ms)] {
+        for (column, ms) in self.percentiles() {
             row[column] = json!(ms);
         }
         row
@@ -172,10 +190,15 @@ impl Health {
         for (cell, count) in calls.entries() {
             by_class[cell.class() as usize] += count;
         }
+        let count_of = |is_meant: fn(FailureClass) -> bool| {
+            FailureClass::ALL.iter().filter(|class| is_meant(**class)).map(|class| by_class[*class as usize]).sum()
+        };
         let timed = calls.entries().iter().filter_map(|(cell, count)| Some((cell.bucket()?, *count)));
         let percentile = |fraction| nearest_rank(timed.clone(), fraction).map(Bucket::middle_ms);
         Self {
             steps: by_class.iter().sum(),
+            failed_calls: count_of(FailureClass::is_failed_call),
+            errors: count_of(FailureClass::is_error),
             timeouts: by_class[FailureClass::Timeout as usize],
             tool_errors: by_class[FailureClass::ToolError as usize],
             empty_outputs: by_class[FailureClass::EmptyOutput as usize],

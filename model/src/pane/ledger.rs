@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{Additive, Sparse};
 use crate::Label;
-use crate::config::Prices;
 use crate::money::Nanos;
 use crate::record::Facts;
 use crate::time::Time;
@@ -47,28 +46,14 @@ impl Billing {
     const LENGTH_SHIFT: u32 = 5;
 
     #[inline]
-    fn of_tokens(usage: &Usage) -> Self {
+    pub fn of_step(usage: &Usage, has_reported_cost: bool) -> Self {
+        if has_reported_cost {
+            return Self::REPORTED;
+        }
         let kinds: u16 =
             usage.billed_tokens().iter().enumerate().map(|(kind, count)| u16::from(*count > 0) << kind).sum();
         let passed = LONG_PROMPTS.iter().take_while(|length| usage.input_tokens > **length).last();
         Self(kinds | passed.map_or(0, |length| (length / 1000) as u16) << Self::LENGTH_SHIFT)
-    }
-
-    /// What steps that were billed so cost on that day, if that is known.
-    #[inline]
-    pub fn cost(
-        self,
-        usage: &Usage,
-        day: Time,
-        model: Option<&str>,
-        tool: Option<&str>,
-        prices: &Prices,
-    ) -> Option<Nanos> {
-        match self {
-            Self::REPORTED => Some(usage.reported),
-            _ if !self.needs_price() && prices.tools.is_empty() => None,
-            _ => prices.cost(day, model, tool, usage, self.prompt_tokens()),
-        }
     }
 
     /// Whether such steps are unpriced if they have no cost, and not just free.
@@ -105,7 +90,7 @@ impl Usage {
             output_tokens: count(facts.tokens.output),
             reported: Nanos(facts.reported_nanos.unwrap_or(0).into()),
         };
-        (if facts.reported_nanos.is_some() { Billing::REPORTED } else { Billing::of_tokens(&usage) }, usage)
+        (Billing::of_step(&usage, facts.reported_nanos.is_some()), usage)
     }
 
     /// Uncached input, cache reads, cache writes and output: each token once.
@@ -139,6 +124,29 @@ impl Additive for Usage {
     }
 }
 
+/// What some steps are charged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Charge {
+    Cost(Nanos),
+    /// They used tokens that have no price.
+    Unpriced,
+    /// They have no cost, no tokens and no priced tool.
+    Free,
+}
+
+impl Charge {
+    #[inline]
+    pub fn cost(self) -> Option<Nanos> {
+        if let Self::Cost(cost) = self { Some(cost) } else { None }
+    }
+}
+
+/// The pricing rule. The live ledger, session summaries and SQL all go through it.
+pub trait Pricing {
+    /// For steps of one day that share their billing, model and tool.
+    fn charge(&self, billing: Billing, usage: &Usage, day: Time, model: Option<&str>, tool: Option<&str>) -> Charge;
+}
+
 pub type Bill = Sparse<Billing, Usage>;
 
 /// The figures of one row of `cost_ledger`.
@@ -151,14 +159,14 @@ pub struct Spend {
 }
 
 impl Spend {
-    pub fn of(day: Time, key: &LedgerKey, bill: &Bill, prices: &Prices) -> Self {
+    pub fn of(day: Time, key: &LedgerKey, bill: &Bill, prices: &impl Pricing) -> Self {
         let mut spend = Self::default();
         for (billing, usage) in bill.entries() {
             spend.usage.add(usage);
-            match billing.cost(usage, day, key.model.as_deref(), key.tool.as_deref(), prices) {
-                Some(cost) => *spend.cost.get_or_insert_default() += cost,
-                None if billing.needs_price() => spend.unpriced_steps += usage.steps,
-                None => {}
+            match prices.charge(*billing, usage, day, key.model.as_deref(), key.tool.as_deref()) {
+                Charge::Cost(cost) => *spend.cost.get_or_insert_default() += cost,
+                Charge::Unpriced => spend.unpriced_steps += usage.steps,
+                Charge::Free => {}
             }
         }
         spend

@@ -49,7 +49,7 @@ impl Additive for Load {
 
 /// By tool, by model if one was called, and by minute. So a step that calls both takes one lookup.
 #[derive(Default)]
-pub(super) struct LoadFold(HashMap<(LabelNumber, Option<LabelNumber>, Time), Load>);
+pub struct LoadFold(HashMap<(LabelNumber, Option<LabelNumber>, Time), Load>);
 
 impl LoadFold {
     #[inline]

@@ -5,12 +5,10 @@
 
 pub mod arms;
 pub mod calls;
-pub mod fold;
 pub mod ledger;
 pub mod load;
 pub mod scores;
 mod sparse;
-pub mod totals;
 pub mod window;
 
 use std::collections::hash_map::Entry;
@@ -24,8 +22,9 @@ use self::calls::{CallKey, Calls};
 use self::ledger::{Bill, LedgerKey};
 use self::load::{Load, LoadKey};
 use self::scores::{ScoreKey, Scores};
-pub use self::sparse::Sparse;
 use crate::time::Time;
+
+pub use self::sparse::Sparse;
 
 /// An abelian group; `Default` is its zero.
 pub trait Additive: Clone + Default + PartialEq {

@@ -78,7 +78,9 @@ impl<K: Copy + Ord, V: Copy + Additive> Additive for Sparse<K, V> {
             return self.add_entry(key, value);
         }
         // A large sum has most keys already, so it is changed in place.
-        let (mut at, mut new, mut has_zero) = (0, Vec::new(), false);
+        let mut at = 0;
+        let mut new = Vec::new();
+        let mut has_zero = false;
         for (key, value) in &other.0 {
             at += self.0[at..].iter().take_while(|entry| entry.0 < *key).count();
             match self.0.get_mut(at).filter(|entry| entry.0 == *key) {

@@ -227,7 +227,8 @@ record_fields! {
 impl Field {
     /// The parent and the key of each.
     const PLACES: [(Option<Self>, &str); Self::ALL.len()] = {
-        let (mut places, mut index) = ([(None, ""); _], 0);
+        let mut places = [(None, ""); _];
+        let mut index = 0;
         while index < places.len() {
             let path = Self::ALL[index].name();
             places[index] = match (key_within(Self::ToolCall, path), key_within(Self::ModelCall, path)) {

@@ -4,9 +4,10 @@ mod fields;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::fields::{Durations, Field, LabelField, Otlp, TextField, Texts};
 use crate::named_enum;
 use crate::time::Time;
+
+pub use self::fields::{Durations, Field, LabelField, Otlp, TextField, Texts};
 
 /// The agent and capability of a record that names none.
 pub const DEFAULT_LABEL: &str = "default";
@@ -38,6 +39,11 @@ impl FailureClass {
     #[inline]
     pub fn is_failed_call(self) -> bool {
         self <= Self::Truncated
+    }
+
+    /// A failed call that gave no result at all. One that is blank or cut short gave some.
+    pub fn is_error(self) -> bool {
+        matches!(self, Self::Timeout | Self::ToolError | Self::ModelError)
     }
 
     /// Whether a call of this kind can have it.

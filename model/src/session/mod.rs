@@ -1,9 +1,9 @@
-//! What the dataflow keeps of a session: its labels, score, usage and time, and the calls that decide its [`Outcome`].
+//! What the dataflow keeps of a session: its labels, score, usage and time, and the calls that decide its [`SessionOutcome`].
 //!
 //! A summary is made of some of a session's records, and two that share no record can be merged in either order.
 
-mod digest;
 mod outcome;
+mod signal;
 mod trail;
 
 use std::cmp::Ordering;
@@ -12,20 +12,19 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-pub(crate) use self::digest::TextDigest;
-pub use self::outcome::{Ending, Outcome, RoutineBlanks, Standards};
-pub use self::trail::{Attempts, Loop, Trail};
 use crate::Label;
 use crate::batch::{Batch, Row};
-use crate::config::Prices;
 use crate::dictionary::{ABSENT, Dictionary, Renumbering};
-use crate::episode::Signal;
-use crate::pane::ledger::Usage;
+use crate::pane::arms::Observation;
+use crate::pane::ledger::{Charge, Pricing, Usage};
 use crate::pane::scores::{self, ScoreKey, Scores};
 use crate::pane::{Pane, ScorePane};
 use crate::record::{Arrival, DEFAULT_LABEL, LabelField, TextField, TimeSource};
-use crate::rollout::Observation;
 use crate::time::Time;
+
+pub use self::outcome::{Ending, RoutineBlanks, SessionOutcome, Standards};
+pub use self::signal::Signal;
+pub use self::trail::{Attempts, Loop, Trail};
 
 /// The labels that a session takes from its steps.
 pub const LABELS: [LabelField; 8] = {
@@ -99,8 +98,9 @@ impl Score {
 }
 
 /// One summary for each session that these batches have a record of.
-pub fn summarize(batches: &[Batch], prices: &Prices) -> Vec<(Label, Arc<Session>)> {
-    let (mut ids, mut sessions) = (Dictionary::default(), Vec::new());
+pub fn summarize(batches: &[Batch], prices: &impl Pricing) -> Vec<(Label, Arc<Session>)> {
+    let mut ids = Dictionary::default();
+    let mut sessions = Vec::new();
     for batch in batches {
         let mut numbers = Renumbering::new(batch.dictionary(), &mut ids);
         for row in batch.rows() {
@@ -136,7 +136,7 @@ impl Session {
     }
 
     #[inline]
-    fn observe(&mut self, batch: &Batch, row: &Row, prices: &Prices) {
+    fn observe(&mut self, batch: &Batch, row: &Row, prices: &impl Pricing) {
         let facts = &row.facts;
         if let Some(step_id) = facts.step_id {
             self.observe_labels(batch, row, step_id);
@@ -194,8 +194,8 @@ impl Session {
     }
 
     /// `attempts` are those of its trail.
-    pub fn outcome<'a>(&'a self, attempts: &'a Attempts) -> Outcome<'a> {
-        Outcome {
+    pub fn outcome<'a>(&'a self, attempts: &'a Attempts) -> SessionOutcome<'a> {
+        SessionOutcome {
             agent: self.agent(),
             score: self.score.map(|score| score.value),
             signals: self.state.signals,
@@ -208,7 +208,8 @@ impl Session {
 
     /// What the session adds to the score panes, once it has both a step and a score.
     pub fn pane(&self) -> Option<ScorePane> {
-        let (score, ended_at) = (self.score.filter(|_| !self.state.non_production)?, self.ended_at?);
+        let score = self.score.filter(|_| !self.state.non_production)?;
+        let ended_at = self.ended_at?;
         Some(Pane {
             key: ScoreKey { agent: self.agent().into(), capability: self.capability().into() },
             start: ended_at.floor(scores::WIDTH),
@@ -219,7 +220,7 @@ impl Session {
 
 impl State {
     #[inline]
-    fn observe_step(&mut self, batch: &Batch, row: &Row, prices: &Prices) {
+    fn observe_step(&mut self, batch: &Batch, row: &Row, prices: &impl Pricing) {
         let facts = &row.facts;
         self.started_at = least(self.started_at, Some(facts.ts));
         self.seen = widest(self.seen, Some((batch.arrived, batch.arrived)));
@@ -230,12 +231,13 @@ impl State {
         self.boundary_violations += i64::from(row.number(LabelField::BoundaryRule) != ABSENT);
 
         let (billing, usage) = Usage::of_step(facts);
-        let (model, tool) = (batch.label(row, LabelField::Model), batch.label(row, LabelField::Tool));
-        let cost = billing.cost(&usage, facts.ts, model, tool, prices);
+        let model = batch.label(row, LabelField::Model);
+        let tool = batch.label(row, LabelField::Tool);
+        let charge = prices.charge(billing, &usage, facts.ts, model, tool);
         self.input_tokens += usage.input_tokens;
         self.output_tokens += usage.output_tokens;
-        self.cost_nanos = sum(self.cost_nanos, cost.map(|cost| i64::try_from(cost.0).unwrap_or(i64::MAX)));
-        self.unpriced_steps += i64::from(cost.is_none() && billing.needs_price());
+        self.cost_nanos = sum(self.cost_nanos, charge.cost().map(|cost| i64::try_from(cost.0).unwrap_or(i64::MAX)));
+        self.unpriced_steps += i64::from(charge == Charge::Unpriced);
 
         let busy_micros = facts.duration_ms.map(|ms| (ms * 1000.0) as i64);
         self.busy_micros = sum(self.busy_micros, busy_micros);
@@ -294,6 +296,3 @@ fn keep_first(first: &mut FirstLabel, step_id: i64, label: Option<&str>) {
         *first = Some((step_id, label.into()));
     }
 }
-
-#[cfg(test)]
-pub(crate) mod tests;

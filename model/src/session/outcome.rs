@@ -39,7 +39,7 @@ pub struct Standards<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Outcome<'a> {
+pub struct SessionOutcome<'a> {
     pub agent: &'a str,
     pub score: Option<f64>,
     /// Thumbs up, less thumbs down, undos and retries.
@@ -52,7 +52,7 @@ pub struct Outcome<'a> {
     pub blank_tools: &'a str,
 }
 
-impl Outcome<'_> {
+impl SessionOutcome<'_> {
     pub fn is_failure_free(&self, standards: Standards<'_>) -> bool {
         self.unrecovered == 0 && !self.looped && !self.has_unusual_blank(standards)
     }

@@ -10,9 +10,9 @@ use std::num::NonZeroU16;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ending, TextDigest};
+use super::Ending;
 use crate::Label;
-use crate::batch::{Batch, Row};
+use crate::batch::{Batch, Row, TextDigest};
 use crate::record::{FailureClass, LabelField, StepKind};
 
 const KEPT_CALLS: usize = 128;
@@ -111,7 +111,8 @@ impl Trail {
     /// Tools past the last place share it. Their calls are still told apart by `request`.
     #[inline]
     fn callee_of(&mut self, tool: &str) -> Callee {
-        let (tool, mut place) = (clipped(tool), 0);
+        let tool = clipped(tool);
+        let mut place = 0;
         for known in self.tool_names() {
             if known == tool || place == AGENT - 1 {
                 return place;
@@ -152,7 +153,8 @@ impl Trail {
     pub fn settle(&mut self) {
         self.calls.sort_by_key(|call| call.step_id);
         if self.calls.len() > KEPT_CALLS {
-            let (scan, oldest) = (self.folded.get_or_insert_default(), self.calls.len() - KEPT_CALLS);
+            let scan = self.folded.get_or_insert_default();
+            let oldest = self.calls.len() - KEPT_CALLS;
             self.calls.drain(..oldest).for_each(|call| scan.read(call));
             self.calls.shrink_to(2 * KEPT_CALLS);
         }

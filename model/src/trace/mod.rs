@@ -2,24 +2,23 @@
 //!
 //! A span often lacks its session and agent, which an ancestor names and sends later, and may repeat the
 //! tokens of its descendants. So every span leaves a [`Node`] in its trace, and the [`Work`] in it waits in
-//! a [`TraceTable`] until the trace tells both. Nodes and waiting work are stored, so their JSON is part
+//! a table until the trace tells both. Nodes and waiting work are stored, so their JSON is part
 //! of the data format.
 
 mod packed;
-mod table;
-mod tree;
-mod work;
+pub mod work;
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-pub use self::packed::PackedTexts;
-pub use self::table::{Changes, TraceTable};
-pub use self::work::{Content, Settled, Usage, Work};
-use crate::record::Field;
+use crate::record::{Field, Fingerprint};
 use crate::time::Time;
 use crate::{Label, named_enum};
+
+pub use self::packed::PackedTexts;
+pub use self::work::{Content, Settled, SpanUsage, Work};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TraceId(pub u128);
@@ -60,7 +59,7 @@ impl FieldValues {
     }
 
     /// Adds those that it lacks.
-    fn fill_from(&mut self, other: &Self) {
+    pub fn fill_from(&mut self, other: &Self) {
         for (field, value) in &other.0 {
             if self.get(*field).is_none() {
                 self.0.push((*field, value.clone()));
@@ -84,7 +83,7 @@ pub struct Labels {
 
 impl Labels {
     /// A program has other flags too. That of rrsi is named after the agent.
-    fn version_of(&self, agent: &str) -> Option<&Label> {
+    pub fn version_of(&self, agent: &str) -> Option<&Label> {
         let with_key = |key| self.variants.iter().find(|(known, _)| known.as_deref() == key);
         with_key(Some(agent)).or_else(|| with_key(None)).map(|(_, variant)| variant)
     }
@@ -121,13 +120,38 @@ impl Spans {
             nodes: Vec::with_capacity(room(self.nodes.len())),
             work: Vec::with_capacity(room(self.work.len())),
         };
-        let (mut shares, owner) =
-            (Vec::from_iter((0..owners).map(share)), |trace: TraceId| trace.route() as usize % owners);
+        let mut shares = Vec::from_iter((0..owners).map(share));
+        let owner = |trace: TraceId| trace.route() as usize % owners;
         self.nodes.into_iter().for_each(|node| shares[owner(node.0)].nodes.push(node));
         self.work.into_iter().for_each(|work| shares[owner(work.trace)].work.push(work));
         shares
     }
 }
 
-#[cfg(test)]
-mod tests;
+/// What a commit must store, for a restart to find the table as it is.
+#[derive(Clone, Debug, Default)]
+pub struct Changes {
+    /// A later one of the same span says that it was billed.
+    pub nodes: Vec<(TraceId, Node)>,
+    pub held: HashMap<Fingerprint, Arc<Work>>,
+    /// These were held before. They go first, since one of them may have been sent and held again.
+    pub released: Vec<Fingerprint>,
+}
+
+impl Changes {
+    pub fn is_empty(&self) -> bool {
+        self.nodes.is_empty() && self.held.is_empty() && self.released.is_empty()
+    }
+
+    pub fn add(&mut self, later: Self) {
+        later.released.into_iter().for_each(|fingerprint| self.release(fingerprint));
+        self.held.extend(later.held);
+        self.nodes.extend(later.nodes);
+    }
+
+    pub fn release(&mut self, fingerprint: Fingerprint) {
+        if self.held.remove(&fingerprint).is_none() {
+            self.released.push(fingerprint);
+        }
+    }
+}

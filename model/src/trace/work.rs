@@ -34,17 +34,17 @@ pub struct Work {
     pub ts: Time,
     pub ts_source: TimeSource,
     pub stated_ts: Time,
-    pub usage: Usage,
+    pub usage: SpanUsage,
     pub content: Content,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Usage {
+pub struct SpanUsage {
     pub tokens: Tokens,
     pub reported_nanos: Option<i64>,
 }
 
-impl Usage {
+impl SpanUsage {
     pub fn is_some(&self) -> bool {
         self.tokens.is_some() || self.reported_nanos > Some(0)
     }
@@ -70,13 +70,13 @@ impl Work {
         size_of::<Self>() + self.content.texts.bytes()
     }
 
-    pub(super) fn is_score(&self) -> bool {
+    pub fn is_score(&self) -> bool {
         self.content.step_id.is_none()
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Fate {
+pub enum Fate {
     Whole,
     /// Another span is billed for its tokens.
     Unbilled,
@@ -88,15 +88,15 @@ pub(super) enum Fate {
 #[derive(Debug)]
 pub struct Settled {
     pub work: Arc<Work>,
-    pub(super) session: Label,
-    pub(super) agent: Option<Label>,
-    pub(super) tenant: Option<Label>,
-    pub(super) capability: Option<Label>,
-    pub(super) config_version: Option<Label>,
-    pub(super) fields: FieldValues,
-    pub(super) fate: Fate,
+    pub session: Label,
+    pub agent: Option<Label>,
+    pub tenant: Option<Label>,
+    pub capability: Option<Label>,
+    pub config_version: Option<Label>,
+    pub fields: FieldValues,
+    pub fate: Fate,
     /// Its error is that of a step below it, and counts there.
-    pub(super) repeats_error: bool,
+    pub repeats_error: bool,
 }
 
 impl Settled {
@@ -105,7 +105,7 @@ impl Settled {
         static NOTHING: LazyLock<Content> = LazyLock::new(Content::default);
         let Work { role, arrival, fingerprint, ts, ts_source, stated_ts, .. } = *self.work;
         let content = if self.fate == Fate::Repeat { &NOTHING } else { &self.work.content };
-        let usage = if self.fate == Fate::Whole { self.work.usage } else { Usage::default() };
+        let usage = if self.fate == Fate::Whole { self.work.usage } else { SpanUsage::default() };
         let [input, output, task, final_output, extra] = content.texts.unpack().map(|text| text.map(Cow::from));
         let value = |field| content.fields.get(field).or_else(|| self.fields.get(field));
         let seconds = |field| {

@@ -1,9 +1,9 @@
 //! `rrsi cost`.
 
 use clap::Args;
+use rrsi_sql::cost::Question;
 
 use super::{Folders, RowFormat};
-use crate::planning::Question;
 
 #[derive(Args)]
 pub struct Cost {

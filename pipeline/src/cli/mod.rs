@@ -12,13 +12,13 @@ use chrono::NaiveDate;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgGroup, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
-use rrsi_model::config::ConfigSchema;
+use rrsi_control::service::ControlRole;
+use rrsi_sources::Source;
 use rrsi_sql::FileType;
 
 pub use self::anchors::{Anchors, Backtest, NamedAnchors};
 pub use self::cost::Cost;
 pub use self::learning::{Digest, Evaluator, Lessons, Models, Recall, Texts};
-use crate::source::Source;
 
 const MAX_WORKERS: usize = 256;
 
@@ -32,6 +32,9 @@ pub struct Cli {
     /// How the log and errors are written, on standard error
     #[arg(long, global = true, env = "RRSI_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
     pub log_format: Format,
+    /// The least that is logged: error, warn, info, debug or trace
+    #[arg(long, global = true, env = "RRSI_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    pub log_level: tracing::level_filters::LevelFilter,
 }
 
 impl Cli {
@@ -126,7 +129,12 @@ pub enum Command {
         background: bool,
     },
     #[command(hide = true)]
-    Control(Folders),
+    Control {
+        #[arg(value_parser = |name: &str| ControlRole::from_name(name).ok_or("there is no such role"))]
+        role: ControlRole,
+        #[command(flatten)]
+        folders: Folders,
+    },
 }
 
 #[derive(Args)]
@@ -419,10 +427,22 @@ pub struct ImportPrices {
 
 #[derive(Args)]
 pub struct Schema {
-    #[arg(value_parser = PossibleValuesParser::new(ConfigSchema::ALL.iter().map(|file| file.name()).chain(["openapi", "tables"])))]
-    pub name: String,
+    pub name: SchemaName,
     #[command(flatten)]
     _unused: Unused,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "snake_case")]
+pub enum SchemaName {
+    TaskConfig,
+    Regularization,
+    HarnessConfig,
+    Prices,
+    Template,
+    AnchorTest,
+    Openapi,
+    Tables,
 }
 
 #[derive(Args)]

@@ -1,18 +1,17 @@
 //! `rrsi cost`.
 
 use anyhow::Result;
-use rrsi_model::planning::{Estimate, Forecast, WhatIf};
-use rrsi_model::query::Sql;
-use rrsi_model::suggestion::value_text;
+use rrsi_decisions::query::Sql;
+use rrsi_model::text::value_text;
+use rrsi_sql::cost::{PerSuccess, SpendReport};
+use rrsi_sql::planning::{Estimate, Forecast, WhatIf};
 use rrsi_sql::spend::Dimension;
 use rrsi_store::catalog::Catalog;
+use rrsi_support::encoding::clip;
 use serde_json::{Map, Value, json};
 
 use crate::cli::{Cost, RowFormat};
-use crate::output::{clip, columns, count, counted, dollars, percent, print, print_json};
-use crate::planning::{PerSuccess, Spend};
-use crate::rows;
-use crate::site::Site;
+use crate::output::{columns, count, counted, dollars, percent, print, print_json};
 
 const CAPACITY: &str = "SELECT * FROM capacity ORDER BY headroom NULLS LAST, provider, measure";
 const ABSENT: &str = "-";
@@ -20,18 +19,20 @@ const ABSENT: &str = "-";
 type Row = Map<String, Value>;
 
 pub fn run(Cost { question, format, folders }: Cost) -> Result<()> {
-    let site = Site::load(&folders)?;
-    let (mut runner, snapshot) = (site.query_runner(), Catalog::open_to_read(site.expect_data()?)?.snapshot()?);
+    let context = folders.load()?;
+    let mut runner = context.query_runner();
+    let snapshot = Catalog::open_to_read(context.expect_data()?)?.snapshot()?;
     if format == RowFormat::Csv {
-        return Ok(print(&rows::csv(&question.spend_rows(&mut runner, snapshot)?.0))?);
+        return Ok(print(&rrsi_sql::spreadsheet::csv(&question.spend_rows(&mut runner, snapshot)?.0))?);
     }
     let question = if format == RowFormat::Table { question.with_default_top() } else { question };
-    let spend = question.spend(&mut runner, &site.config.prices, snapshot)?;
-    let (per_success, capacity) =
-        (question.per_success(&mut runner, snapshot)?, runner.rows::<Row>(CAPACITY, snapshot)?);
+    let spend = question.spend(&mut runner, &context.config.prices, snapshot)?;
+    let per_success = question.per_success(&mut runner, snapshot)?;
+    let capacity = runner.rows::<Row>(CAPACITY, snapshot)?;
     if format == RowFormat::Json {
         let mut all = json!(spend);
-        (all["per_success"], all["capacity"]) = (json!(per_success), json!(capacity));
+        all["per_success"] = json!(per_success);
+        all["capacity"] = json!(capacity);
         return Ok(print_json(&all)?);
     }
     let what_if = spend.what_if.as_ref().map(what_if).unwrap_or_default();
@@ -68,7 +69,7 @@ fn names(by: &[Dimension]) -> Vec<&'static str> {
     by.iter().map(|label| label.name()).collect()
 }
 
-fn spent(Spend { since, until, by, total, rows, has_more, .. }: &Spend) -> String {
+fn spent(SpendReport { since, until, by, total, rows, has_more, .. }: &SpendReport) -> String {
     let figures: [Figure; 5] = [
         ("steps", "steps", amount),
         ("input_tokens", "tokens in", amount),
@@ -129,7 +130,9 @@ fn forecast(
 }
 
 fn what_if(WhatIf { since, actual_usd, what_if_usd, repriced_steps, steps_left_as_is, month_end }: &WhatIf) -> String {
-    let (changed, actual, steps) = (dollars(*what_if_usd), dollars(*actual_usd), counted(*repriced_steps, "step"));
+    let changed = dollars(*what_if_usd);
+    let actual = dollars(*actual_usd);
+    let steps = counted(*repriced_steps, "step");
     let mut text = format!(
         "\nWhat if: {changed} in place of {actual} since {since}, for the same tokens, with {steps} repriced\n"
     );

@@ -2,13 +2,12 @@
 
 use anyhow::Result;
 use clap::CommandFactory;
-use rrsi_model::config::ConfigSchema;
+use rrsi_config::{Harness, Regularization, Tasks, Template, schema_of};
+use rrsi_server::AppContext;
 use rrsi_sql::reference;
 
-use crate::cli::{Cli, Completions, Schema};
+use crate::cli::{Cli, Completions, Schema, SchemaName};
 use crate::output::print;
-use crate::serve;
-use crate::site::Site;
 
 pub fn completions(arguments: &Completions) -> Result<()> {
     let mut script = Vec::new();
@@ -17,10 +16,18 @@ pub fn completions(arguments: &Completions) -> Result<()> {
 }
 
 pub fn schema(arguments: &Schema) -> Result<()> {
-    if arguments.name == "tables" {
-        let (_empty, site) = Site::empty()?;
-        return Ok(print(&reference::to_markdown(&reference::read(&mut site.query_runner())?))?);
-    }
-    let document = ConfigSchema::from_name(&arguments.name).map_or_else(serve::openapi, ConfigSchema::to_json);
+    let document = match arguments.name {
+        SchemaName::Tables => {
+            let (_empty, context) = AppContext::empty()?;
+            return Ok(print(&reference::to_markdown(&reference::read(&mut context.query_runner())?))?);
+        }
+        SchemaName::TaskConfig => schema_of::<Tasks>(),
+        SchemaName::Regularization => schema_of::<Regularization>(),
+        SchemaName::HarnessConfig => schema_of::<Harness>(),
+        SchemaName::Prices => schema_of::<rrsi_config::Prices>(),
+        SchemaName::Template => schema_of::<Template>(),
+        SchemaName::AnchorTest => schema_of::<rrsi_control::audit::Cases>(),
+        SchemaName::Openapi => rrsi_server::openapi(),
+    };
     Ok(print(&(serde_json::to_string_pretty(&document)? + "\n"))?)
 }

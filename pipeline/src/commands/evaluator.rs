@@ -2,15 +2,15 @@
 
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish};
-use rrsi_control::Work;
-use rrsi_model::evaluator::{Quality, Scorer};
+use rrsi_memory::embedder::EmbeddingJob;
+use rrsi_memory::evaluator::scoring::{fit_evaluator, has_evaluator};
+use rrsi_memory::evaluator::{Quality, Scorer};
 use rrsi_store::catalog::Catalog;
 use serde_json::json;
 
-use super::memory::study_all;
+use super::memory::embed_all;
 use crate::cli::{Evaluator, Signed, Upkeep};
 use crate::output::{count, counted};
-use crate::site::Site;
 
 pub fn run(command: Evaluator) -> Result<()> {
     match command {
@@ -20,18 +20,18 @@ pub fn run(command: Evaluator) -> Result<()> {
 }
 
 fn fit(agents: &[String], is_dry_run: bool, signed: &Signed) -> Result<()> {
-    let site = Site::load(&signed.folders)?;
-    let (mut control, bar) =
-        (site.control(signed.catalog()?), ProgressBar::no_length().with_finish(ProgressFinish::AndClear));
-    let evaluator = control.fit_evaluator(agents, &mut site.models(), move |done, due| {
+    let context = signed.folders.load()?;
+    let mut workspace = context.workspace(signed.catalog()?);
+    let bar = ProgressBar::no_length().with_finish(ProgressFinish::AndClear);
+    let evaluator = fit_evaluator(&mut workspace, agents, &mut context.models(), move |done, due| {
         bar.set_length(due as u64);
         bar.set_position(done as u64);
     })?;
     if !is_dry_run {
-        control.catalog().record_evaluator(&evaluator, &signed.person())?;
+        workspace.catalog.journal().record_evaluator(&evaluator, &signed.person())?;
     }
-    let (Quality { sessions, low_scores, tasks, auc, baseline_auc }, min_auc) =
-        (evaluator.quality, site.config.regularization.evaluator.min_auc.0);
+    let Quality { sessions, low_scores, tasks, auc, baseline_auc } = evaluator.quality;
+    let min_auc = context.config.regularization.evaluator.min_auc.0;
     let scorer = match &evaluator.scorer {
         Scorer::Head { .. } => "head",
         Scorer::Classifier { name, .. } => name,
@@ -49,19 +49,20 @@ fn fit(agents: &[String], is_dry_run: bool, signed: &Signed) -> Result<()> {
         }
     );
     let mut summary = json!(evaluator.quality);
-    (summary["scorer"], summary["agents"], summary["counts_in_decisions"]) =
-        (scorer.into(), json!(evaluator.agents), (auc >= min_auc).into());
+    summary["scorer"] = scorer.into();
+    summary["agents"] = json!(evaluator.agents);
+    summary["counts_in_decisions"] = (auc >= min_auc).into();
     signed.format.print(&summary, &text)
 }
 
 fn score(upkeep: &Upkeep) -> Result<()> {
-    let site = Site::load(&upkeep.folders)?;
-    let mut control = site.control(Catalog::open(site.expect_data()?)?);
+    let context = upkeep.folders.load()?;
+    let mut workspace = context.workspace(Catalog::open(context.expect_data()?)?);
     ensure!(
-        control.has_evaluator()?,
+        has_evaluator(&workspace)?,
         "there is no evaluator; run `rrsi evaluator fit`, or set models.classifier in harness_config.yaml"
     );
-    let scored = study_all(&site, &mut control, Work::Score)?;
+    let scored = embed_all(&context, &mut workspace, EmbeddingJob::Score)?;
     upkeep.format.print(
         &json!({"scored": scored}),
         &format!("Scored {}. They are in `model_scores`, marked model-labelled.", counted(scored, "session")),

@@ -2,19 +2,20 @@
 
 use anyhow::{Result, ensure};
 use rrsi_control::audit::{self, Explanation, Replayed, RolloutState};
-use rrsi_model::decision::Verdict;
+use rrsi_decisions::decision::Verdict;
+use rrsi_memory::lesson::{self, LessonSummary};
 use rrsi_store::catalog::Catalog;
+use rrsi_support::encoding::{clip, printable};
 use serde_json::json;
 
 use crate::cli::PastSuggestion;
-use crate::output::{clip, count, counted, printable};
-use crate::report::{LessonSummary, verdict_table};
-use crate::site::Site;
+use crate::output::{count, counted};
+use crate::report::verdict_table;
 
 pub fn explain(PastSuggestion { id, upkeep }: &PastSuggestion) -> Result<()> {
-    let catalog = Catalog::open_to_read(Site::unconfigured(&upkeep.folders)?.expect_data()?)?;
+    let catalog = Catalog::open_to_read(upkeep.folders.unconfigured()?.expect_data()?)?;
     let explanation = audit::explain(&catalog, id)?;
-    let (opening, ending) = match (catalog.lesson(id)?, &explanation.standing) {
+    let (opening, ending) = match (lesson::find(&catalog, id)?, &explanation.standing) {
         (Some(lesson), _) => (LessonSummary::of(lesson).to_string(), String::new()),
         (None, Some([status, reason])) => {
             (proposal(&explanation), format!("\nIts status is {status}: {}", printable(reason)))
@@ -46,10 +47,12 @@ fn proposal(Explanation { id, decision, source, suggestion, changes, finding, hi
 }
 
 fn decisions(explanation: &Explanation) -> String {
-    let (mut text, mut shown_sql) = (String::new(), Vec::new());
+    let mut text = String::new();
+    let mut shown_sql = Vec::new();
     for past in &explanation.decisions {
         let by = past.person.as_ref().map(|person| format!(", by {}", printable(person))).unwrap_or_default();
-        let (stage, outcome) = (past.stage, past.decision.name().to_uppercase());
+        let stage = past.stage;
+        let outcome = past.decision.name().to_uppercase();
         text += &format!("\nAt its {stage}{by}: {outcome}, on commit {} with now() at {}\n", past.commit, past.now);
         text += &verdict_table(&past.verdicts);
         for Verdict { anchor, evidence, .. } in &past.verdicts {
@@ -72,8 +75,9 @@ fn rollout(states: &[RolloutState]) -> String {
     let Some(last) = states.last() else { return "\nIt has had no rollout.".into() };
     let phase = |states: &[RolloutState]| {
         let RolloutState { phase, reason, trial_sessions, control_sessions, .. } = &states[states.len() - 1];
-        let (since, tried, others) =
-            (states[0].written_at.utc().format("%F %T"), count(*trial_sessions), count(*control_sessions));
+        let since = states[0].written_at.utc().format("%F %T");
+        let tried = count(*trial_sessions);
+        let others = count(*control_sessions);
         format!("  {since}  {phase:<12}{} ({tried} sessions against {others})\n", printable(reason))
     };
     let phases = String::from_iter(states.chunk_by(|a, b| a.phase == b.phase).map(phase));
@@ -83,9 +87,9 @@ fn rollout(states: &[RolloutState]) -> String {
 }
 
 pub fn replay(PastSuggestion { id, upkeep }: &PastSuggestion) -> Result<()> {
-    let site = Site::unconfigured(&upkeep.folders)?;
-    let catalog = Catalog::open_to_read(site.expect_data()?)?;
-    let decisions = audit::replay(&catalog, id, |config| site.query_runner_under(config))?;
+    let context = upkeep.folders.unconfigured()?;
+    let catalog = Catalog::open_to_read(context.expect_data()?)?;
+    let decisions = audit::replay(&catalog, id, |config| context.query_runner_under(config))?;
     let is_same = decisions.iter().all(|replayed| replayed.differing.is_empty());
     let describe = |Replayed { stage, commit, recorded, decision, verdicts, differing, .. }: &Replayed| {
         let again = format!(

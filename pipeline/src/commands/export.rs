@@ -5,19 +5,19 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use rrsi_model::query::Query;
+use rrsi_decisions::query::Query;
 use rrsi_sql::FileType;
 use rrsi_store::catalog::Catalog;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::sql::query_text;
 use crate::cli::{Export, Format};
 use crate::output::counted;
-use crate::site::Site;
 
 /// The file gets its name only once it is whole. Only its owner can read it, as with the data folder.
-pub fn run(arguments: &Export) -> Result<()> {
-    let (file, is_to_output) = (&arguments.file, arguments.file == Path::new("-"));
+pub fn run(arguments: &Export, parameters: Map<String, Value>) -> Result<()> {
+    let file = &arguments.file;
+    let is_to_output = arguments.file == Path::new("-");
     let file_type = arguments.file_type.or_else(|| type_of(file));
     let file_type =
         file_type.context("name a file that ends in .parquet, .csv or .jsonl, or give the type with --as")?;
@@ -29,14 +29,16 @@ pub fn run(arguments: &Export) -> Result<()> {
     ensure!(!exists || file.is_file(), "{} is not a file; use - for standard output", file.display());
     ensure!(!exists || arguments.overwrite, "{} exists; --overwrite replaces it", file.display());
 
-    let mut site = Site::load(&arguments.upkeep.folders)?;
-    Arc::make_mut(&mut site.config).harness.sql.seconds = arguments.seconds;
-    let (sql, _held) = (query_text(&arguments.query)?, site.expect_data()?.hold_files()?);
+    let mut context = arguments.upkeep.folders.load()?;
+    Arc::make_mut(&mut context.config).harness.sql.seconds = arguments.seconds;
+    let sql = query_text(&arguments.query)?;
+    let _held = context.expect_data()?.hold_files()?;
     let folder = if is_to_output { std::env::temp_dir() } else { std::path::absolute(file)?.with_file_name("") };
     let partial = tempfile::Builder::new().prefix(".rrsi-export-").tempfile_in(&folder);
     let mut partial = partial.with_context(|| format!("cannot write in {}", folder.display()))?;
-    let (mut runner, snapshot) = (site.query_runner(), Catalog::open_to_read(&site.folder)?.snapshot()?);
-    let rows = runner.export(Query::new(sql, snapshot), partial.path(), file_type);
+    let mut runner = context.query_runner();
+    let snapshot = Catalog::open_to_read(&context.folder)?.snapshot()?;
+    let rows = runner.export(Query { parameters, ..Query::new(sql, snapshot) }, partial.path(), file_type);
     let rows =
         rows.map_err(|error| anyhow!(error.to_string().replace("sql.seconds in harness_config.yaml", "--seconds")))?;
 

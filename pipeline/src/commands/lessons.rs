@@ -3,16 +3,13 @@
 use std::num::NonZeroU32;
 
 use anyhow::{Context, Result};
-use rrsi_control::people;
-use rrsi_model::lesson::{Lesson, LessonStatus};
-use rrsi_model::query::quoted;
+use rrsi_memory::lesson::{self, Lesson, LessonStatus, LessonSummary};
 use rrsi_sql::FileType;
 use rrsi_store::catalog::Catalog;
+use serde_json::Map;
 
 use super::{export, propose};
 use crate::cli::{Export, Lessons, OnSuggestion, Upkeep};
-use crate::report::LessonSummary;
-use crate::site::Site;
 
 const EXPORT_SECONDS: NonZeroU32 = NonZeroU32::new(3600).unwrap();
 
@@ -24,32 +21,26 @@ pub fn run(command: Lessons) -> Result<()> {
             Ok(Lesson::from_object(object).map_err(anyhow::Error::msg)?.into_suggestion())
         }),
         Lessons::Widen(OnSuggestion { id, signed }) => {
-            let settings = Site::load(&signed.folders)?.config.regularization.lessons;
-            let summary = LessonSummary::of(people::widen(&signed.catalog()?, &id, &signed.person(), &settings)?);
+            let settings = signed.folders.load()?.config.regularization.lessons;
+            let summary = LessonSummary::of(lesson::widen(&signed.catalog()?, &id, &signed.person(), &settings)?);
             signed.format.print(&summary, &summary.to_string())
         }
         Lessons::Export { file, agent, tenant, overwrite, upkeep } => {
-            let filters = [("agent", agent), ("tenant", tenant)];
-            let filters =
-                filters.iter().filter_map(|(column, name)| Some(format!(" AND {column} = {}", quoted(name.as_ref()?))));
-            let query = format!(
-                "SELECT * EXCEPT (succeeded) FROM corrections WHERE succeeded{} ORDER BY ts, session_id, step_id",
-                String::from_iter(filters)
-            );
-            export::run(&Export {
-                query,
-                file,
-                file_type: Some(FileType::JsonLines),
-                overwrite,
-                seconds: EXPORT_SECONDS,
-                upkeep,
-            })
+            let query = "SELECT * EXCEPT (succeeded) FROM corrections
+                         WHERE succeeded AND ($agent IS NULL OR agent = $agent) AND ($tenant IS NULL OR tenant = $tenant)
+                         ORDER BY ts, session_id, step_id";
+            let parameters = Map::from_iter([("agent".into(), agent.into()), ("tenant".into(), tenant.into())]);
+            let file_type = Some(FileType::JsonLines);
+            export::run(
+                &Export { query: query.into(), file, file_type, overwrite, seconds: EXPORT_SECONDS, upkeep },
+                parameters,
+            )
         }
     }
 }
 
 fn list(all: bool, upkeep: &Upkeep) -> Result<()> {
-    let mut lessons = Catalog::open_to_read(Site::unconfigured(&upkeep.folders)?.expect_data()?)?.lessons()?;
+    let mut lessons = lesson::all(&Catalog::open_to_read(upkeep.folders.unconfigured()?.expect_data()?)?)?;
     lessons.retain(|state| all || state.is_served() || state.status == LessonStatus::Waiting);
     let summaries = Vec::from_iter(lessons.into_iter().map(LessonSummary::of));
     let text = Vec::from_iter(summaries.iter().map(ToString::to_string)).join("\n");

@@ -4,30 +4,37 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
-use rrsi_control::{Control, Shelf, Study, Work, working_memory};
-use rrsi_model::memory::{Recall, Recalled, Vector};
-use rrsi_model::models::Models;
-use rrsi_sql::Runner;
+use rrsi_control::reflector;
+use rrsi_memory::embedder::{Embedder, EmbeddingJob, embed_page};
+use rrsi_memory::feedback::judge_servings;
+use rrsi_memory::models::Models;
+use rrsi_memory::recall::{Recall, Recalled, Vector};
+use rrsi_memory::vector_index::{VectorIndex, working_memory};
+use rrsi_server::AppContext;
+use rrsi_store::Workspace;
 use rrsi_store::catalog::Catalog;
+use rrsi_support::encoding::printable;
 use serde_json::json;
 
 use crate::cli::{self, Upkeep};
-use crate::output::{count, counted, printable};
-use crate::site::Site;
+use crate::output::{count, counted};
 
 /// It is no session's recall, so nothing is judged by it.
 pub fn recall(
     cli::Recall { agent, query, tenant, capability, session, max_tokens, upkeep }: cli::Recall,
 ) -> Result<()> {
-    let site = Site::load(&upkeep.folders)?;
+    let context = upkeep.folders.load()?;
     let request = Recall { agent, query, tenant, capability, session_id: session, max_tokens, ..Recall::default() };
-    let (mut sql, catalog, mut models) =
-        (site.query_runner(), Catalog::open_to_read(site.expect_data()?)?, site.models());
-    let (snapshot, has_memories, mut shelf) = (catalog.snapshot()?, catalog.memory_count()? > 0, Shelf::new(catalog));
+    let mut sql = context.query_runner();
+    let catalog = Catalog::open_to_read(context.expect_data()?)?;
+    let mut models = context.models();
+    let snapshot = catalog.snapshot()?;
+    let has_memories = catalog.memories().memory_count()? > 0;
+    let mut index = VectorIndex::new(catalog);
     let working = if request.session_id.is_some() { working_memory(&mut sql, &request, snapshot)? } else { None };
-    shelf.refresh(&site.config, &mut models)?;
+    index.refresh(&context.config, &mut models)?;
     let vector = Vector::of(&models.embed(&request.query)?);
-    let (recalled, _) = shelf.recall(&site.config, &request, Some(&vector), working.as_ref(), snapshot.now)?;
+    let (recalled, _) = index.recall(&context.config, &request, Some(&vector), working.as_ref(), snapshot.now)?;
     let nothing = if has_memories {
         "Nothing in this scope is similar enough."
     } else {
@@ -58,25 +65,28 @@ fn describe(Recalled { lessons, episodes, working_memory, .. }: &Recalled) -> St
 }
 
 /// With no budget. Returns how many sessions it took.
-pub fn study_all(site: &Site, control: &mut Control<Runner>, work: Work) -> Result<u64> {
-    let (mut study, mut models, bar) = (Study::new(work, Duration::MAX), site.models(), ProgressBar::new_spinner());
-    let last_commit = control.catalog().snapshot()?.commit;
+pub fn embed_all(context: &AppContext, workspace: &mut Workspace, work: EmbeddingJob) -> Result<u64> {
+    let mut embedder = Embedder::new(work, Duration::MAX);
+    let mut models = context.models();
+    let bar = ProgressBar::new_spinner();
+    let last_commit = workspace.catalog.snapshot()?.commit;
     // Under `serve`, new commits never stop coming.
-    while control.study(&mut study, &mut models)? && !study.is_through(last_commit) {
-        bar.set_message(counted(study.done, "session"));
+    while embed_page(workspace, &mut embedder, &mut models)? && !embedder.is_through(last_commit) {
+        bar.set_message(counted(embedder.done, "session"));
     }
     bar.finish_and_clear();
-    Ok(study.done)
+    Ok(embedder.done)
 }
 
 pub fn remember(upkeep: &Upkeep) -> Result<()> {
-    let site = Site::load(&upkeep.folders)?;
-    ensure!(site.config.harness.recall.remember != Some(false), "harness_config.yaml has recall.remember: false");
-    let mut control = site.control(Catalog::open(site.expect_data()?)?);
-    control.catalog().set_recall_used()?;
-    let remembered = study_all(&site, &mut control, Work::RememberAtOnce)?;
-    while control.judge_servings()? {}
-    let ((forgotten, drafts), kept) = (control.forget()?, control.catalog().memory_count()?);
+    let context = upkeep.folders.load()?;
+    ensure!(context.config.harness.recall.remember != Some(false), "harness_config.yaml has recall.remember: false");
+    let mut workspace = context.workspace(Catalog::open(context.expect_data()?)?);
+    workspace.catalog.memories().set_recall_used()?;
+    let remembered = embed_all(&context, &mut workspace, EmbeddingJob::RememberAtOnce)?;
+    while judge_servings(&mut workspace)? {}
+    let (forgotten, drafts) = reflector::forget(&mut workspace)?;
+    let kept = workspace.catalog.memories().memory_count()?;
     let drafts = Vec::from_iter(drafts.iter().map(|decision| &decision.candidate.id));
     let text = format!(
         "Remembered {} and forgot {}, which left {}. {} can be recalled.",

@@ -7,19 +7,18 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use rrsi_model::config::{Config, IMPORTED_PRICES_FILE, ModelPrice, ModelPrices, in_force};
-use rrsi_model::litellm::PriceList;
-use rrsi_model::query::Sql;
+use rrsi_config::litellm::PriceList;
+use rrsi_config::{Config, IMPORTED_PRICES_FILE, ModelPrice, ModelPrices, in_force};
+use rrsi_decisions::query::Sql;
 use rrsi_model::time::Time;
+use rrsi_server::DEFAULT_CONFIG;
 use rrsi_store::catalog::Catalog;
+use rrsi_support::encoding::{clip, read_text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::cli::ImportPrices;
-use crate::config_folder;
-use crate::output::{clip, count, counted};
-use crate::site::{DEFAULT_CONFIG, Site};
-use crate::text::read_text;
+use crate::output::{count, counted};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 const UNPRICED: &str =
@@ -43,8 +42,8 @@ struct Unpriced {
 }
 
 pub fn import(arguments: &ImportPrices) -> Result<()> {
-    let mut site = Site::unconfigured(&arguments.upkeep.folders)?;
-    let folder = site.config_path.get_or_insert(DEFAULT_CONFIG.into()).clone();
+    let mut context = arguments.upkeep.folders.unconfigured()?;
+    let folder = context.config_path.get_or_insert(DEFAULT_CONFIG.into()).clone();
     let today = Time::now().utc().date_naive();
     let entries = read_entries(&arguments.file).with_context(|| arguments.file.display().to_string())?;
     let mut list = PriceList::read(&entries, arguments.from.unwrap_or(today));
@@ -54,7 +53,8 @@ pub fn import(arguments: &ImportPrices) -> Result<()> {
         arguments.file.display()
     );
 
-    let mut files = config_folder::read(Some(&*folder).filter(|folder| folder.exists()))?;
+    let mut files =
+        rrsi_config::folder::read(Some(&*folder).filter(|folder| folder.exists()), &rrsi_sql::BUILT_IN_ANCHORS)?;
     let known = files.get(IMPORTED_PRICES_FILE).map(|text| serde_json::from_str(text)).transpose();
     let mut known: ModelPrices = known.context(IMPORTED_PRICES_FILE)?.unwrap_or_default();
     let mut summary = Summary { refused: std::mem::take(&mut list.refused), ..Summary::default() };
@@ -75,15 +75,16 @@ pub fn import(arguments: &ImportPrices) -> Result<()> {
     }
     let text = one_model_a_line(&known);
     files.insert(IMPORTED_PRICES_FILE.into(), text.clone());
-    let site = site
+    let context = context
         .with_files(files)
         .with_context(|| format!("nothing is imported, since the config in {} would be wrong", folder.display()))?;
     replace(&folder, &text).with_context(|| format!("cannot write {IMPORTED_PRICES_FILE} in {}", folder.display()))?;
 
-    if site.folder.has_catalog()? {
-        summary.unpriced = site.query_runner().rows(UNPRICED, Catalog::open_to_read(&site.folder)?.snapshot()?)?;
+    if context.folder.has_catalog()? {
+        summary.unpriced =
+            context.query_runner().rows(UNPRICED, Catalog::open_to_read(&context.folder)?.snapshot()?)?;
     }
-    arguments.upkeep.format.print(&summary, &summary.text(&folder, &site.config))
+    arguments.upkeep.format.print(&summary, &summary.text(&folder, &context.config))
 }
 
 fn read_entries(path: &Path) -> Result<Map<String, Value>> {
@@ -116,8 +117,9 @@ fn replace(folder: &Path, text: &str) -> Result<()> {
 
 impl Summary {
     fn text(&self, folder: &Path, config: &Config) -> String {
-        let (added, changed, unchanged) =
-            (counted(self.added, "new model"), counted(self.changed, "changed price"), count(self.unchanged));
+        let added = counted(self.added, "new model");
+        let changed = counted(self.changed, "changed price");
+        let unchanged = count(self.unchanged);
         let mut lines = vec![format!(
             "{}: {added}, {changed}, {unchanged} as before.",
             folder.join(IMPORTED_PRICES_FILE).display()

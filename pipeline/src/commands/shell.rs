@@ -8,10 +8,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::ValueEnum;
-use rrsi_model::query::{Query, Sql};
+use rrsi_decisions::query::{Query, Sql};
+use rrsi_server::AppContext;
 use rrsi_sql::Runner;
 use rrsi_sql::reference::{self, TableReference};
 use rrsi_store::catalog::Catalog;
+use rrsi_support::encoding::{printable, printable_lines};
 use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
@@ -19,9 +21,8 @@ use rustyline::{CompletionType, Config, Editor};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cli::RowFormat;
-use crate::output::{columns, print, printable, printable_lines};
+use crate::output::{columns, print};
 use crate::rows;
-use crate::site::Site;
 
 const HELP: &str = "\
 End a statement with a semicolon. Tab completes names, Ctrl-R searches the history, and Ctrl-C stops a query.
@@ -53,15 +54,16 @@ impl rustyline::hint::Hinter for Names {
 }
 
 struct Shell<'s> {
-    site: &'s Site,
+    context: &'s AppContext,
     runner: Runner,
     tables: Vec<TableReference>,
     format: RowFormat,
 }
 
 /// Statements that are piped in are run in turn, and the first that fails ends the shell.
-pub fn run(site: &Site, format: RowFormat) -> Result<()> {
-    let (mut runner, is_typed) = (site.query_runner(), std::io::stdin().is_terminal());
+pub fn run(context: &AppContext, format: RowFormat) -> Result<()> {
+    let mut runner = context.query_runner();
+    let is_typed = std::io::stdin().is_terminal();
     let tables = reference::read(&mut runner)?;
     let settings = Config::builder().completion_type(CompletionType::List).max_history_size(HISTORY_ENTRIES)?;
     let mut editor = Editor::<Names, FileHistory>::with_config(settings.build())?;
@@ -76,7 +78,8 @@ pub fn run(site: &Site, format: RowFormat) -> Result<()> {
         print(HELP)?;
     }
 
-    let (mut shell, mut pending) = (Shell { site, runner, tables, format }, String::new());
+    let mut shell = Shell { context, runner, tables, format };
+    let mut pending = String::new();
     loop {
         let prompt = if pending.is_empty() { "rrsi> " } else { "  ... " };
         match editor.readline(if is_typed { prompt } else { "" }) {
@@ -118,7 +121,7 @@ impl Shell<'_> {
             return Ok(());
         }
         for sql in rrsi_sql::split_statements(entry).context("a quote or a comment is never closed")? {
-            let snapshot = Catalog::open_to_read(&self.site.folder)?.snapshot()?;
+            let snapshot = Catalog::open_to_read(&self.context.folder)?.snapshot()?;
             rows::print(&self.runner.ask(&Query::new(sql, snapshot))?, self.format)?;
         }
         Ok(())

@@ -2,29 +2,29 @@
 
 use anyhow::{Result, anyhow, ensure};
 use indicatif::HumanBytes;
-use rrsi_model::config::check_place;
+use rrsi_config::check_place;
 use rrsi_store::Writer;
 use rrsi_store::backup::{Backup, Copied};
 use rrsi_store::catalog::Catalog;
-use rrsi_store::compaction::{Compactor, Work};
+use rrsi_store::compaction::{CompactionWork, Compactor};
 
 use crate::cli::{Compact, OnBackup, Repair, Verify};
+use crate::folders::upgrade_data;
 use crate::output::counted;
 use crate::progress;
-use crate::site::Site;
 
 pub fn compact(Compact { all, moved, upkeep }: &Compact) -> Result<()> {
-    let site = Site::as_found(&upkeep.folders)?.reload()?;
-    let folder = site.expect_data()?;
+    let context = upkeep.folders.as_found()?.reload()?;
+    let folder = context.expect_data()?;
     if *moved {
-        Catalog::open(folder)?.claim_locations()?;
+        Catalog::open(folder)?.manifest().claim_locations()?;
     }
-    site.upgrade_data()?;
-    let writer = Writer::open(folder, &site.config.harness)?;
-    let mut compactor = Compactor::offline(&writer, &site.config.harness);
+    upgrade_data(&context)?;
+    let writer = Writer::open(folder, &context.config.harness)?;
+    let mut compactor = Compactor::offline(&writer, &context.config.harness);
     compactor.is_eager = *all;
     while compactor.pass() {}
-    let Work { compacted_files, expired_rows, swept_files, deleted_files } = compactor.work;
+    let CompactionWork { compacted_files, expired_rows, swept_files, deleted_files } = compactor.work;
     let text = format!(
         "Compacted {}, and deleted {}, {swept_files} of them uncommitted. Retention removed {}",
         files(compacted_files),
@@ -39,7 +39,7 @@ pub fn compact(Compact { all, moved, upkeep }: &Compact) -> Result<()> {
 pub fn verify(Verify { backup, upkeep }: &Verify) -> Result<()> {
     let found = match backup {
         Some(place) => open(place)?.verify(progress::of_bytes())?,
-        None => rrsi_store::verify::verify(Site::as_found(&upkeep.folders)?.expect_data()?, progress::of_bytes())?,
+        None => rrsi_store::verify::verify(upkeep.folders.as_found()?.expect_data()?, progress::of_bytes())?,
     };
     let summary = format!(
         "Checked commit {}: {} in {} of {}. {} not committed, and never read",
@@ -59,20 +59,21 @@ pub fn verify(Verify { backup, upkeep }: &Verify) -> Result<()> {
 }
 
 pub fn back_up(OnBackup { backup, upkeep }: &OnBackup) -> Result<()> {
-    let copied = open(backup)?.take(Site::as_found(&upkeep.folders)?.expect_data()?, progress::of_bytes())?;
+    let copied = open(backup)?.take(upkeep.folders.as_found()?.expect_data()?, progress::of_bytes())?;
     let new = format!("{} of {} were new", files(copied.copied_files), HumanBytes(copied.copied_bytes as u64));
     upkeep.format.print(&copied, &format!("{backup} holds {}; {new}", contents(&copied)))
 }
 
 pub fn restore(OnBackup { backup, upkeep }: &OnBackup) -> Result<()> {
-    let site = Site::as_found(&upkeep.folders)?.reload()?;
-    let copied = open(backup)?.restore(&site.folder, &site.config.harness.storage, progress::of_bytes())?;
-    upkeep.format.print(&copied, &format!("{} holds {}", site.folder.path().display(), contents(&copied)))
+    let context = upkeep.folders.as_found()?.reload()?;
+    let copied = open(backup)?.restore(&context.folder, &context.config.harness.storage, progress::of_bytes())?;
+    upkeep.format.print(&copied, &format!("{} holds {}", context.folder.path().display(), contents(&copied)))
 }
 
 pub fn repair(Repair { from, drop, upkeep }: &Repair) -> Result<()> {
-    let (site, backup) = (Site::as_found(&upkeep.folders)?.reload()?, from.as_deref().map(open).transpose()?);
-    let writer = Writer::open(site.expect_data()?, &site.config.harness)?;
+    let context = upkeep.folders.as_found()?.reload()?;
+    let backup = from.as_deref().map(open).transpose()?;
+    let writer = Writer::open(context.expect_data()?, &context.config.harness)?;
     let repair = writer.repair(backup.as_ref(), *drop, progress::of_bytes())?;
     let lists = [("Restored", &repair.restored), ("Dropped", &repair.dropped), ("Left", &repair.left)];
     let lines =

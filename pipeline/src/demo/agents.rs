@@ -24,13 +24,16 @@ pub struct World {
 pub fn run(api: &Api, world: &World) -> Result<()> {
     let mut numbers = 1u64..;
     loop {
-        let (began, mut records) = (Instant::now(), String::new());
+        let began = Instant::now();
+        let mut records = String::new();
         for id in numbers.by_ref().take(SESSIONS_AT_ONCE).map(|number| format!("simulated-{number}")) {
-            let context = json!({"context": {"targetingKey": id}}).to_string();
-            let flag: Value = api.post(&format!("/ofrep/v1/evaluate/flags/{AGENT}"), &context)?;
+            let body = json!({"context": {"targetingKey": id}}).to_string();
+            let flag: Value = api.post(&format!("/ofrep/v1/evaluate/flags/{AGENT}"), &body)?;
             for (step_id, mut step) in (1..).zip(session(&flag["value"], world)) {
-                (step["session_id"], step["step_id"]) = (id.as_str().into(), Value::from(step_id));
-                (step["agent"], step["config_version"]) = (AGENT.into(), flag["variant"].clone());
+                step["session_id"] = id.as_str().into();
+                step["step_id"] = Value::from(step_id);
+                step["agent"] = AGENT.into();
+                step["config_version"] = flag["variant"].clone();
                 step["timestamp"] = json!(Time::now());
                 records += &format!("{step}\n");
             }

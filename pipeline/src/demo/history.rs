@@ -13,7 +13,8 @@ const TENANTS: [&str; 4] = ["northwind", "northwind", "fabrikam", "contoso"];
 
 /// As JSON Lines.
 pub fn records(now: Time) -> String {
-    let (mut random, mut lines) = (rand::rng(), String::new());
+    let mut random = rand::rng();
+    let mut lines = String::new();
     for age in 0..=DAYS {
         let day = now.floor(DAY) - age * DAY;
         let rhythm = if day.utc().weekday().num_days_from_monday() >= 5 { 0.4 } else { 1.0 };
@@ -23,8 +24,10 @@ pub fn records(now: Time) -> String {
             let began = Time(day.0 + Time::from_seconds(6 * 3600 + random.random_range(0..100)).0);
             let tenant = TENANTS[random.random_range(0..TENANTS.len())];
             for (step_id, mut step) in (1..).zip(session()).filter(|_| began < now) {
-                (step["session_id"], step["step_id"]) = (format!("report-{age}-{number}").into(), Value::from(step_id));
-                (step["agent"], step["tenant"]) = ("reports".into(), tenant.into());
+                step["session_id"] = format!("report-{age}-{number}").into();
+                step["step_id"] = Value::from(step_id);
+                step["agent"] = "reports".into();
+                step["tenant"] = tenant.into();
                 step["timestamp"] = json!(Time(began.0 + Time::from_seconds(4 * step_id).0).min(now));
                 lines += &format!("{step}\n");
             }

@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rrsi_model::time::Time;
+use rrsi_server::{AppContext, Server};
+use rrsi_sources::Mode;
 use serde_json::json;
 
 use self::agents::World;
@@ -18,8 +20,6 @@ use self::api::Api;
 use self::story::Story;
 use crate::cli::{Demo, Folders, Format, ReadOptions};
 use crate::output::{print, print_json};
-use crate::serve::{self, Server};
-use crate::site::Site;
 
 const CONFIG: [(&str, &str); 4] = [
     ("task_config.yaml", include_str!("config/task_config.yaml")),
@@ -28,7 +28,7 @@ const CONFIG: [(&str, &str); 4] = [
     ("prices.yaml", include_str!("config/prices.yaml")),
 ];
 /// Many times what the story takes.
-const PATIENCE: Duration = Duration::from_mins(10);
+const STORY_TIMEOUT: Duration = Duration::from_mins(10);
 
 pub fn run(arguments: &Demo) -> Result<()> {
     let scratch = tempfile::Builder::new().prefix("rrsi-demo-").tempdir()?;
@@ -39,26 +39,22 @@ pub fn run(arguments: &Demo) -> Result<()> {
 
     // Settings in the environment are for real steps, and may name real storage.
     let variables = [("RRSI_TOKENS__ADMIN".into(), format!("{:032x}", rand::random::<u128>()))].into();
-    let site = Site { variables, ..Site::unconfigured(&Folders { data, config: Some(config) })? }.reload()?;
-    let ((ended, ending), (format, stays)) = (mpsc::channel(), (arguments.format, arguments.stay));
-    serve::run(
-        site,
-        Vec::new(),
-        arguments.listen.as_deref().unwrap_or("127.0.0.1:0"),
-        ReadOptions::default(),
-        |server| {
-            std::thread::spawn(move || {
-                let outcome = perform(&server, format, stays);
-                // After Ctrl-C, a story that breaks off is no fault.
-                let outcome = if server.is_stopping() { Ok(()) } else { outcome };
-                if outcome.is_err() || !stays {
-                    drop(ended.send(outcome));
-                    server.stop();
-                }
-            });
-            Ok(())
-        },
-    )?;
+    let context = AppContext { variables, ..Folders { data, config: Some(config) }.unconfigured()? }.reload()?;
+    let (ended, ending) = mpsc::channel();
+    let (format, stays) = (arguments.format, arguments.stay);
+    let options = ReadOptions::default().for_driver(Mode::Follow, &context);
+    rrsi_server::run(context, Vec::new(), arguments.listen.as_deref().unwrap_or("127.0.0.1:0"), options, |server| {
+        std::thread::spawn(move || {
+            let outcome = perform(&server, format, stays);
+            // After Ctrl-C, a story that breaks off is no fault.
+            let outcome = if server.is_stopping() { Ok(()) } else { outcome };
+            if outcome.is_err() || !stays {
+                drop(ended.send(outcome));
+                server.stop();
+            }
+        });
+        Ok(())
+    })?;
     ending.try_recv().unwrap_or(Ok(()))
 }
 
@@ -71,26 +67,32 @@ fn unused(given: Option<&Path>, default: PathBuf) -> Result<PathBuf> {
 }
 
 fn perform(server: &Server, format: Format, stays: bool) -> Result<()> {
-    let (api, world, began) = (Api::new(server.url()), Arc::new(World::default()), Instant::now());
+    let api = Api::new(server.url());
+    let world = Arc::new(World::default());
+    let began = Instant::now();
     api.post::<serde_json::Value>("/v1/steps", &history::records(Time::now()))?;
     // A browser sends no fragment, so the token is in no request line.
-    let token = server.site().config.harness.tokens.admin.clone().unwrap_or_default();
+    let token = server.context().config.harness.tokens.admin.clone().unwrap_or_default();
     let dashboard = format!("{}/?range=5m#token={token}", server.url());
     if format == Format::Text {
         print(&format!("The dashboard is at {dashboard}\n"))?;
     }
     let (finished, first_to_finish) = mpsc::channel();
     std::thread::spawn({
-        let (api, world, finished) = (api.clone(), Arc::clone(&world), finished.clone());
+        let api = api.clone();
+        let world = Arc::clone(&world);
+        let finished = finished.clone();
         move || finished.send(agents::run(&api, &world).map(|()| Vec::new()))
     });
     std::thread::spawn(move || {
         finished.send(Story { api: &api, world: &world, is_told: format == Format::Text, began }.play())
     });
-    let endings =
-        first_to_finish.recv_timeout(PATIENCE).map_err(|_| anyhow!("the story has not ended in ten minutes"))??;
+    let endings = first_to_finish
+        .recv_timeout(STORY_TIMEOUT)
+        .map_err(|_| anyhow!("the story has not ended in ten minutes"))??;
 
-    let (url, data) = (server.url(), server.site().folder.path().display().to_string());
+    let url = server.url();
+    let data = server.context().folder.path().display().to_string();
     Ok(match format {
         Format::Json => print_json(
             &json!({"simulated": true, "url": url, "dashboard": dashboard, "seconds": began.elapsed().as_secs_f64(), "suggestions": endings}),

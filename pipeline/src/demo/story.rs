@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use rrsi_model::finding::Finding;
-use rrsi_model::rollout::{Comparison, Phase};
+use rrsi_findings::Finding;
+use rrsi_judge::rollout::{Comparison, Phase};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -46,7 +46,8 @@ pub struct Story<'a> {
 
 impl Story<'_> {
     pub fn play(&self) -> Result<Vec<Ending>> {
-        let (mut decisions, mut rollouts) = (self.api.events("decisions")?, self.api.events("rollouts")?);
+        let mut decisions = self.api.events("decisions")?;
+        let mut rollouts = self.api.events("rollouts")?;
         self.head(&format!(
             "The agents are simulated. They call a real rrsi at {}, and nothing on its side is scripted.",
             self.api.url
@@ -111,7 +112,8 @@ impl Story<'_> {
 
     fn follow(&self, decided: &Value, rollouts: &mut impl Iterator<Item = Value>) -> Result<Ending> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let (id, decision) = (text(&decided["id"]), text(&decided["decision"]));
+        let id = text(&decided["id"]);
+        let decision = text(&decided["decision"]);
         self.say(&format!(
             "suggestion {id}, from {}: {} → {}",
             text(&decided["source"]),
@@ -136,7 +138,8 @@ impl Story<'_> {
         loop {
             let progress: Progress = serde_json::from_value(rollouts.next().context("rrsi stopped")?)?;
             let Progress { status, reason, trial_sessions, control_sessions, .. } = &progress;
-            let (trial, all) = (*trial_sessions, trial_sessions + control_sessions);
+            let trial = *trial_sessions;
+            let all = trial_sessions + control_sessions;
             match progress.phase {
                 _ if progress.suggestion_id != id => {}
                 Phase::Waiting => {}

@@ -2,12 +2,13 @@
 
 use std::fmt::{Formatter, Result};
 
-use rrsi_model::finding::{Finding, Variant};
+use rrsi_findings::{Finding, Variant};
 use rrsi_model::record::FailureClass;
+use rrsi_support::encoding::clip;
 
 use super::Report;
 use super::text::{LINE, NAME, ROWS, more};
-use crate::output::{clip, counted, dollars, percent};
+use crate::output::{counted, dollars, percent};
 
 const FINDINGS: usize = 5;
 /// A model or version with fewer sessions is too uncertain to be called the best or the worst.
@@ -51,7 +52,8 @@ impl Report {
                     .success_vs_others
                     .map(|lead| format!(", {:+.0} points of success on the same work", 100.0 * lead));
                 let cost = variant.cost_per_success_usd.map(|usd| format!(", {} a success", dollars(usd)));
-                let (name, sessions) = (clip(&variant.name, NAME), counted(variant.sessions, "session"));
+                let name = clip(&variant.name, NAME);
+                let sessions = counted(variant.sessions, "session");
                 format!("{name}: {figure} in {sessions}{}{}", lead.unwrap_or_default(), cost.unwrap_or_default())
             };
             writeln!(
@@ -79,7 +81,8 @@ fn one_finding(out: &mut Formatter<'_>, rank: usize, finding: &Finding) -> Resul
     };
     let environment = finding.environment.as_ref().filter(|_| finding.non_production);
     let environment = environment.map(|name| format!(", in {}", clip(name, NAME))).unwrap_or_default();
-    let (sessions, class) = (counted(finding.sessions, "session"), finding.failure_class);
+    let sessions = counted(finding.sessions, "session");
+    let class = finding.failure_class;
     writeln!(out, "{rank:>3}. {sessions}: {class} in {}{place}, {extent}{environment}", clip(&finding.agent, NAME))?;
     writeln!(out, "     {}  [{}]", clip(&finding.example, LINE), clip(&finding.example_session, LINE))?;
     writeln!(out, "     harm: {}", harm(finding))?;

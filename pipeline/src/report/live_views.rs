@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rrsi_model::drift::Drift;
+use rrsi_judge::drift::Drift;
 use rrsi_model::money::Nanos;
 use rrsi_model::pane::calls::{CallKey, Health};
 use rrsi_model::pane::scores::ScoreKey;
@@ -62,7 +62,7 @@ impl LiveViews {
             tool: key.tool.as_deref().map(str::to_owned),
             model: key.model.as_deref().map(str::to_owned),
             steps: health.steps,
-            failures: health.failed_calls(),
+            failures: health.failed_calls,
             p50_ms: health.p50_ms,
             p95_ms: health.p95_ms,
             p99_ms: health.p99_ms,

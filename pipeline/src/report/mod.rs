@@ -2,27 +2,27 @@
 
 mod decision;
 mod findings;
-mod lesson;
 mod live_views;
 mod text;
 
 use anyhow::Result;
-use rrsi_control::Reflection;
-use rrsi_model::finding::{Finding, Variant};
+use rrsi_control::reflector::Reflection;
+use rrsi_control::summary::DecisionSummary;
+use rrsi_decisions::query::{Snapshot, Sql};
+use rrsi_findings::{Finding, Variant};
 use rrsi_model::intake::RejectionSummary;
 use rrsi_model::pane::window::Period;
-use rrsi_model::query::{Snapshot, Sql};
 use rrsi_model::time::Time;
 use rrsi_operators::live::Live;
+use rrsi_server::AppContext;
 use rrsi_sql::spend::{Dimension, spend_by};
 use rrsi_store::catalog::Catalog;
 use serde::{Deserialize, Serialize};
 
-pub use self::decision::{DecisionSummary, verdict_table};
-pub use self::lesson::LessonSummary;
 use self::live_views::LiveViews;
-use crate::reading::Reading;
-use crate::site::Site;
+use crate::reading::IngestRun;
+
+pub use self::decision::{print_decision, verdict_table};
 
 #[derive(Serialize)]
 pub struct Report {
@@ -109,8 +109,9 @@ pub struct Overview {
 }
 
 impl Overview {
-    pub fn read(site: &Site, live: &Live) -> Result<Self> {
-        let (mut sql, snapshot) = (site.query_runner(), Catalog::open_to_read(&site.folder)?.snapshot()?);
+    pub fn read(context: &AppContext, live: &Live) -> Result<Self> {
+        let mut sql = context.query_runner();
+        let snapshot = Catalog::open_to_read(&context.folder)?.snapshot()?;
         let live = LiveViews::of(live);
         let calls = match snapshot.findings_since() == Period::Day.range(snapshot.now).since {
             true => live.calls_of_the_day(),
@@ -128,13 +129,14 @@ impl Overview {
 
 impl Report {
     pub fn new(
-        site: &Site,
-        reading: &Reading,
+        context: &AppContext,
+        reading: &IngestRun,
         overview: Overview,
         reflection: Reflection,
         mut warnings: Vec<String>,
     ) -> Self {
-        let (Overview { snapshot, totals, calls, comparisons, cost, live }, total) = (overview, reading.total());
+        let Overview { snapshot, totals, calls, comparisons, cost, live } = overview;
+        let total = reading.total();
         let (tools, models) = calls.into_iter().partition(|summary| summary.tool.is_some());
         let mut rejections: Vec<_> = total.rejections.into_values().collect();
         rejections.sort_by_key(|summary| std::cmp::Reverse(summary.count));
@@ -144,7 +146,7 @@ impl Report {
             duplicates: source.tally.duplicates,
             rejected: source.tally.rejected,
             error: source.error.clone(),
-            advice: source.tally.advice(),
+            advice: rrsi_formats::mapping::advice(&source.tally),
         });
         warnings.extend(reflection.template_errors.iter().map(ToString::to_string));
         warnings.extend(reflection.drafting_error.iter().map(|error| format!("no lesson was drafted: {error}")));
@@ -173,7 +175,7 @@ impl Report {
             lessons: reflection.lessons.iter().map(DecisionSummary::of).collect(),
             live,
             warnings,
-            declares_agents: !site.config.tasks.agents.is_empty(),
+            declares_agents: !context.config.tasks.agents.is_empty(),
         }
     }
 }

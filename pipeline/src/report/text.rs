@@ -2,11 +2,12 @@
 
 use std::fmt::{self, Formatter, Result};
 
-use rrsi_model::drift::DriftStatus;
+use rrsi_judge::drift::DriftStatus;
 use rrsi_model::time::Time;
+use rrsi_support::encoding::{clip, printable};
 
 use super::{CallSummary, Report};
-use crate::output::{clip, columns, count, counted, dollars, duration, percent, printable};
+use crate::output::{columns, count, counted, dollars, duration, percent};
 
 pub(super) const ROWS: usize = 3;
 /// A tool with fewer calls than this has no P95 to speak of, and is listed last.

@@ -6,8 +6,8 @@ use datafusion::arrow::array::{ArrayRef, AsArray, Float64Array, ListBuilder, Str
 use datafusion::arrow::datatypes::DataType::{self, Float64, Int64, Utf8};
 use datafusion::arrow::datatypes::Int64Type;
 use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
-use rrsi_model::suggestion::value_text;
-use rrsi_model::{alert, lesson};
+use rrsi_memory::lesson;
+use rrsi_model::text::value_text;
 use serde_json::Value;
 
 fn of_two(name: &str, second: DataType, result: DataType, apply: fn(&StringArray, &ArrayRef) -> ArrayRef) -> ScalarUDF {
@@ -44,7 +44,9 @@ pub fn kept_share() -> ScalarUDF {
 /// `one_line(text, characters)`: with a space for each control character, and cut with an ellipsis.
 pub fn one_line() -> ScalarUDF {
     of_two("one_line", Int64, Utf8, |texts, lengths| {
-        let line = |(text, length): (Option<&str>, Option<i64>)| Some(alert::one_line(text?, length?.max(0) as usize));
+        let line = |(text, length): (Option<&str>, Option<i64>)| {
+            Some(rrsi_model::text::one_line(text?, length?.max(0) as usize))
+        };
         Arc::new(texts.iter().zip(lengths.as_primitive::<Int64Type>()).map(line).collect::<StringArray>())
     })
 }

@@ -1,5 +1,6 @@
 //! The SQL functions that rrsi adds.
 
+mod health;
 mod learning;
 mod outcome;
 mod percentile;
@@ -7,9 +8,10 @@ mod price;
 mod provider;
 mod text;
 
+pub use health::health;
 pub use learning::{json_texts, kept_share, one_line};
 pub use outcome::{is_failed_call, outcome_tests};
 pub use percentile::{percentile, usual_percentiles};
-pub use price::price_nanos;
+pub use price::{charge_nanos, needs_price, price_nanos};
 pub use provider::provider_of;
 pub use text::{show, words};

@@ -6,11 +6,11 @@ use datafusion::arrow::array::{AsArray, BooleanArray, RecordBatch};
 use datafusion::arrow::datatypes::DataType::{Boolean, Utf8};
 use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
 use rrsi_model::record::FailureClass;
-use rrsi_model::session::{Outcome, RoutineBlanks, Standards};
+use rrsi_model::session::{RoutineBlanks, SessionOutcome, Standards};
 use rrsi_store::files::FileKind;
 use rrsi_store::files::sessions::{OUTCOME_COLUMNS, outcomes};
 
-use crate::engine::external;
+use crate::fault::external;
 
 /// `is_failed_call(failure_class)`. NULL is the stored form of `OK`.
 pub fn is_failed_call() -> ScalarUDF {
@@ -27,8 +27,9 @@ pub fn is_failed_call() -> ScalarUDF {
 
 /// `outcome_succeeded`, `outcome_failure_free` and `outcome_ends_in_failure`. Each takes the [`OUTCOME_COLUMNS`] of a summary.
 pub fn outcome_tests(low_score: f64, routine_blanks: RoutineBlanks) -> [ScalarUDF; 3] {
-    type Test = fn(&Outcome<'_>, Standards<'_>) -> bool;
-    let (routine_blanks, schema) = (Arc::new(routine_blanks), FileKind::SessionSummaries.schema());
+    type Test = fn(&SessionOutcome<'_>, Standards<'_>) -> bool;
+    let routine_blanks = Arc::new(routine_blanks);
+    let schema = FileKind::SessionSummaries.schema();
     let types =
         OUTCOME_COLUMNS.map(|name| schema.field_with_name(name).expect("it is a stored column").data_type().clone());
     let tests: [(&str, Test); 3] = [
@@ -42,8 +43,8 @@ pub fn outcome_tests(low_score: f64, routine_blanks: RoutineBlanks) -> [ScalarUD
             let summaries = RecordBatch::try_from_iter(
                 OUTCOME_COLUMNS.into_iter().zip(ColumnarValue::values_to_arrays(arguments)?),
             )?;
-            let (outcome, standards) =
-                (outcomes(&summaries).map_err(external)?, Standards { low_score, routine_blanks: &routine_blanks });
+            let outcome = outcomes(&summaries).map_err(external)?;
+            let standards = Standards { low_score, routine_blanks: &routine_blanks };
             let results = BooleanArray::from_iter((0..summaries.num_rows()).map(|row| test(&outcome(row), standards)));
             Ok(ColumnarValue::Array(Arc::new(results)))
         };

@@ -6,11 +6,12 @@ use datafusion::arrow::array::{AsArray, StringArray};
 use datafusion::arrow::datatypes::DataType::Utf8;
 use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
 use foldhash::HashMap;
-use rrsi_model::config::Config;
+use rrsi_config::Config;
 
 pub fn provider_of(config: Arc<Config>) -> ScalarUDF {
     let find = move |arguments: &[ColumnarValue]| {
-        let (columns, mut known) = (ColumnarValue::values_to_arrays(arguments)?, HashMap::default());
+        let columns = ColumnarValue::values_to_arrays(arguments)?;
+        let mut known = HashMap::default();
         let names = columns[0].as_string::<i32>().iter().zip(columns[1].as_string::<i32>());
         let providers = names.map(|(model, tool)| {
             *known.entry((model, tool)).or_insert_with(|| config.prices.provider_of(model, tool).or(model).or(tool))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, AsArray, StringArray};
 use datafusion::arrow::datatypes::{DataType, Float64Type};
 use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
-use rrsi_model::alert::short_number;
+use rrsi_model::text::short_number;
 
 /// `words(text)`: lower-case words with one space between them. NULL has none.
 pub fn words() -> ScalarUDF {

@@ -1,7 +1,8 @@
 //! `suggestion` and `changes`: what an anchor is asked about. Outside an anchor they are empty.
 
 use datafusion::arrow::array::RecordBatch;
-use rrsi_model::suggestion::{Candidate, Change, value_text};
+use rrsi_decisions::suggestion::{Candidate, Change};
+use rrsi_model::text::value_text;
 use rrsi_store::columns::Columns;
 use serde_json::{Value, json};
 

@@ -1,8 +1,8 @@
 //! The user's config, as tables.
 
 use datafusion::arrow::array::RecordBatch;
-use rrsi_model::config::{AGENT_MODULE, LoadMeasure, Price, Prices, Rates, Tasks};
-use rrsi_model::suggestion::value_text;
+use rrsi_config::{AGENT_MODULE, LoadMeasure, Price, Prices, Rates, Tasks};
+use rrsi_model::text::value_text;
 use rrsi_model::time::Time;
 use rrsi_store::columns::Columns;
 

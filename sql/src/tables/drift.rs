@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
-use rrsi_model::drift::{Drift, Stretch, assess};
+use rrsi_judge::drift::{Drift, ScoreWindow, assess};
 use rrsi_model::pane::Additive;
 use rrsi_model::pane::scores::{ScoreKey, Scores};
 use rrsi_model::pane::window::DRIFT_PERIODS;
@@ -12,29 +12,31 @@ use rrsi_model::time::TimeRange;
 use rrsi_store::columns::{Cells, Columns};
 use rrsi_store::files::panes::decode_score;
 
-use crate::engine::{Scope, external};
+use super::QueryContext;
+use crate::fault::external;
 
 const PANES: &str = "
     SELECT agent, capability, start, sum(sessions) AS sessions, sum(score_sum) AS score_sum,
            sum(score_sum_of_squares) AS score_sum_of_squares
     FROM score_panes GROUP BY agent, capability, start HAVING sum(sessions) > 0";
 
-pub async fn assess_all(scope: &Scope<'_>) -> Result<Vec<(ScoreKey, Drift)>> {
-    let ranges = DRIFT_PERIODS.map(|period| (period, period.range(scope.query.snapshot.now)));
-    let resets = scope.catalog.baseline_resets(scope.query.snapshot.journal).map_err(external)?;
-    let mut sums: BTreeMap<ScoreKey, BTreeMap<Stretch, Scores>> = BTreeMap::new();
-    for row in scope.batches(PANES).await?.iter().flat_map(Cells::rows) {
+pub async fn assess_all(context: &QueryContext<'_>) -> Result<Vec<(ScoreKey, Drift)>> {
+    let ranges = DRIFT_PERIODS.map(|period| (period, period.range(context.query.snapshot.now)));
+    let resets = context.catalog.journal().baseline_resets(context.query.snapshot.journal).map_err(external)?;
+    let mut sums: BTreeMap<ScoreKey, BTreeMap<ScoreWindow, Scores>> = BTreeMap::new();
+    for row in context.batches(PANES).await?.iter().flat_map(Cells::rows) {
         let pane = decode_score(row).map_err(external)?;
         let counts_in = |range: &TimeRange| range.contains(pane.start) && !resets.forgets(&pane);
-        let windows = ranges.iter().filter(|(_, range)| counts_in(range)).map(|(period, _)| Stretch::Recent(*period));
+        let windows =
+            ranges.iter().filter(|(_, range)| counts_in(range)).map(|(period, _)| ScoreWindow::Recent(*period));
         let of_key = sums.entry(pane.key.clone()).or_default();
         for stretch in windows.chain([resets.day_of(&pane)]) {
             of_key.entry(stretch).or_default().add(&pane.value);
         }
     }
-    let judge = |(key, sums): (ScoreKey, BTreeMap<Stretch, Scores>)| {
-        let declared = scope.config.tasks.baseline(&key.agent, &key.capability);
-        (key, assess(&Vec::from_iter(sums), declared, &scope.config.harness.drift))
+    let judge = |(key, sums): (ScoreKey, BTreeMap<ScoreWindow, Scores>)| {
+        let declared = context.config.tasks.baseline(&key.agent, &key.capability);
+        (key, assess(&Vec::from_iter(sums), declared, &context.config.harness.drift))
     };
     Ok(sums.into_iter().map(judge).collect())
 }

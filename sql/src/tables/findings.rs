@@ -1,10 +1,10 @@
-//! `findings` and `comparisons`. The rows are streamed to [`rrsi_model::finding`], which does the work.
+//! `findings` and `comparisons`. The rows are streamed to [`rrsi_findings`], which does the work.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
-use rrsi_model::finding::{Callee, Finding, Population, Search, SessionRow, Variant};
+use rrsi_findings::{Callee, Finding, Population, Search, SessionRow, Variant};
 use rrsi_model::pane::window::Period;
 use rrsi_model::record::{ErrorKind, FailureClass};
 use rrsi_model::time::Time;
@@ -12,7 +12,7 @@ use rrsi_store::columns::Columns;
 use rrsi_store::files::{records, sessions};
 use serde::Deserialize;
 
-use crate::engine::Scope;
+use super::QueryContext;
 use crate::statement::Literal;
 
 #[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,35 +24,36 @@ struct Streak {
     non_production: bool,
 }
 
-async fn scan_sessions(scope: &Scope<'_>, mut visit: impl FnMut(&SessionRow<'_>)) -> Result<()> {
+async fn scan_sessions(context: &QueryContext<'_>, mut visit: impl FnMut(&SessionRow<'_>)) -> Result<()> {
     let sql = format!(
         "SELECT \"{}\" FROM session_summaries WHERE ended_at >= $findings_since",
         sessions::row_columns().join("\", \"")
     );
-    scope.scan(&sql, &[], |batch| sessions::decode_rows(batch, &mut visit)).await
+    context.scan(&sql, &[], |batch| sessions::decode_rows(batch, &mut visit)).await
 }
 
-pub async fn compare_all(scope: &Scope<'_>) -> Result<Vec<Variant>> {
+pub async fn compare_all(context: &QueryContext<'_>) -> Result<Vec<Variant>> {
     let mut population = Population::default();
-    scan_sessions(scope, |row| population.add(row, scope.standards())).await?;
+    scan_sessions(context, |row| population.add(row, context.standards())).await?;
     Ok(population.variants())
 }
 
 /// A long log is judged whole, and its last day apart, so that it cannot dilute a new failure.
-pub async fn find_all(scope: &Scope<'_>) -> Result<Vec<Finding>> {
-    let (snapshot, standards) = (scope.query.snapshot, scope.standards());
+pub async fn find_all(context: &QueryContext<'_>) -> Result<Vec<Finding>> {
+    let snapshot = context.query.snapshot;
+    let standards = context.standards();
     let day_since = Period::Day.range(snapshot.now).since;
     let starts = BTreeSet::from([day_since, snapshot.findings_since()]).into_iter().rev();
     let mut searches =
-        Vec::from_iter(starts.map(|since| Search::new(since, &scope.config.harness.reflector, standards)));
-    scan_sessions(scope, |row| {
+        Vec::from_iter(starts.map(|since| Search::new(since, &context.config.harness.reflector, standards)));
+    scan_sessions(context, |row| {
         searches
             .iter_mut()
             .filter(|search| row.ended_at >= search.since())
             .for_each(|search| search.population.add(row, standards));
     })
     .await?;
-    scope
+    context
         .scan("SELECT * FROM failed_calls WHERE ts >= $findings_since", &[], |batch| {
             records::decode_failures(batch, |call| {
                 searches.iter_mut().filter(|search| call.ts >= search.since()).for_each(|search| search.add(call));
@@ -63,8 +64,9 @@ pub async fn find_all(scope: &Scope<'_>) -> Result<Vec<Finding>> {
     let mut by_kind = BTreeMap::new();
     for search in searches {
         let is_of_day = search.since() == day_since;
-        for finding in conclude(scope, search).await? {
-            let (kind, next_step) = (finding.kind(), finding.advise(&scope.config.tasks));
+        for finding in conclude(context, search).await? {
+            let kind = finding.kind();
+            let next_step = finding.advise(&context.config.tasks);
             let recent = is_of_day || by_kind.contains_key(&kind);
             by_kind.insert(kind, Finding { recent, next_step, ..finding });
         }
@@ -74,15 +76,15 @@ pub async fn find_all(scope: &Scope<'_>) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-async fn conclude(scope: &Scope<'_>, search: Search<'_>) -> Result<Vec<Finding>> {
-    let streak_steps = scope.config.harness.reflector.streak_steps.get();
+async fn conclude(context: &QueryContext<'_>, search: Search<'_>) -> Result<Vec<Finding>> {
+    let streak_steps = context.config.harness.reflector.streak_steps.get();
     let literals = [("since", Literal::Time(search.since())), ("streak_steps", Literal::Json(streak_steps.into()))];
-    let callees: Vec<Callee> = scope.rows(include_str!("../../findings/callees.sql"), &literals).await?;
+    let callees: Vec<Callee> = context.rows(include_str!("../../findings/callees.sql"), &literals).await?;
     let mut suspects = search.finish(&callees);
     // Only this needs the order of a session's calls, so it is asked only when it can matter.
     if suspects.iter().any(|suspect| !suspect.is_batch) {
         let streaks =
-            BTreeSet::from_iter(scope.rows::<Streak>(include_str!("../../findings/streaks.sql"), &literals).await?);
+            BTreeSet::from_iter(context.rows::<Streak>(include_str!("../../findings/streaks.sql"), &literals).await?);
         suspects.retain(|suspect| {
             let Finding { agent, tool, failure_class, signature, non_production, .. } = suspect.finding.clone();
             suspect.is_batch || streaks.contains(&Streak { agent, tool, failure_class, signature, non_production })

@@ -6,7 +6,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::arrow::json::ReaderBuilder;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
-use rrsi_model::suggestion::value_text;
+use rrsi_model::text::value_text;
 use serde_json::{Map, Value};
 
 use super::lookup;

@@ -1,7 +1,7 @@
 //! `lessons`, as they stand.
 
 use datafusion::arrow::array::RecordBatch;
-use rrsi_model::lesson::{LessonState, LessonStatus};
+use rrsi_memory::lesson::{LessonState, LessonStatus};
 use rrsi_store::columns::Columns;
 
 pub fn encode(lessons: &[LessonState]) -> RecordBatch {

@@ -2,7 +2,7 @@
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::{Result, plan_datafusion_err};
-use rrsi_model::lookup::{Column, Lookup};
+use rrsi_config::lookup::{Column, Lookup};
 use rrsi_store::columns::Columns;
 
 pub fn read(name: &str, csv: &str) -> Result<RecordBatch> {

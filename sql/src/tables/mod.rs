@@ -1,6 +1,7 @@
 //! Every table that SQL can name. A table is built only when a query needs it.
 
 mod candidate;
+mod context;
 mod declared;
 mod drift;
 mod findings;
@@ -19,39 +20,26 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::Result;
 use datafusion::datasource::{MemTable, ViewTable, provider_as_source};
 use datafusion::logical_expr::{LogicalPlanBuilder, col, lit};
+use rrsi_decisions::query::Snapshot;
 use rrsi_model::named_enum;
 use rrsi_model::pane::window::HEALTH_PERIODS;
-use rrsi_model::query::Snapshot;
-use rrsi_model::record::Field;
 use rrsi_model::time::Time;
+use rrsi_store::catalog::tables::TABLES;
 use rrsi_store::columns::Columns;
 use rrsi_store::files::FileKind;
-use rrsi_store::files::sessions::OUTCOME_COLUMNS;
-use rrsi_store::journal;
 
-pub use self::parquet::HISTORY_URL;
 use self::parquet::ParquetTable;
 use self::settled_panes::SettledPanes;
-use crate::engine::{Scope, external};
+use crate::fault::external;
 use crate::spend::{Dimension, spend_by};
+use crate::views::{STEPS, outcomes_where};
+
+pub use self::context::QueryContext;
+pub use self::parquet::HISTORY_URL;
 
 static COST_LEDGER: LazyLock<String> = LazyLock::new(|| spend_by(Dimension::ALL, "true"));
 
-/// The view places some fields itself. Any other in the table of fields is added at its end.
-pub(crate) static STEPS: LazyLock<String> = LazyLock::new(|| {
-    let view = include_str!("../../views/steps.sql");
-    let is_placed = |column: &str| view.split([' ', ',', '\n']).any(|word| word == column);
-    let others = Field::COLUMNS.iter().filter(|(column, _)| !is_placed(column));
-    view.replace("{other_fields}", &Vec::from_iter(others.map(|(column, _)| format!("\"{column}\""))).join(", "))
-});
-
-const OUTCOMES: &str = include_str!("../../views/session_outcomes.sql");
 static ALL_OUTCOMES: LazyLock<String> = LazyLock::new(|| outcomes_where("true"));
-
-/// `condition` is on the summaries.
-pub(crate) fn outcomes_where(condition: &str) -> String {
-    OUTCOMES.replace("{outcome}", &OUTCOME_COLUMNS.join(", ")).replace("{condition}", condition)
-}
 
 static VIEWS: LazyLock<[(&str, &str); 15]> = LazyLock::new(|| {
     [
@@ -104,7 +92,7 @@ pub enum Need {
 pub fn built_in_names() -> impl Iterator<Item = &'static str> {
     let views = VIEWS.iter().map(|(name, _)| *name);
     let computed = Computed::ALL.iter().map(|table| table.name());
-    let journaled = journal::TABLES.iter().map(|table| table.name);
+    let journaled = TABLES.iter().map(|table| table.name);
     views.chain(computed).chain(journaled).chain(FileKind::ALL.iter().map(|kind| kind.name()))
 }
 
@@ -112,13 +100,13 @@ pub fn is_built_in_table(name: &str) -> bool {
     built_in_names().any(|built_in| built_in == name)
 }
 
-pub fn names(scope: &Scope<'_>) -> Vec<String> {
-    built_in_names().map(str::to_owned).chain(scope.config.tables.keys().cloned()).collect()
+pub fn names(context: &QueryContext<'_>) -> Vec<String> {
+    built_in_names().map(str::to_owned).chain(context.config.tables.keys().cloned()).collect()
 }
 
-pub async fn build(scope: &Scope<'_>, name: &str, need: Need) -> Result<Option<Arc<dyn TableProvider>>> {
-    let Some(rows) = scope.query.given.get(name) else { return build_real(scope, name, need).await };
-    let real = build_real(scope, name, Need::Columns).await?;
+pub async fn build(context: &QueryContext<'_>, name: &str, need: Need) -> Result<Option<Arc<dyn TableProvider>>> {
+    let Some(rows) = context.query.given.get(name) else { return build_real(context, name, need).await };
+    let real = build_real(context, name, Need::Columns).await?;
     in_memory(given::read(name, rows, real.map(|table| table.schema()))?)
 }
 
@@ -126,27 +114,27 @@ fn in_memory(rows: RecordBatch) -> Result<Option<Arc<dyn TableProvider>>> {
     Ok(Some(Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?)))
 }
 
-async fn build_real(scope: &Scope<'_>, name: &str, need: Need) -> Result<Option<Arc<dyn TableProvider>>> {
-    let snapshot = &scope.query.snapshot;
-    if name == "panes" && scope.query.candidate.is_some() {
-        return Ok(Some(Arc::new(SettledPanes::new(scope).await?)));
+async fn build_real(context: &QueryContext<'_>, name: &str, need: Need) -> Result<Option<Arc<dyn TableProvider>>> {
+    let snapshot = &context.query.snapshot;
+    if name == "panes" && context.query.candidate.is_some() {
+        return Ok(Some(Arc::new(SettledPanes::new(context).await?)));
     }
-    if let Some(sessions) = scope.query.sessions.as_ref().filter(|_| name == FileKind::Records.name()) {
-        return narrowed::records(scope, sessions).await.map(Some);
+    if let Some(sessions) = context.query.sessions.as_ref().filter(|_| name == FileKind::Records.name()) {
+        return narrowed::records(context, sessions).await.map(Some);
     }
-    if let Some(sessions) = scope.query.sessions.as_ref().filter(|_| name == "session_outcomes") {
+    if let Some(sessions) = context.query.sessions.as_ref().filter(|_| name == "session_outcomes") {
         return Ok(Some(Arc::new(ViewTable::new(
-            scope.plan(&outcomes_where(&narrowed::condition(sessions)), &[]).await?,
+            context.plan(&outcomes_where(&narrowed::condition(sessions)), &[]).await?,
             None,
         ))));
     }
     if let Some((_, sql)) = VIEWS.iter().find(|(view, _)| *view == name) {
-        return Ok(Some(Arc::new(ViewTable::new(scope.plan(sql, &[]).await?, Some((*sql).to_owned())))));
+        return Ok(Some(Arc::new(ViewTable::new(context.plan(sql, &[]).await?, Some((*sql).to_owned())))));
     }
     if let Some(kind) = FileKind::from_name(name) {
-        let files = scope.catalog.files(kind, snapshot.commit).map_err(external)?;
+        let files = context.catalog.manifest().files(kind, snapshot.commit).map_err(external)?;
         let has_later_rows = files.iter().any(|file| file.last_commit > snapshot.commit);
-        let table = Arc::new(ParquetTable::new(scope, kind, files)?);
+        let table = Arc::new(ParquetTable::new(context, kind, files)?);
         if !has_later_rows {
             return Ok(Some(table));
         }
@@ -157,11 +145,14 @@ async fn build_real(scope: &Scope<'_>, name: &str, need: Need) -> Result<Option<
         ))));
     }
     let rows = if let Some(table) = Computed::from_name(name) {
-        compute(scope, table, need).await?
-    } else if let Some(table) = journal::TABLES.iter().find(|table| table.name == name) {
+        compute(context, table, need).await?
+    } else if let Some(table) = TABLES.iter().find(|table| table.name == name) {
         let before_all = Snapshot { journal: -1, commit: -1, ..*snapshot };
-        scope.catalog.read_table(table, if need == Need::Columns { &before_all } else { snapshot }).map_err(external)?
-    } else if let Some(csv) = scope.config.tables.get(name) {
+        context
+            .catalog
+            .read_table(table, if need == Need::Columns { &before_all } else { snapshot })
+            .map_err(external)?
+    } else if let Some(csv) = context.config.tables.get(name) {
         lookup::read(name, csv)?
     } else {
         return Ok(None);
@@ -169,28 +160,28 @@ async fn build_real(scope: &Scope<'_>, name: &str, need: Need) -> Result<Option<
     in_memory(rows)
 }
 
-async fn compute(scope: &Scope<'_>, table: Computed, need: Need) -> Result<RecordBatch> {
-    let candidates = scope.query.candidate.as_slice();
+async fn compute(context: &QueryContext<'_>, table: Computed, need: Need) -> Result<RecordBatch> {
+    let candidates = context.query.candidate.as_slice();
     Ok(match table {
         Computed::Drift if need == Need::Columns => drift::encode(&[]),
-        Computed::Drift => drift::encode(&drift::assess_all(scope).await?),
+        Computed::Drift => drift::encode(&drift::assess_all(context).await?),
         Computed::Findings if need == Need::Columns => findings::encode(&[]),
-        Computed::Findings => findings::encode(&findings::find_all(scope).await?),
+        Computed::Findings => findings::encode(&findings::find_all(context).await?),
         Computed::Comparisons if need == Need::Columns => findings::encode_variants(&[]),
-        Computed::Comparisons => findings::encode_variants(&findings::compare_all(scope).await?),
-        Computed::LastFindings => findings::encode_last(scope.catalog.last_findings().map_err(external)?)?,
+        Computed::Comparisons => findings::encode_variants(&findings::compare_all(context).await?),
+        Computed::LastFindings => findings::encode_last(context.catalog.mailbox().last_findings().map_err(external)?)?,
         Computed::CostForecast if need == Need::Columns => planning::encode_forecasts(&[]),
-        Computed::CostForecast => planning::encode_forecasts(&planning::forecasts(scope).await?),
+        Computed::CostForecast => planning::encode_forecasts(&planning::forecasts(context).await?),
         Computed::CostWhatIf if need == Need::Columns => planning::encode_what_ifs(&[]),
-        Computed::CostWhatIf => planning::encode_what_ifs(&planning::what_ifs(scope).await?),
+        Computed::CostWhatIf => planning::encode_what_ifs(&planning::what_ifs(context).await?),
         Computed::Capacity if need == Need::Columns => planning::encode_capacity(&[]),
-        Computed::Capacity => planning::encode_capacity(&planning::capacity(scope).await?),
-        Computed::Providers => declared::providers(&scope.config.prices),
-        Computed::Lessons => lessons::encode(&scope.catalog.lessons().map_err(external)?),
-        Computed::Periods => periods(scope.query.snapshot.now),
-        Computed::Prices => declared::prices(&scope.config.prices),
-        Computed::DeclaredModules => declared::modules(&scope.config.tasks),
-        Computed::DeclaredParameters => declared::parameters(&scope.config.tasks),
+        Computed::Capacity => planning::encode_capacity(&planning::capacity(context).await?),
+        Computed::Providers => declared::providers(&context.config.prices),
+        Computed::Lessons => lessons::encode(&rrsi_memory::lesson::all(&context.catalog).map_err(external)?),
+        Computed::Periods => periods(context.query.snapshot.now),
+        Computed::Prices => declared::prices(&context.config.prices),
+        Computed::DeclaredModules => declared::modules(&context.config.tasks),
+        Computed::DeclaredParameters => declared::parameters(&context.config.tasks),
         Computed::Suggestion => candidate::suggestion(candidates),
         Computed::Changes => candidate::changes(candidates.first().map_or(&[], |candidate| &candidate.changes)),
     })

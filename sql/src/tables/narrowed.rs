@@ -11,8 +11,9 @@ use rrsi_model::session::session_hash;
 use rrsi_store::files::FileKind;
 use serde::Deserialize;
 
+use super::QueryContext;
 use super::parquet::ParquetTable;
-use crate::engine::{Scope, external};
+use crate::fault::external;
 
 #[derive(Deserialize)]
 struct Commit {
@@ -25,16 +26,17 @@ pub fn condition(ids: &BTreeSet<String>) -> String {
     if ids.is_empty() { "false".into() } else { format!("session_hash IN ({hashes})") }
 }
 
-async fn commits_of(scope: &Scope<'_>, ids: &BTreeSet<String>) -> Result<BTreeSet<i64>> {
+async fn commits_of(context: &QueryContext<'_>, ids: &BTreeSet<String>) -> Result<BTreeSet<i64>> {
     let sql = format!("SELECT commit_id FROM session_summaries WHERE {}", condition(ids));
-    Ok(scope.rows::<Commit>(&sql, &[]).await?.into_iter().map(|row| row.commit_id).collect())
+    Ok(context.rows::<Commit>(&sql, &[]).await?.into_iter().map(|row| row.commit_id).collect())
 }
 
-pub async fn records(scope: &Scope<'_>, sessions: &BTreeSet<String>) -> Result<Arc<dyn TableProvider>> {
-    let (commits, last_commit) = (commits_of(scope, sessions).await?, scope.query.snapshot.commit);
-    let mut files = scope.catalog.files(FileKind::Records, last_commit).map_err(external)?;
+pub async fn records(context: &QueryContext<'_>, sessions: &BTreeSet<String>) -> Result<Arc<dyn TableProvider>> {
+    let commits = commits_of(context, sessions).await?;
+    let last_commit = context.query.snapshot.commit;
+    let mut files = context.catalog.manifest().files(FileKind::Records, last_commit).map_err(external)?;
     files.retain(|file| commits.range(file.first_commit..=file.last_commit).next().is_some());
-    let table = ParquetTable::new(scope, FileKind::Records, files)?.filtering_early();
+    let table = ParquetTable::new(context, FileKind::Records, files)?.filtering_early();
     let is_theirs = col("session_id").in_list(sessions.iter().map(lit).collect(), false);
     let scan = LogicalPlanBuilder::scan(FileKind::Records.name(), provider_as_source(Arc::new(table)), None)?;
     Ok(Arc::new(ViewTable::new(scan.filter(is_theirs.and(col("commit_id").lt_eq(lit(last_commit))))?.build()?, None)))

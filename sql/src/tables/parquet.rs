@@ -25,7 +25,8 @@ use rrsi_store::columns::TIME_ZONE;
 use rrsi_store::files::{FileEntry, FileKind};
 use rrsi_store::location::Locations;
 
-use crate::engine::{Scope, external};
+use super::QueryContext;
+use crate::fault::external;
 
 /// DataFusion wants an object store here. It is an empty one, since [`Files`] does all the reading.
 pub const HISTORY_URL: &str = "rrsi://history";
@@ -59,9 +60,9 @@ impl ParquetFileReaderFactory for Files {
 }
 
 impl ParquetTable {
-    pub fn new(scope: &Scope<'_>, kind: FileKind, oldest_first: Vec<FileEntry>) -> Result<Self> {
+    pub fn new(context: &QueryContext<'_>, kind: FileKind, oldest_first: Vec<FileEntry>) -> Result<Self> {
         let places = oldest_first.iter().enumerate().map(|(place, file)| (file.path.clone(), place)).collect();
-        let locations = scope.catalog.locations().map_err(external)?;
+        let locations = context.catalog.manifest().locations().map_err(external)?;
         Ok(Self {
             schema: kind.schema(),
             files: Arc::new(Files { oldest_first, places, locations }),
@@ -81,7 +82,8 @@ impl ParquetTable {
             let exactly =
                 |time: Time| Precision::Exact(ScalarValue::TimestampMicrosecond(Some(time.0), Some(TIME_ZONE.into())));
             let times = &mut statistics.column_statistics[self.schema.index_of(file.kind.time_column())?];
-            (times.min_value, times.max_value) = (exactly(file.min_ts), exactly(file.max_ts));
+            times.min_value = exactly(file.min_ts);
+            times.max_value = exactly(file.max_ts);
         }
         let commits = &mut statistics.column_statistics[self.schema.index_of("commit_id")?];
         // They are only bounds, but DataFusion skips no file by any other kind. It answers no query from a file's own.
@@ -104,7 +106,7 @@ impl TableProvider for ParquetTable {
     async fn scan(
         &self,
         state: &dyn Session,
-        projection: Option<&[usize]>,
+        projection: Option<&Vec<usize>>,
         _filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
@@ -121,7 +123,7 @@ impl TableProvider for ParquetTable {
         let scan = FileScanConfigBuilder::new(ObjectStoreUrl::parse(HISTORY_URL)?, Arc::new(source))
             .with_file_groups(FileGroup::new(described).split_files(state.config().target_partitions()))
             .with_statistics(Statistics::new_unknown(&self.schema).with_num_rows(Precision::Inexact(rows)))
-            .with_projection_indices(projection.map(<[usize]>::to_vec))?
+            .with_projection_indices(projection.cloned())?
             .with_limit(limit);
         Ok(DataSourceExec::from_data_source(scan.build()))
     }

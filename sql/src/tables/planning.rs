@@ -1,16 +1,16 @@
-//! `cost_forecast`, `cost_what_if` and `capacity`: sums from SQL, carried forward by [`rrsi_model::planning`].
+//! `cost_forecast`, `cost_what_if` and `capacity`: sums from SQL, carried forward by [`crate::planning`].
 
 use std::collections::BTreeMap;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::{Result, plan_datafusion_err};
-use rrsi_model::config::{LoadMeasure, PRICES_FILE};
-use rrsi_model::planning::{Forecast, Headroom, Used, WhatIf, history_since};
+use rrsi_config::{LoadMeasure, PRICES_FILE};
 use rrsi_model::time::Time;
 use rrsi_store::columns::Columns;
 use serde::Deserialize;
 
-use crate::engine::Scope;
+use super::QueryContext;
+use crate::planning::{Forecast, Headroom, Used, WhatIf, history_since};
 use crate::spend::{Dimension, usage_by};
 use crate::statement::Literal;
 
@@ -29,17 +29,17 @@ struct DayPeaks {
     peaks: BTreeMap<LoadMeasure, f64>,
 }
 
-async fn of_history<Row: serde::de::DeserializeOwned>(scope: &Scope<'_>, sql: &str) -> Result<Vec<Row>> {
-    scope.rows(sql, &[("since", Literal::Time(history_since(scope.query.snapshot.now)))]).await
+async fn of_history<Row: serde::de::DeserializeOwned>(context: &QueryContext<'_>, sql: &str) -> Result<Vec<Row>> {
+    context.rows(sql, &[("since", Literal::Time(history_since(context.query.snapshot.now)))]).await
 }
 
 /// The whole fleet's, and then each agent's.
-pub async fn forecasts(scope: &Scope<'_>) -> Result<Vec<(Option<String>, Forecast)>> {
+pub async fn forecasts(context: &QueryContext<'_>) -> Result<Vec<(Option<String>, Forecast)>> {
     let mut by_agent: BTreeMap<Option<String>, Vec<Used>> = [(None, Vec::new())].into();
-    for UsedByAgent { agent, used } in of_history(scope, &usage_by(&[Dimension::Agent], "start >= $since")).await? {
+    for UsedByAgent { agent, used } in of_history(context, &usage_by(&[Dimension::Agent], "start >= $since")).await? {
         [None, Some(agent)].into_iter().for_each(|key| by_agent.entry(key).or_default().push(used.clone()));
     }
-    Ok(by_agent.into_iter().map(|(agent, used)| (agent, Forecast::of(&used, scope.query.snapshot.now))).collect())
+    Ok(by_agent.into_iter().map(|(agent, used)| (agent, Forecast::of(&used, context.query.snapshot.now))).collect())
 }
 
 pub fn encode_forecasts(rows: &[(Option<String>, Forecast)]) -> RecordBatch {
@@ -57,9 +57,10 @@ pub fn encode_forecasts(rows: &[(Option<String>, Forecast)]) -> RecordBatch {
         .finish()
 }
 
-pub async fn what_ifs(scope: &Scope<'_>) -> Result<Vec<(String, WhatIf)>> {
-    let (prices, now) = (&scope.config.prices, scope.query.snapshot.now);
-    let used: Vec<Used> = of_history(scope, &usage_by(&[], "start >= $since")).await?;
+pub async fn what_ifs(context: &QueryContext<'_>) -> Result<Vec<(String, WhatIf)>> {
+    let prices = &context.config.prices;
+    let now = context.query.snapshot.now;
+    let used: Vec<Used> = of_history(context, &usage_by(&[], "start >= $since")).await?;
     let forecast = Forecast::of(&used, now);
     let weighed =
         prices.scenarios.iter().map(|(name, scenario)| match WhatIf::of(scenario, &used, &forecast, prices, now) {
@@ -84,27 +85,27 @@ pub fn encode_what_ifs(rows: &[(String, WhatIf)]) -> RecordBatch {
 }
 
 /// Each limit that is declared, and each measure that has had any load.
-pub async fn capacity(scope: &Scope<'_>) -> Result<Vec<(String, LoadMeasure, Headroom)>> {
+pub async fn capacity(context: &QueryContext<'_>) -> Result<Vec<(String, LoadMeasure, Headroom)>> {
     let peaks = LoadMeasure::ALL.iter().map(|measure| format!(", CAST(max({measure}) AS DOUBLE) AS {measure}"));
     let sql = format!(
         "SELECT provider, date_trunc('day', \"minute\") AS start{} FROM load_by_minute WHERE \"minute\" >= $since GROUP BY 1, 2",
         String::from_iter(peaks)
     );
-    let providers = &scope.config.prices.providers;
+    let providers = &context.config.prices.providers;
     let limit = |provider: &str, measure| providers.get(provider)?.limit(measure);
     let mut days: BTreeMap<(String, LoadMeasure), BTreeMap<Time, f64>> = BTreeMap::new();
     for provider in providers.keys() {
         let limited = LoadMeasure::ALL.iter().filter(|measure| limit(provider, **measure).is_some());
         days.extend(limited.map(|measure| ((provider.clone(), *measure), BTreeMap::new())));
     }
-    for DayPeaks { provider, start, peaks } in of_history(scope, &sql).await? {
+    for DayPeaks { provider, start, peaks } in of_history(context, &sql).await? {
         let is_shown = |measure: LoadMeasure| !measure.is_part_of_tokens() || limit(&provider, measure).is_some();
         for (measure, peak) in peaks.into_iter().filter(|(measure, peak)| *peak > 0.0 && is_shown(*measure)) {
             days.entry((provider.clone(), measure)).or_default().insert(start, peak);
         }
     }
     let assess = |((provider, measure), peaks): ((String, LoadMeasure), _)| {
-        let headroom = Headroom::of(&peaks, limit(&provider, measure), scope.query.snapshot.now);
+        let headroom = Headroom::of(&peaks, limit(&provider, measure), context.query.snapshot.now);
         (provider, measure, headroom)
     };
     Ok(days.into_iter().map(assess).collect())

@@ -15,23 +15,27 @@ use datafusion::logical_expr::{
 use datafusion::physical_plan::ExecutionPlan;
 use rrsi_model::pane::calls::COARSE;
 use rrsi_model::pane::window::Period;
+use rrsi_store::columns::TIME_ZONE;
 
-use crate::engine::Scope;
+use super::QueryContext;
 use crate::statement::Literal;
 
 #[derive(Debug)]
 pub struct SettledPanes(Projection);
 
 impl SettledPanes {
-    pub async fn new(scope: &Scope<'_>) -> Result<Self> {
+    pub async fn new(context: &QueryContext<'_>) -> Result<Self> {
+        // `date_bin` gives nanoseconds, and the column must keep the type that the table declares.
         let sql = format!(
-            "SELECT CASE WHEN start >= $fine_since THEN start ELSE date_bin(INTERVAL '{} seconds', start) END AS start,
+            "SELECT CASE WHEN start >= $fine_since THEN start
+                        ELSE arrow_cast(date_bin(INTERVAL '{} seconds', start), 'Timestamp(Microsecond, Some(\"{TIME_ZONE}\"))')
+                    END AS start,
                     agent, tool, failure_class, duration_ms, max_duration_ms, steps, commit_id, model, false AS non_production
              FROM call_panes WHERE non_production IS NULL",
             COARSE.as_secs()
         );
-        let fine_since = Literal::Time(scope.query.snapshot.now - Period::FiveMinutes.length());
-        match scope.plan(&sql, &[("fine_since", fine_since)]).await? {
+        let fine_since = Literal::Time(context.query.snapshot.now - Period::FiveMinutes.length());
+        match context.plan(&sql, &[("fine_since", fine_since)]).await? {
             LogicalPlan::Projection(projection) => Ok(Self(projection)),
             _ => internal_err!("a SELECT is a projection"),
         }
@@ -62,7 +66,7 @@ impl TableProvider for SettledPanes {
     async fn scan(
         &self,
         state: &dyn Session,
-        projection: Option<&[usize]>,
+        projection: Option<&Vec<usize>>,
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {

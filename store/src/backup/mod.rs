@@ -10,22 +10,19 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-pub use self::repair::Repair;
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, check_header};
 use crate::files::FileEntry;
-use crate::folder::{Folder, SCRATCH_CATALOG};
-use crate::format::check_header;
-use crate::location::{LOCAL, Location, NAME_BYTES, path_in};
+use crate::folder::{BACKUP_MARKER, Folder, SCRATCH_CATALOG};
+use crate::location::{LOCAL, Location, path_in};
 use crate::objects::Objects;
-use crate::place::{Place, make_durably};
+use crate::storage_url::{StorageUrl, make_durably};
 use crate::verify::{Verification, check};
 use crate::{Result, StoreError};
 
+pub use self::repair::Repair;
+
 /// Not `catalog.sqlite`, so that nothing takes a backup for a data folder and writes to it.
 const CATALOG: &str = "backup.sqlite";
-/// Says whose backup it is.
-pub(crate) const MARKER: &str = "backup.id";
-
 #[derive(Debug, Default, Serialize)]
 pub struct Copied {
     pub commit: i64,
@@ -41,7 +38,7 @@ pub struct Backup {
 }
 
 impl Backup {
-    pub fn at(place: Place) -> Result<Self> {
+    pub fn at(place: StorageUrl) -> Result<Self> {
         let location = Location { name: LOCAL.into(), place };
         Ok(Self { objects: Objects::in_location(&location)?, location })
     }
@@ -53,29 +50,32 @@ impl Backup {
     /// It may run beside a writer. `on_file` is told the bytes done and due.
     pub fn take(&self, folder: &Folder, mut on_file: impl FnMut(i64, i64)) -> Result<Copied> {
         let live = Catalog::open_to_read(folder)?;
-        let (_alone, _held) = (folder.lock_for_backup()?, folder.hold_files()?);
-        self.claim(live.folder_id()?)?;
+        let _alone = folder.lock_for_backup()?;
+        let _held = folder.hold_files()?;
+        self.claim(live.manifest().folder_id()?)?;
         let scratch = folder.scratch(SCRATCH_CATALOG)?;
-        live.execute("VACUUM INTO ?", [scratch.as_os_str().as_encoded_bytes()].map(String::from_utf8_lossy))?;
+        live.copy_to(&scratch)?;
         let snapshot = Catalog::open_copy(&scratch, folder)?;
-        let (files, sources) = (snapshot.all_files()?, Objects::new(snapshot.locations()?, LOCAL)?);
+        let files = snapshot.manifest().all_files()?;
+        let sources = Objects::new(snapshot.manifest().locations()?, LOCAL)?;
 
         let mut there = BTreeMap::from_iter(self.objects.list(&self.location)?);
-        let mut copied = Copied { commit: snapshot.checkpoint()?.commit, files: files.len(), ..Copied::default() };
+        let mut copied =
+            Copied { commit: snapshot.manifest().checkpoint()?.commit, files: files.len(), ..Copied::default() };
         let due = files.iter().map(|file| file.bytes).sum();
         for file in &files {
             let path = path_in(LOCAL, &file.path);
             if there.remove(&path) != Some(file.bytes as u64) {
                 self.objects.put(&path, sources.content(file)?.into())?;
-                (copied.copied_files, copied.copied_bytes) =
-                    (copied.copied_files + 1, copied.copied_bytes + file.bytes);
+                copied.copied_files += 1;
+                copied.copied_bytes += file.bytes;
             }
             copied.bytes += file.bytes;
             on_file(copied.bytes, due);
         }
         // A backup that was cut short may have left files whose names are not yet on disk.
         self.location.place.sync_files()?;
-        snapshot.cut_loose()?;
+        snapshot.manifest().cut_loose()?;
         drop(snapshot);
         self.objects.put(CATALOG, std::fs::read(&scratch).map_err(|cause| folder.error(cause))?.into())?;
         there.keys().try_for_each(|outdated| self.objects.delete(outdated))?;
@@ -83,18 +83,19 @@ impl Backup {
     }
 
     fn claim(&self, folder_id: i64) -> Result<()> {
-        let (place, id) = (&self.location.place, format!("{folder_id:016x}\n"));
-        if let Place::Folder(path) = place {
+        let place = &self.location.place;
+        let id = format!("{folder_id:016x}\n");
+        if let StorageUrl::Folder(path) = place {
             make_durably(path).map_err(|cause| place.error(cause))?;
         }
-        match self.objects.get(MARKER)? {
+        match self.objects.get(BACKUP_MARKER)? {
             Some(known) if known == id => {}
             Some(_) => return Err(self.error("it holds the backup of another data folder; name an empty place")),
             None if self.objects.is_empty(place)? => {}
             None => return Err(self.error("it is neither empty nor a backup; name an empty place")),
         }
         place.make_private()?;
-        self.objects.put(MARKER, id.into())?;
+        self.objects.put(BACKUP_MARKER, id.into())?;
         place.prepare("")
     }
 
@@ -116,15 +117,5 @@ impl Backup {
             StoreError::Damaged { path, problem } => self.error(&format!("{path} {problem}")),
             other => other,
         })
-    }
-}
-
-impl Catalog {
-    /// From its locations, and from the processes that ran beside it.
-    fn cut_loose(&self) -> Result<()> {
-        let own_path =
-            "UPDATE files SET path = substr(path, ?1 + 2) WHERE substr(path, 1, ?1) IN (SELECT name FROM locations)";
-        self.execute(own_path, [NAME_BYTES as i64])?;
-        Ok(self.connection.execute_batch("DELETE FROM locations; DELETE FROM discarded_files; DELETE FROM leases")?)
     }
 }

@@ -20,11 +20,14 @@ impl Writer {
     /// Takes each such file from the backup. If that has no sound copy and `may_drop` is set, it goes on
     /// without the file, and records a gap. Storage that does not answer is an error, and no damage.
     pub fn repair(&self, backup: Option<&Backup>, may_drop: bool, mut on_file: impl FnMut(i64, i64)) -> Result<Repair> {
-        let (objects, files) = (&self.history.objects, self.books.lock().catalog.all_files()?);
+        let objects = &self.history.objects;
+        let files = self.state.lock().catalog.manifest().all_files()?;
         let is_used = |location: &&Location| files.iter().any(|file| location_of(&file.path) == location.name);
         objects.locations.all().iter().filter(is_used).try_for_each(Location::expect_to_be_there)?;
         backup.map(Backup::catalog_bytes).transpose()?;
-        let (mut repair, mut done, due) = (Repair::default(), 0, files.iter().map(|file| file.bytes).sum());
+        let mut repair = Repair::default();
+        let mut done = 0;
+        let due = files.iter().map(|file| file.bytes).sum();
         for file in &files {
             if is_sound(objects.content(file))?.is_none() {
                 let copy = FileEntry { path: path_in(LOCAL, &file.path), ..file.clone() };
@@ -51,10 +54,10 @@ impl Writer {
             last_offset: None,
             description,
         };
-        let catalog = &self.books.lock().catalog;
+        let catalog = &self.state.lock().catalog;
         catalog.atomically(|| {
-            catalog.replace_files(std::slice::from_ref(file), None)?;
-            catalog.record_gap(catalog.checkpoint()?.commit, &gap)
+            catalog.manifest().replace_files(std::slice::from_ref(file), None)?;
+            catalog.manifest().record_gap(catalog.manifest().checkpoint()?.commit, &gap)
         })
     }
 }

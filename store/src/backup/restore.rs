@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use rrsi_model::config::Storage;
+use rrsi_config::Storage;
 
 use super::{Backup, Copied};
 use crate::catalog::Catalog;
 use crate::folder::{Folder, RESTORING_CATALOG};
 use crate::location::{LOCAL, Location, path_in};
 use crate::objects::Objects;
-use crate::place::sync;
+use crate::storage_url::sync;
 use crate::{Result, StoreError};
 
 impl Backup {
@@ -21,31 +21,35 @@ impl Backup {
             return Err(StoreError::Occupied(folder.path().to_owned()));
         }
         folder.make_folders()?;
-        let (_alone, unfinished) = (folder.lock_for_writing()?, folder.scratch(RESTORING_CATALOG)?.keep());
+        let _alone = folder.lock_for_writing()?;
+        let unfinished = folder.scratch(RESTORING_CATALOG)?.keep();
         let unfinished = unfinished.map_err(|cause| folder.error(cause.error))?;
         std::fs::write(&unfinished, content).and_then(|()| sync(folder.path())).map_err(|cause| folder.error(cause))?;
         let catalog = Catalog::open_copy(&unfinished, folder)?;
-        let (files, objects) = (catalog.all_files()?, Objects::new(catalog.locations()?, LOCAL)?);
+        let files = catalog.manifest().all_files()?;
+        let objects = Objects::new(catalog.manifest().locations()?, LOCAL)?;
 
-        let mut copied = Copied { commit: catalog.checkpoint()?.commit, files: files.len(), ..Copied::default() };
-        let (due, mut names) = (files.iter().map(|file| file.bytes).sum(), BTreeMap::from([(None, LOCAL.to_owned())]));
+        let mut copied =
+            Copied { commit: catalog.manifest().checkpoint()?.commit, files: files.len(), ..Copied::default() };
+        let due = files.iter().map(|file| file.bytes).sum();
+        let mut names = BTreeMap::from([(None, LOCAL.to_owned())]);
         catalog.atomically(|| {
             for file in &files {
                 let place = file.tier.place_for(file.kind, storage).or(storage.shared.as_deref());
                 if let Some(new) = place.filter(|_| !names.contains_key(&place)) {
                     let location = Location::find_or_create(Vec::new(), new)?;
-                    catalog.record_location(&location)?;
+                    catalog.manifest().record_location(&location)?;
                     names.insert(place, location.name.clone());
                     objects.locations.insert(location);
                 }
                 let path = path_in(&names[&place], &file.path);
                 objects.put(&path, self.content(file)?.into())?;
-                catalog.execute("UPDATE files SET path = ? WHERE path = ?", [&path, &file.path])?;
+                catalog.manifest().move_file(&file.path, &path)?;
                 copied.bytes += file.bytes;
                 on_file(copied.bytes, due);
             }
-            catalog.claim_locations()?;
-            catalog.set_folder_id(rand::random())
+            catalog.manifest().claim_locations()?;
+            catalog.manifest().set_folder_id(rand::random())
         })?;
         drop(catalog);
         // SQLite would play the log of a lost catalog into this one.

@@ -68,9 +68,11 @@ impl Limits {
         }
         let (first, to) = (0..files.len()).find_map(|at| Some((at, due(at)?)))?;
         let max_rows = if files[first].kind == FileKind::SessionSummaries { MAX_SUMMARIES } else { MAX_ROWS };
-        let (mut bytes, mut rows) = (0, 0);
+        let mut bytes = 0;
+        let mut rows = 0;
         let fits = |at: &usize| {
-            (bytes, rows) = (bytes + files[*at].bytes, rows + files[*at].rows);
+            bytes += files[*at].bytes;
+            rows += files[*at].rows;
             *at == first
                 || (due(*at) == Some(to) && !files[*at].kind.is_pane() && bytes <= MAX_BYTES && rows <= max_rows)
         };
@@ -80,9 +82,10 @@ impl Limits {
 
 impl Compactor<'_> {
     fn next_move(&self, kind: FileKind) -> Result<Option<(Move, Limits)>> {
-        let (storage, now) = (&self.settings.storage, Time::now());
-        let (hot, days_ago) =
-            (Duration::from_secs(storage.hot_seconds.get().into()), |days: u32| now.floor(DAY) - days * DAY);
+        let storage = &self.settings.storage;
+        let now = Time::now();
+        let hot = Duration::from_secs(storage.hot_seconds.get().into());
+        let days_ago = |days: u32| now.floor(DAY) - days * DAY;
         let limits = Limits {
             cooled_commit: if self.is_eager { i64::MAX } else { self.last_commit_by(now.floor(hot) - hot)? },
             cold_before: days_ago(storage.warm_days.into()),
@@ -104,7 +107,8 @@ impl Compactor<'_> {
 
     pub(super) fn age(&mut self, kind: FileKind) -> Result<bool> {
         let Some((Move { inputs, to }, limits)) = self.next_move(kind)? else { return Ok(false) };
-        let (first, objects) = (&inputs[0], &self.writer.history.objects);
+        let first = &inputs[0];
+        let objects = &self.writer.history.objects;
         let kept_from =
             if limits.has_expired_rows(first) && to == first.tier { limits.expired_before } else { Time::MIN };
         let output = if first.max_ts < kept_from {

@@ -58,10 +58,11 @@ impl Compactor<'_> {
     }
 
     fn summing<'i>(&self, inputs: &'i [FileEntry], horizon: Time) -> Result<Summing<'i>> {
-        let catalog = &self.writer.books.lock().catalog;
-        let pins = catalog.pins_from(inputs.iter().map(|input| input.first_commit).min().unwrap_or_default())?;
+        let catalog = &self.writer.state.lock().catalog;
+        let pins =
+            catalog.manifest().pins_from(inputs.iter().map(|input| input.first_commit).min().unwrap_or_default())?;
         // Without `serve`, the clock is at the newest step.
-        let clock = catalog.checkpoint()?.newest_step.unwrap_or_default().min(horizon);
-        Ok(Summing::new(inputs, catalog.last_commit_by(horizon)?, &pins, clock))
+        let clock = catalog.manifest().checkpoint()?.newest_step.unwrap_or_default().min(horizon);
+        Ok(Summing::new(inputs, catalog.manifest().last_commit_by(horizon)?, &pins, clock))
     }
 }

@@ -5,7 +5,6 @@
 //! Rows keep their `commit_id`, so a query that began before a change reads the same after it.
 
 mod ageing;
-mod commits;
 mod merging;
 mod rewriting;
 mod small_files;
@@ -16,11 +15,10 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
-use rrsi_model::config::Harness;
+use rrsi_config::Harness;
 use rrsi_model::time::Time;
 use serde::Serialize;
 
-pub use self::summing::Summed;
 use crate::files::FileKind;
 use crate::{Reserve, Result, StoreError, Writer};
 
@@ -39,7 +37,7 @@ enum Chore {
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Work {
+pub struct CompactionWork {
     /// Files that went into a merge or another tier.
     pub compacted_files: usize,
     pub expired_rows: i64,
@@ -56,21 +54,20 @@ pub struct Compactor<'w> {
     is_offline: bool,
     /// Takes all that has been committed to be past its hot time.
     pub is_eager: bool,
-    pub work: Work,
+    pub work: CompactionWork,
     resting: BTreeMap<Chore, (Instant, Option<StoreError>)>,
 }
 
 impl<'w> Compactor<'w> {
     pub fn new(writer: &'w Writer, settings: &Harness) -> Self {
-        let (is_offline, is_eager, work, resting) = Default::default();
         Self {
             writer,
             _alone: writer.compacting.lock(),
             settings: settings.clone(),
-            is_offline,
-            is_eager,
-            work,
-            resting,
+            is_offline: Default::default(),
+            is_eager: Default::default(),
+            work: Default::default(),
+            resting: Default::default(),
         }
     }
 
@@ -118,7 +115,7 @@ impl<'w> Compactor<'w> {
             Chore::Age(kind) => self.age(*kind),
             Chore::Sweep(location) => self.sweep(location).map(|()| false),
             Chore::Delete(location) => self.delete_discarded(location).map(|()| false),
-            Chore::FoldCommits => self.writer.books.lock().catalog.fold_old_commits(),
+            Chore::FoldCommits => self.writer.state.lock().catalog.manifest().fold_old_commits(),
         };
         let has_worked = matches!(outcome, Ok(true));
         let rest = match (&outcome, &chore) {
@@ -147,6 +144,6 @@ impl<'w> Compactor<'w> {
     }
 
     fn last_commit_by(&self, time: Time) -> Result<i64> {
-        self.writer.books.lock().catalog.last_commit_by(time)
+        self.writer.state.lock().catalog.manifest().last_commit_by(time)
     }
 }

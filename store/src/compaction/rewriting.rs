@@ -73,7 +73,9 @@ pub fn rewrite(
 ) -> Result<(FileEntry, PutPayload)> {
     let mut blocks = Blocks::new();
     let writer = ArrowWriter::try_new(&mut blocks, file.entry.kind.schema(), Some(properties(&file.entry)));
-    let (mut writer, mut run, mut run_bytes) = (writer.map_err(|cause| file.error(cause))?, Vec::new(), 0);
+    let mut writer = writer.map_err(|cause| file.error(cause))?;
+    let mut run = Vec::new();
+    let mut run_bytes = 0;
     for input in inputs {
         for batch in objects.batches(input, None)? {
             let batch = batch?;
@@ -97,7 +99,8 @@ fn write_sorted(
     file: &mut NewFile,
     writer: &mut ArrowWriter<&mut Blocks>,
 ) -> Result<()> {
-    let (kind, mut rows) = (file.entry.kind, Vec::new());
+    let kind = file.entry.kind;
+    let mut rows = Vec::new();
     for (number, batch) in run.iter().enumerate() {
         let times: &TimestampMicrosecondArray = column(batch, kind.time_column())?;
         // A session of which only the score has come has no end.

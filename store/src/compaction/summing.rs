@@ -9,26 +9,18 @@ use object_store::PutPayload;
 use rrsi_model::pane::calls::pane_start;
 use rrsi_model::pane::{Additive, Pane, PaneSums};
 use rrsi_model::time::{DAY, Time};
-use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::files::builder::{FileBuilder, NewFile};
 use crate::files::panes::{AT_ONCE, Decoded};
 use crate::files::table::Rows;
-use crate::files::{FileEntry, FileKind};
+use crate::files::{FileEntry, FileKind, Summed};
 use crate::objects::Objects;
 
 /// Each holds a sum of its own.
 const MAX_THREADS: usize = 4;
 
 type ByCommit<K, V> = BTreeMap<i64, PaneSums<K, V>>;
-
-/// A file's commits up to `up_to` can no longer be told apart, except at `pins`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Summed {
-    pub up_to: i64,
-    pub pins: Vec<i64>,
-}
 
 pub struct Summing<'a> {
     inputs: &'a [FileEntry],
@@ -97,7 +89,8 @@ impl<'a> Summing<'a> {
     ) -> Result<(FileEntry, PutPayload)> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
         let parts = std::thread::scope(|scope| {
-            let (summing, shares) = (&self, self.inputs.chunks(self.inputs.len().div_ceil(cores)));
+            let summing = &self;
+            let shares = self.inputs.chunks(self.inputs.len().div_ceil(cores));
             let threads = Vec::from_iter(shares.map(|share| scope.spawn(move || summing.read(share, objects, decode))));
             let ended = threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)));
             ended.collect::<Result<Vec<_>>>()

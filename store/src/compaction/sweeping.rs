@@ -13,15 +13,17 @@ use crate::{Result, StoreError, Writer};
 
 impl Writer {
     /// Between two dataflows: gives up what the last one wrote and did not commit. The compactor then deletes it.
-    pub fn discard_drafts(&self) -> Result<usize> {
+    pub fn discard_staged_files(&self) -> Result<usize> {
         self.discard_strays(&self.history.objects.location_of_new_files, self.history.last_commit() + 1..=i64::MAX)
     }
 
     /// Those that are named after these commits, and that the catalog does not list.
     fn discard_strays(&self, location: &str, commits: RangeInclusive<i64>) -> Result<usize> {
-        let (objects, books) = (&self.history.objects, self.books.lock());
-        let (listed, discarded) = (books.catalog.all_files()?, books.catalog.discarded_before(Time::MAX)?);
-        drop(books);
+        let objects = &self.history.objects;
+        let state = self.state.lock();
+        let listed = state.catalog.manifest().all_files()?;
+        let discarded = state.catalog.manifest().discarded_before(Time::MAX)?;
+        drop(state);
         let mut strays = BTreeSet::new();
         for known in objects.locations.all().iter().filter(|known| known.name == location) {
             known.expect_to_be_there()?;
@@ -36,7 +38,7 @@ impl Writer {
         discarded.iter().for_each(|path| _ = strays.remove(path));
         strays.retain(|path| commit_in(path).is_some_and(|commit| commits.contains(&commit)));
         // A transaction whose sync failed can come back after a crash, until another has been written over it.
-        self.books.lock().catalog.discard(strays.iter(), Time::MIN).map(|()| strays.len())
+        self.state.lock().catalog.manifest().discard(strays.iter(), Time::MIN).map(|()| strays.len())
     }
 }
 
@@ -56,7 +58,7 @@ impl Compactor<'_> {
     }
 
     pub(super) fn delete_discarded(&mut self, location: &str) -> Result<()> {
-        let mut paths = self.writer.books.lock().catalog.discarded_before(self.horizon())?;
+        let mut paths = self.writer.state.lock().catalog.manifest().discarded_before(self.horizon())?;
         paths.retain(|path| location_of(path) == location);
         if paths.is_empty() || self.writer.folder.are_files_held() {
             return Ok(());
@@ -71,6 +73,6 @@ impl Compactor<'_> {
             .try_for_each(Location::expect_to_be_there)?;
         paths.iter().try_for_each(|path| objects.delete(path))?;
         self.work.deleted_files += paths.len();
-        self.writer.books.lock().catalog.forget_discarded(&paths)
+        self.writer.state.lock().catalog.manifest().forget_discarded(&paths)
     }
 }

@@ -30,8 +30,8 @@ impl NewFile {
         let span =
             |(first, last): (i64, i64), input: &FileEntry| (first.min(input.first_commit), last.max(input.last_commit));
         let (first_commit, last_commit) = inputs.iter().fold((i64::MAX, 0), span);
-        let (level, file) =
-            (inputs[0].level + i64::from(inputs.len() > 1), Self::of_commit(inputs[0].kind, last_commit, location));
+        let level = inputs[0].level + i64::from(inputs.len() > 1);
+        let file = Self::of_commit(inputs[0].kind, last_commit, location);
         Self { entry: FileEntry { tier, first_commit, level, ..file.entry }, ..file }
     }
 
@@ -72,15 +72,18 @@ impl NewFile {
     }
 
     pub fn finish(self, footer: &ParquetMetaData, content: &PutPayload) -> FileEntry {
-        let (rows, bytes) = (footer.file_metadata().num_rows(), content.content_length() as i64);
-        let (coverage, checksums) = (Coverage::of(&self.slices), Checksums::of(content));
+        let rows = footer.file_metadata().num_rows();
+        let bytes = content.content_length() as i64;
+        let coverage = Coverage::of(&self.slices);
+        let checksums = Checksums::of(content);
         let mut entry = FileEntry { rows, bytes, coverage, checksums, ..self.entry };
         for chunk in footer.row_groups().iter().flat_map(|group| group.columns()) {
             if let Some(Statistics::Int64(times)) = chunk.statistics()
                 && let Some((least, most)) = times.min_opt().zip(times.max_opt())
                 && chunk.column_descr().name() == entry.kind.time_column()
             {
-                (entry.min_ts, entry.max_ts) = (entry.min_ts.min(Time(*least)), entry.max_ts.max(Time(*most)));
+                entry.min_ts = entry.min_ts.min(Time(*least));
+                entry.max_ts = entry.max_ts.max(Time(*most));
             }
         }
         entry

@@ -1,15 +1,15 @@
 //! The kinds of Parquet file. Every row of every kind carries its `commit_id`.
 
-pub(crate) mod builder;
+pub mod builder;
 mod packed;
 pub mod panes;
 pub mod records;
 pub mod sessions;
-pub(crate) mod table;
+pub mod table;
 
 use arrow_schema::SchemaRef;
+use rrsi_config::Storage;
 use rrsi_model::batch::Batch;
-use rrsi_model::config::Storage;
 use rrsi_model::intake::Rejection;
 use rrsi_model::named_enum;
 use rrsi_model::time::Time;
@@ -17,7 +17,6 @@ use serde::{Deserialize, Serialize};
 
 use self::table::Rows;
 use crate::checksums::Checksums;
-use crate::compaction::Summed;
 use crate::coverage::Coverage;
 
 pub const SAMPLED_ONE_IN: u64 = 64;
@@ -45,7 +44,8 @@ named_enum! {
 impl FileKind {
     /// It is whatever the kind's encoder makes of no rows.
     pub fn schema(self) -> SchemaRef {
-        let (rows, nothing) = (&mut Rows::default(), &Batch::default());
+        let rows = &mut Rows::default();
+        let nothing = &Batch::default();
         match self {
             Self::Records | Self::SampledRecords => records::encode(rows, nothing, 0),
             Self::FailedCalls => records::encode_failures(rows, nothing, &[], 0),
@@ -145,4 +145,11 @@ impl FileEntry {
         });
         &files[enough.unwrap_or(0)..]
     }
+}
+
+/// A file's commits up to `up_to` can no longer be told apart, except at `pins`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Summed {
+    pub up_to: i64,
+    pub pins: Vec<i64>,
 }

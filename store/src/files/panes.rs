@@ -50,9 +50,13 @@ pub(crate) fn encode_calls(rows: &mut Rows, panes: &[CallPane], commit: i64) {
 }
 
 pub(crate) fn decode_calls(batch: &RecordBatch) -> Decoded<CallPane> {
-    let (agent, tool, class) = (texts(batch, "agent")?, texts(batch, "tool")?, texts(batch, "failure_class")?);
-    let (model, non_production) = (texts(batch, "model")?, flags(batch, "non_production")?);
-    let (steps, commits) = (integers(batch, "steps")?, integers(batch, "commit_id")?);
+    let agent = texts(batch, "agent")?;
+    let tool = texts(batch, "tool")?;
+    let class = texts(batch, "failure_class")?;
+    let model = texts(batch, "model")?;
+    let non_production = flags(batch, "non_production")?;
+    let steps = integers(batch, "steps")?;
+    let commits = integers(batch, "commit_id")?;
     let starts: &TimestampMicrosecondArray = column(batch, "start")?;
     let durations: &Float64Array = column(batch, "duration_ms")?;
     let entry = |row: &usize| {
@@ -93,11 +97,19 @@ pub(crate) fn encode_ledger(rows: &mut Rows, panes: &[LedgerPane], commit: i64) 
 }
 
 pub(crate) fn decode_ledger(batch: &RecordBatch) -> Decoded<LedgerPane> {
-    let (labels, integers) = (|name| texts(batch, name), |name| integers(batch, name));
-    let (agent, tenant, model, tool) = (labels("agent")?, labels("tenant")?, labels("model")?, labels("tool")?);
-    let (billings, steps, commits) = (integers("billing")?, integers("steps")?, integers("commit_id")?);
-    let (inputs, outputs) = (integers("input_tokens")?, integers("output_tokens")?);
-    let (cache_reads, cache_writes) = (integers("cache_read_tokens")?, integers("cache_write_tokens")?);
+    let labels = |name| texts(batch, name);
+    let integers = |name| integers(batch, name);
+    let agent = labels("agent")?;
+    let tenant = labels("tenant")?;
+    let model = labels("model")?;
+    let tool = labels("tool")?;
+    let billings = integers("billing")?;
+    let steps = integers("steps")?;
+    let commits = integers("commit_id")?;
+    let inputs = integers("input_tokens")?;
+    let outputs = integers("output_tokens")?;
+    let cache_reads = integers("cache_read_tokens")?;
+    let cache_writes = integers("cache_write_tokens")?;
     let starts: &TimestampMicrosecondArray = column(batch, "start")?;
     let reported: &Decimal128Array = column(batch, "reported_nanos")?;
     let pane = |row: usize| {
@@ -199,10 +211,12 @@ pub(crate) fn decode_arms(batch: &RecordBatch) -> Decoded<ArmPane> {
 
 /// `is_wanted` is asked with the suggestion and the commit of each.
 pub(crate) fn decode_arms_if(batch: &RecordBatch, is_wanted: impl Fn(&str, i64) -> bool) -> Decoded<ArmPane> {
-    let (id, tenant, capability) =
-        (texts(batch, "suggestion_id")?, texts(batch, "tenant")?, texts(batch, "capability")?);
-    let (strata, commits, reached) =
-        (integers(batch, "stratum")?, integers(batch, "commit_id")?, flags(batch, "reached")?);
+    let id = texts(batch, "suggestion_id")?;
+    let tenant = texts(batch, "tenant")?;
+    let capability = texts(batch, "capability")?;
+    let strata = integers(batch, "stratum")?;
+    let commits = integers(batch, "commit_id")?;
+    let reached = flags(batch, "reached")?;
     let (starts, sums): (&TimestampMicrosecondArray, &BinaryArray) = (column(batch, "start")?, column(batch, "sums")?);
     let pane = |row: usize| {
         let segment = match (tenant(row), capability(row)) {

@@ -3,11 +3,11 @@
 
 use arrow_array::types::{Float64Type, TimestampMicrosecondType};
 use arrow_array::{Array, FixedSizeBinaryArray, RecordBatch, StringArray, TimestampMicrosecondArray};
+use rrsi_findings::FailedCall;
 use rrsi_model::batch::{Batch, Row};
-use rrsi_model::finding::FailedCall;
-use rrsi_model::record::LabelField::{Agent, BoundaryRule, Environment, ErrorSignature, SessionId, Tenant, Tool};
+use rrsi_model::record::LabelField::{self, Agent, BoundaryRule, Environment, ErrorSignature, SessionId, Tenant, Tool};
 use rrsi_model::record::{
-    Durations, ErrorKind, FailureClass, Fingerprint, LabelField, StepKind, TextField, TimeSource, UNKNOWN_MODEL,
+    Durations, ErrorKind, FailureClass, Fingerprint, StepKind, TextField, TimeSource, UNKNOWN_MODEL,
 };
 use rrsi_model::session::session_hash;
 use rrsi_model::time::Time;
@@ -17,7 +17,7 @@ use super::table::Rows;
 use crate::columns::{column, flags, texts, values};
 use crate::{Result, StoreError};
 
-pub(crate) fn encode(rows: &mut Rows, batch: &Batch, commit: i64) {
+pub fn encode(rows: &mut Rows, batch: &Batch, commit: i64) {
     encode_some::<true>(rows, batch, batch.rows(), commit);
 }
 
@@ -90,12 +90,18 @@ pub(crate) fn encode_failures(rows: &mut Rows, batch: &Batch, failures: &[&Row],
 
 pub fn decode_failures(batch: &RecordBatch, mut found: impl FnMut(&FailedCall<'_>)) -> Result<()> {
     let text = |name| texts(batch, name);
-    let (session_id, agent, environment) = (text("session_id")?, text("agent")?, text("environment")?);
-    let (tool, model, class, error_kind) = (text("tool")?, text("model")?, text("failure_class")?, text("error_kind")?);
-    let (signature, error_line, non_production) =
-        (text("error_signature")?, text("error_line")?, flags(batch, "non_production")?);
-    let (ts, duration_ms) =
-        (values::<TimestampMicrosecondType>(batch, "ts")?, values::<Float64Type>(batch, "duration_ms")?);
+    let session_id = text("session_id")?;
+    let agent = text("agent")?;
+    let environment = text("environment")?;
+    let tool = text("tool")?;
+    let model = text("model")?;
+    let class = text("failure_class")?;
+    let error_kind = text("error_kind")?;
+    let signature = text("error_signature")?;
+    let error_line = text("error_line")?;
+    let non_production = flags(batch, "non_production")?;
+    let ts = values::<TimestampMicrosecondType>(batch, "ts")?;
+    let duration_ms = values::<Float64Type>(batch, "duration_ms")?;
     for row in 0..batch.num_rows() {
         found(&FailedCall {
             session_id: session_id(row).unwrap_or_default(),

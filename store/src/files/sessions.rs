@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_array::types::{Float64Type, Int64Type, TimestampMicrosecondType};
+use rrsi_findings::SessionRow;
 use rrsi_model::Label;
-use rrsi_model::finding::SessionRow;
 use rrsi_model::record::{Arrival, DEFAULT_LABEL};
-use rrsi_model::session::{Attempts, Ending, LABELS, Outcome, Score, Session, Trail, session_hash};
+use rrsi_model::session::{Attempts, Ending, LABELS, Score, Session, SessionOutcome, Trail, session_hash};
 use rrsi_model::time::Time;
 
 use super::packed::{pack, unpack};
@@ -69,7 +69,8 @@ pub(crate) fn decode(row: Cells<'_>) -> Result<(Label, Session)> {
         *first = row.optional_integer(step)?.zip(row.optional_text(field.name())?.map(Label::from));
     }
     if let Some(value) = row.optional_number("score")? {
-        let (step_id, arrival) = (row.optional_integer("score_step")?, Arrival(row.integer("score_arrival")?));
+        let step_id = row.optional_integer("score_step")?;
+        let arrival = Arrival(row.integer("score_arrival")?);
         session.score = Some(Score { value, step_id, ts: row.time("score_ts")?, arrival });
     }
     session.state = row.optional_bytes("state")?.map(|state| unpack(state, "state")).transpose()?.unwrap_or_default();
@@ -81,13 +82,16 @@ pub const OUTCOME_COLUMNS: [&str; 7] =
     ["agent", "score", "signals", "unrecovered", "loop_repeats", "ending", "blank_tools"];
 
 /// The outcome of each row of summaries.
-pub fn outcomes<'b>(batch: &'b RecordBatch) -> Result<impl Fn(usize) -> Outcome<'b>> {
+pub fn outcomes<'b>(batch: &'b RecordBatch) -> Result<impl Fn(usize) -> SessionOutcome<'b>> {
     let integers = |name| values::<Int64Type>(batch, name);
-    let (agent, ending, blank_tools) = (texts(batch, "agent")?, texts(batch, "ending")?, texts(batch, "blank_tools")?);
-    let (signals, unrecovered, loop_repeats) =
-        (integers("signals")?, integers("unrecovered")?, integers("loop_repeats")?);
+    let agent = texts(batch, "agent")?;
+    let ending = texts(batch, "ending")?;
+    let blank_tools = texts(batch, "blank_tools")?;
+    let signals = integers("signals")?;
+    let unrecovered = integers("unrecovered")?;
+    let loop_repeats = integers("loop_repeats")?;
     let score = values::<Float64Type>(batch, "score")?;
-    Ok(move |row| Outcome {
+    Ok(move |row| SessionOutcome {
         agent: agent(row).unwrap_or(DEFAULT_LABEL),
         score: score(row),
         signals: signals(row),
@@ -110,11 +114,14 @@ pub fn row_columns() -> Vec<&'static str> {
 /// Those that have a step.
 pub fn decode_rows(batch: &RecordBatch, mut found: impl FnMut(&SessionRow<'_>)) -> Result<()> {
     let integers = |name| values::<Int64Type>(batch, name);
-    let (id, loop_tool, non_production) =
-        (texts(batch, "session_id")?, texts(batch, "loop_tool")?, flags(batch, "non_production")?);
-    let (commit, cost_nanos, loop_repeats) =
-        (integers("commit_id")?, integers("cost_nanos")?, integers("loop_repeats")?);
-    let (ended_at, outcome) = (values::<TimestampMicrosecondType>(batch, "ended_at")?, outcomes(batch)?);
+    let id = texts(batch, "session_id")?;
+    let loop_tool = texts(batch, "loop_tool")?;
+    let non_production = flags(batch, "non_production")?;
+    let commit = integers("commit_id")?;
+    let cost_nanos = integers("cost_nanos")?;
+    let loop_repeats = integers("loop_repeats")?;
+    let ended_at = values::<TimestampMicrosecondType>(batch, "ended_at")?;
+    let outcome = outcomes(batch)?;
     let labels = LABELS.iter().map(|field| texts(batch, field.name())).collect::<Result<Vec<_>>>()?;
     for (row, ended_at) in (0..batch.num_rows()).filter_map(|row| Some((row, Time(ended_at(row)?)))) {
         found(&SessionRow {

@@ -6,17 +6,16 @@
 
 mod outcomes;
 
-use rrsi_model::config::{Config, Prices};
+use rrsi_config::{Config, Prices};
 
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, FORMAT_VERSION};
 use crate::files::{FileEntry, FileKind};
 use crate::folder::Folder;
-use crate::format::FORMAT_VERSION;
 use crate::objects::Objects;
-use crate::{Result, StoreError, Writer};
+use crate::{Result, Writer};
 
 /// What a migration works with.
-struct Context<'a> {
+struct MigrationContext<'a> {
     catalog: &'a Catalog,
     objects: &'a Objects,
     prices: &'a Prices,
@@ -29,7 +28,7 @@ struct Migration {
     from: i64,
     kind: FileKind,
     /// Writes the files that take the place of all those of that kind.
-    rewrite: fn(&mut Context<'_>) -> Result<Vec<FileEntry>>,
+    rewrite: fn(&mut MigrationContext<'_>) -> Result<Vec<FileEntry>>,
     schema: &'static str,
 }
 
@@ -40,12 +39,6 @@ const MIGRATIONS: [Migration; 1] = [Migration {
     schema: "ALTER TABLE config_history ADD COLUMN overrides TEXT NOT NULL DEFAULT '[]'",
 }];
 
-impl Catalog {
-    pub fn format(&self) -> Result<i64> {
-        Ok(self.connection.pragma_query_value(None, "user_version", |row| row.get(0))?)
-    }
-}
-
 /// The format of the folder, if it is an earlier one. It changes nothing.
 pub fn outdated_format(folder: &Folder) -> Result<Option<i64>> {
     Ok(Some(Catalog::open_to_read(folder)?.format()?).filter(|format| *format < FORMAT_VERSION))
@@ -53,7 +46,8 @@ pub fn outdated_format(folder: &Folder) -> Result<Option<i64>> {
 
 /// Waits for another process that is doing the same, and fails if one of the earlier release still writes.
 pub fn migrate(folder: &Folder, config: &Config, on_progress: &mut dyn FnMut(i64, i64)) -> Result<()> {
-    let (catalog, _alone) = (Catalog::open(folder)?, folder.lock_for_migrating()?);
+    let catalog = Catalog::open(folder)?;
+    let _alone = folder.lock_for_migrating()?;
     for migration in &MIGRATIONS {
         if catalog.format()? != migration.from {
             continue;
@@ -61,14 +55,17 @@ pub fn migrate(folder: &Folder, config: &Config, on_progress: &mut dyn FnMut(i64
         let writer = Writer::open(folder, &config.harness)?;
         // There may be a new kind of file.
         writer.shared().into_iter().try_for_each(|shared| shared.place.prepare(&shared.name))?;
-        let mut context =
-            Context { catalog: &catalog, objects: &writer.history.objects, prices: &config.prices, on_progress };
+        let mut context = MigrationContext {
+            catalog: &catalog,
+            objects: &writer.history.objects,
+            prices: &config.prices,
+            on_progress,
+        };
         let new_files = (migration.rewrite)(&mut context)?;
         catalog.atomically(|| {
-            catalog.strike_off(&catalog.files(migration.kind, i64::MAX)?)?;
-            new_files.iter().try_for_each(|file| catalog.add_file(file))?;
-            catalog.connection.execute_batch(migration.schema)?;
-            Ok::<_, StoreError>(catalog.connection.pragma_update(None, "user_version", migration.from + 1)?)
+            catalog.manifest().strike_off(&catalog.manifest().files(migration.kind, i64::MAX)?)?;
+            new_files.iter().try_for_each(|file| catalog.manifest().add_file(file))?;
+            catalog.change_format(migration.schema, migration.from + 1)
         })?;
     }
     Ok(())

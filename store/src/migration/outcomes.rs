@@ -17,7 +17,7 @@ use rrsi_model::record::{
 use rrsi_model::session::{Session, session_hash, summarize};
 use rrsi_model::time::Time;
 
-use super::Context;
+use super::MigrationContext;
 use crate::columns::{Cells, column, flags, texts, values};
 use crate::files::builder::{FileBuilder, NewFile};
 use crate::files::panes::AT_ONCE;
@@ -29,12 +29,13 @@ const ROWS_PER_FILE: usize = 20_000;
 
 type Parts = Vec<(Label, Arc<Session>)>;
 
-pub(super) fn rebuild_summaries(context: &mut Context<'_>) -> Result<Vec<FileEntry>> {
-    let summaries = context.catalog.files(FileKind::SessionSummaries, i64::MAX)?;
-    let mut files = [context.catalog.files(FileKind::Records, i64::MAX)?, summaries.clone()].concat();
+pub(super) fn rebuild_summaries(context: &mut MigrationContext<'_>) -> Result<Vec<FileEntry>> {
+    let summaries = context.catalog.manifest().files(FileKind::SessionSummaries, i64::MAX)?;
+    let mut files = [context.catalog.manifest().files(FileKind::Records, i64::MAX)?, summaries.clone()].concat();
     files.sort_by_key(|file| file.first_commit);
     let mut rebuilder = Rebuilder { last_commits: last_commits(&summaries, context)?, ..Rebuilder::default() };
-    let (mut done, due) = (0, files.iter().map(|file| file.bytes).sum());
+    let mut done = 0;
+    let due = files.iter().map(|file| file.bytes).sum();
     let mut by_commit: BTreeMap<i64, Parts> = BTreeMap::new();
     for (place, file) in files.iter().enumerate() {
         context.objects.read(file, None, |batch| {
@@ -66,7 +67,7 @@ pub(super) fn rebuild_summaries(context: &mut Context<'_>) -> Result<Vec<FileEnt
 }
 
 /// By hash, of the sessions that are in several commits. Only those need to stay in memory, and only until then.
-fn last_commits(summaries: &[FileEntry], context: &Context<'_>) -> Result<HashMap<u64, i64>> {
+fn last_commits(summaries: &[FileEntry], context: &MigrationContext<'_>) -> Result<HashMap<u64, i64>> {
     let mut rows = Vec::new();
     for file in summaries {
         context.objects.read(file, Some(&[sessions::HASH_COLUMN, "commit_id"]), |batch| {
@@ -90,7 +91,7 @@ struct Rebuilder {
 }
 
 impl Rebuilder {
-    fn add_commit(&mut self, commit: i64, mut parts: Parts, context: &Context<'_>) -> Result<()> {
+    fn add_commit(&mut self, commit: i64, mut parts: Parts, context: &MigrationContext<'_>) -> Result<()> {
         parts.sort_by_key(|(_, part)| part.state.first_arrival);
         let mut changed: HashMap<Label, Arc<Session>> = HashMap::default();
         for (id, part) in parts {
@@ -114,7 +115,7 @@ impl Rebuilder {
         Ok(())
     }
 
-    fn end_file(&mut self, context: &Context<'_>) -> Result<()> {
+    fn end_file(&mut self, context: &MigrationContext<'_>) -> Result<()> {
         let Some(((first_commit, _), (last_commit, _))) = self.rows.first().zip(self.rows.last()) else {
             return Ok(());
         };
@@ -138,21 +139,27 @@ fn records_by_commit(batch: &RecordBatch) -> Result<BTreeMap<i64, Batch>> {
     let integers = |name| values::<Int64Type>(batch, name);
     let labels = LabelField::ALL.iter().map(|field| texts(batch, field.name())).collect::<Result<Vec<_>>>()?;
     let contents = TextField::ALL.iter().map(|field| texts(batch, field.name())).collect::<Result<Vec<_>>>()?;
-    let (step_id, arrival, commit) = (integers("step_id")?, integers("arrival")?, integers("commit_id")?);
-    let (input, output, reported_nanos) =
-        (integers("input_tokens")?, integers("output_tokens")?, integers("reported_nanos")?);
-    let (cache_read, cache_write) = (integers("cache_read_tokens")?, integers("cache_write_tokens")?);
-    let (duration_ms, eval_score) =
-        (values::<Float64Type>(batch, "duration_ms")?, values::<Float64Type>(batch, "eval_score")?);
-    let (ts_source, class, errored) =
-        (texts(batch, "ts_source")?, texts(batch, "failure_class")?, flags(batch, "errored")?);
+    let step_id = integers("step_id")?;
+    let arrival = integers("arrival")?;
+    let commit = integers("commit_id")?;
+    let input = integers("input_tokens")?;
+    let output = integers("output_tokens")?;
+    let reported_nanos = integers("reported_nanos")?;
+    let cache_read = integers("cache_read_tokens")?;
+    let cache_write = integers("cache_write_tokens")?;
+    let duration_ms = values::<Float64Type>(batch, "duration_ms")?;
+    let eval_score = values::<Float64Type>(batch, "eval_score")?;
+    let ts_source = texts(batch, "ts_source")?;
+    let class = texts(batch, "failure_class")?;
+    let errored = flags(batch, "errored")?;
     let ts = values::<TimestampMicrosecondType>(batch, "ts")?;
 
-    let (mut by_commit, mut rows) = (BTreeMap::<i64, Batch>::new(), Vec::from_iter(0..batch.num_rows()));
+    let mut by_commit = BTreeMap::<i64, Batch>::new();
+    let mut rows = Vec::from_iter(0..batch.num_rows());
     rows.sort_unstable_by_key(|row| arrival(*row));
     for row in rows {
-        let (label, content) =
-            (|field: LabelField| labels[field as usize](row), |field: TextField| contents[field as usize](row));
+        let label = |field: LabelField| labels[field as usize](row);
+        let content = |field: TextField| contents[field as usize](row);
         let text = Texts {
             session_id: label(LabelField::SessionId).unwrap_or_default(),
             agent: label(LabelField::Agent).unwrap_or(DEFAULT_LABEL),

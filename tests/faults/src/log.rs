@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use rand::Rng;
 use rand::rngs::StdRng;
-use rrsi_model::intake::{Chunk, FileMark, Framing, Position};
-use rrsi_model::rollout::Rollout;
+use rrsi_judge::rollout::Rollout;
+use rrsi_model::intake::{Chunk, FileOffset, Framing, Position};
 use rrsi_model::time::{DAY, Time};
 use serde_json::json;
 
@@ -78,10 +78,10 @@ impl Piece {
         piece
     }
 
-    /// The piece with this number ends at the mark of one more.
+    /// The piece with this number ends at the offset of one more.
     pub fn chunk(&self, number: Option<usize>) -> Chunk {
-        let resume =
-            number.map(|number| Position::of_file(KEY, FileMark { lines: number as i64 + 1, ..FileMark::default() }));
+        let resume = number
+            .map(|number| Position::of_file(KEY, FileOffset { lines: number as i64 + 1, ..FileOffset::default() }));
         let framing = Framing::Lines { first: 100 * number.unwrap_or(0) as i64, count: self.lines.len() };
         let chunk = Chunk::new(0, "log".into(), self.lines.join("\n").into_bytes(), framing, resume);
         Chunk { arrived: Time::now() + 3 * DAY, ..chunk }

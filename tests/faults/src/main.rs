@@ -4,7 +4,6 @@
 //! A seed fixes the records, the number of each call that is struck, and what a power cut keeps.
 //! Threads may still make their calls in another order.
 
-mod calls;
 mod disk;
 mod durable;
 mod log;

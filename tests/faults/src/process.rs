@@ -8,19 +8,19 @@ use std::time::Duration;
 
 use anyhow::Result;
 use parking_lot::Mutex;
-use rrsi_control::{Control, versions};
-use rrsi_model::classify::Classifier;
-use rrsi_model::config::{Config, HARNESS_FILE, REGULARIZATION_FILE, TASKS_FILE};
+use rrsi_config::{Config, HARNESS_FILE, REGULARIZATION_FILE, TASKS_FILE};
+use rrsi_control::rollouts::{RolloutJudge, RolloutStarter};
+use rrsi_control::versions;
+use rrsi_decisions::query::{Answer, Query, QueryError, Snapshot, Sql};
+use rrsi_formats::classify::Classifier;
 use rrsi_model::history::{Commit, Committer, HistoryResult, Sealed};
-use rrsi_model::query::{Answer, Query, QueryError, Snapshot, Sql};
-use rrsi_operators::Clock;
-use rrsi_operators::dataflow::Dataflow;
 use rrsi_operators::intake::{Intake, Pacing};
+use rrsi_operators::{Clock, Dataflow};
 use rrsi_sql::Runner;
-use rrsi_store::Writer;
 use rrsi_store::catalog::Catalog;
 use rrsi_store::folder::Folder;
 use rrsi_store::history::FileHistory;
+use rrsi_store::{Workspace, Writer};
 use serde_json::json;
 
 use crate::Sabotage;
@@ -67,19 +67,27 @@ impl Sql for Setup {
 pub struct Process {
     pub setup: Setup,
     pub writer: Arc<Writer>,
-    pub control: Control<Setup>,
+    pub workspace: Workspace,
+    pub judge: RolloutJudge,
+    pub starter: RolloutStarter,
 }
 
 impl Process {
     pub fn start(setup: &Setup) -> Result<Self> {
         let (writer, catalog) = (Writer::open(&setup.folder, &setup.config.harness)?, Catalog::open(&setup.folder)?);
         versions::declare(&catalog, &setup.config)?;
-        let control = Control::new(Arc::clone(&setup.config), catalog, setup.clone());
-        Ok(Self { setup: setup.clone(), writer: Arc::new(writer), control })
+        let workspace = Workspace::new(Arc::clone(&setup.config), catalog, setup.clone());
+        Ok(Self {
+            setup: setup.clone(),
+            writer: Arc::new(writer),
+            workspace,
+            judge: RolloutJudge::default(),
+            starter: RolloutStarter::default(),
+        })
     }
 
     pub fn catalog(&self) -> &Catalog {
-        self.control.catalog()
+        &self.workspace.catalog
     }
 
     /// Loads the panes, and commits all that `fill` has put in the intake.
@@ -91,8 +99,9 @@ impl Process {
         let intake = Arc::new(Intake::new(Pacing { early_commit_gap: Duration::ZERO, ..Pacing::default() }));
         fill(&intake)?;
         intake.close();
-        let classifier = Arc::new(Arc::new(Classifier::new(&config, &self.catalog().config_versions()?)).into());
-        let trials = Arc::new(Arc::new(self.catalog().open_trials(&config)?).into());
+        let classifier =
+            Arc::new(Arc::new(Classifier::new(&config, &self.catalog().journal().config_versions()?)).into());
+        let trials = Arc::new(Arc::new(self.catalog().journal().open_trials(&config)?).into());
         let (resets, live, network) = Default::default();
         Ok(Dataflow {
             access,
@@ -116,8 +125,8 @@ impl Committer<Sealed<FileHistory>> for PositionsFirst {
     fn commit(&self, commit: &Commit<Sealed<FileHistory>>) -> HistoryResult<()> {
         let catalog = rusqlite::Connection::open(self.1.path().join("catalog.sqlite"))?;
         for position in commit.progress.positions() {
-            let mark = serde_json::to_string(&position.mark)?;
-            catalog.execute("INSERT OR REPLACE INTO positions VALUES (?, ?)", [&position.key, &mark])?;
+            let offset = serde_json::to_string(&position.offset)?;
+            catalog.execute("INSERT OR REPLACE INTO positions VALUES (?, ?)", [&position.key, &offset])?;
         }
         self.0.commit(commit)
     }

@@ -3,8 +3,8 @@
 use std::sync::atomic::Ordering;
 
 use anyhow::{Result, ensure};
-use rrsi_model::query::Sql;
-use rrsi_model::rollout::Phase;
+use rrsi_decisions::query::Sql;
+use rrsi_judge::rollout::Phase;
 use rrsi_store::folder::Folder;
 use rrsi_store::verify::verify;
 use rusqlite::{Connection, OpenFlags};
@@ -78,7 +78,7 @@ impl Scenario {
             "{approved} approvals have {rollouts} rollouts, and {bookings} bookings of {nanos} nano-dollars"
         );
         if due == 1 {
-            let (rollout, served) = (rollout(process)?, process.catalog().promoted(AGENT)?);
+            let (rollout, served) = (rollout(process)?, process.catalog().journal().promoted(AGENT)?);
             let is_served = served.is_some_and(|served| served.value.config.version == rollout.version);
             ensure!(
                 is_served == (rollout.phase == Phase::Watch),

@@ -6,18 +6,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use Step::*;
 use anyhow::{Context, Result, ensure};
 use rand::rngs::StdRng;
-use rrsi_control::{Proposal, Request, people};
+use rrsi_control::regulator::{Request, answer_next};
+use rrsi_control::{Proposal, people};
+use rrsi_decisions::suggestion::Suggestion;
+use rrsi_judge::rollout::{Phase, Rollout};
 use rrsi_model::intake::Chunk;
-use rrsi_model::rollout::{Phase, Rollout};
-use rrsi_model::suggestion::Suggestion;
 use rrsi_model::time::{DAY, Time};
 use rrsi_store::StoreError;
 use rrsi_store::backup::Backup;
 use rrsi_store::compaction::Compactor;
 use rrsi_store::folder::Folder;
-use rrsi_store::place::Place;
+use rrsi_store::storage_url::StorageUrl;
 use serde_json::json;
 
 use crate::disk::Disk;
@@ -44,8 +46,6 @@ pub enum Step {
     BackUp,
     Restore,
 }
-
-use Step::*;
 
 #[rustfmt::skip]
 pub const STEPS: [Step; 23] = [
@@ -86,7 +86,7 @@ impl Scenario {
     }
 
     pub fn backup(&self) -> Result<Backup> {
-        Ok(Backup::at(Place::Folder(self.disk.root.join("backup")))?)
+        Ok(Backup::at(StorageUrl::Folder(self.disk.root.join("backup")))?)
     }
 
     pub fn restored(&self) -> Folder {
@@ -94,7 +94,7 @@ impl Scenario {
     }
 
     pub fn take(&mut self, step: Step, process: &mut Process, random: &mut StdRng) -> Result<()> {
-        process.control.simulated_now =
+        process.workspace.simulated_now =
             Some(if self.done.contains(&PostTrial) { self.began + TRIAL_TIME } else { self.began });
         match step {
             Read(end) => {
@@ -106,12 +106,14 @@ impl Scenario {
                         .try_for_each(|number| Ok(intake.inlet().push(self.log[number].chunk(Some(number)))?))
                 })?;
             }
-            Propose(count) if suggestions_made(process)? < count => _ = process.catalog().ask(&proposal(count))?,
+            Propose(count) if suggestions_made(process)? < count => {
+                _ = process.catalog().mailbox().ask(&proposal(count))?
+            }
             Propose(_) => {}
-            Decide => while process.control.answer_next()? {},
-            StartRollout => process.control.start_rollouts()?,
+            Decide => while answer_next(&mut process.workspace)? {},
+            StartRollout => process.starter.start_rollouts(&mut process.workspace)?,
             PostTrial => self.post_trial(process, random)?,
-            Promote => process.control.check_rollouts()?,
+            Promote => process.judge.check_rollouts(&mut process.workspace)?,
             RollBack if rollout(process)?.phase == Phase::RolledBack => {}
             RollBack => drop(people::roll_back(process.catalog(), AGENT, "a person", None)?),
             Merge | MoveThroughTiers => {
@@ -158,16 +160,22 @@ impl Scenario {
 }
 
 pub fn pieces_read(process: &Process) -> Result<usize> {
-    Ok(process.catalog().positions()?.get(KEY).and_then(|mark| mark.file()).map_or(0, |mark| mark.lines as usize))
+    Ok(process
+        .catalog()
+        .manifest()
+        .offsets()?
+        .get(KEY)
+        .and_then(|offset| offset.file())
+        .map_or(0, |offset| offset.lines as usize))
 }
 
 /// Decided, or waiting in the inbox.
 pub fn suggestions_made(process: &Process) -> Result<i64> {
-    Ok(process.catalog().suggestion_count(&Default::default())? + process.catalog().unanswered()?)
+    Ok(process.catalog().journal().suggestion_count(&Default::default())? + process.catalog().mailbox().unanswered()?)
 }
 
 pub fn rollout(process: &Process) -> Result<Rollout> {
-    Ok(process.catalog().rollout("s1")?.context("s1 has no rollout")?.value)
+    Ok(process.catalog().journal().rollout("s1")?.context("s1 has no rollout")?.value)
 }
 
 fn proposal(number: i64) -> Request {

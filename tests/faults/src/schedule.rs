@@ -8,7 +8,7 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use crate::Sabotage;
-use crate::calls::unseen;
+use crate::disk::calls::unseen;
 use crate::disk::{Disk, Fault};
 use crate::process::{PLACES, Process, Setup};
 use crate::scenario::{STEPS, Scenario};

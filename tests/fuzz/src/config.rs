@@ -1,16 +1,16 @@
 //! Config files. One that loads must also be usable.
 
-use rrsi_model::classify::Classifier;
-use rrsi_model::config::*;
+use rrsi_config::*;
+use rrsi_formats::classify::Classifier;
+use rrsi_judge::rollout::Plan;
 use rrsi_model::intake::{Chunk, Framing};
 use rrsi_model::pane::ledger::Usage;
-use rrsi_model::rollout::Plan;
 use rrsi_model::time::Time;
+use rrsi_support::encoding::read_text;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::records::count;
-use crate::text::read_text;
 
 const FILES: [&str; 6] =
     [TASKS_FILE, REGULARIZATION_FILE, HARNESS_FILE, PRICES_FILE, "templates/own.yaml", "tables/own.csv"];

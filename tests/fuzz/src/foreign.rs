@@ -3,14 +3,15 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use rrsi_model::batch::{Batch, Rules};
-use rrsi_model::config::{Config, HARNESS_FILE};
+use rrsi_config::{Config, HARNESS_FILE};
+use rrsi_formats::batches::{self, Rules};
+use rrsi_formats::traces::TraceTable;
 use rrsi_model::intake::{Chunk, Framing, Message};
 use rrsi_model::time::Time;
-use rrsi_model::trace::{Spans, TraceTable};
+use rrsi_model::trace::Spans;
 
+use crate::lines::{Lines, Pace};
 use crate::records::{CLASSIFIER, check};
-use crate::source::lines::{Lines, Pace};
 
 const HARNESS: &str = "
 otlp: {tenant_attribute: t}
@@ -29,14 +30,14 @@ pub fn foreign(input: &[u8]) {
     let mut lines = Lines::new(input, Pace::FullChunks);
     let pieces = std::iter::from_fn(|| lines.next_piece().ok()?).map(|piece| (piece.bytes, piece.framing));
     for (bytes, framing) in [(input.to_vec(), Framing::Request), (input.to_vec(), message)].into_iter().chain(pieces) {
-        let (batch, spans) = Batch::decode(&Chunk::new(0, "fuzz".into(), bytes, framing, None), rules);
+        let (batch, spans) = batches::decode(&Chunk::new(0, "fuzz".into(), bytes, framing, None), rules);
         check(&batch);
-        drop(batch.tally().advice());
+        drop(rrsi_formats::mapping::advice(&batch.tally));
         let mut table = TraceTable::restore(Arc::clone(&CONFIG), 1, Spans::default());
         table.add([serde_json::from_str(&serde_json::to_string(&spans).unwrap()).unwrap()], Duration::ZERO);
         table.release_all(Duration::ZERO);
         let (settled, _) = table.take();
-        let counted = if settled.is_empty() { 0 } else { check(&Batch::of_spans(&settled, rules)) };
-        assert!(counted as u64 == batch.tally().spans && !table.is_waiting());
+        let counted = if settled.is_empty() { 0 } else { check(&batches::of_spans(&settled, rules)) };
+        assert!(counted as u64 == batch.tally.spans && !table.is_waiting());
     }
 }

@@ -4,20 +4,19 @@ mod config;
 mod foreign;
 mod records;
 
-/// The binary's own files, which need no broker or socket.
-#[path = "../../../pipeline/src/source"]
-#[allow(dead_code, reason = "the binary uses more of them")]
-mod source {
-    pub mod lines;
-    #[path = "kafka/partition.rs"]
-    pub mod partition;
-    pub mod posted;
+// The sources' own files, so that they are built with the chunk size below.
+#[path = "../../../sources/src/lines.rs"]
+#[allow(dead_code, reason = "the sources use more of it")]
+mod lines;
+#[path = "../../../sources/src/kafka/partition.rs"]
+#[allow(dead_code, reason = "the sources use more of it")]
+mod partition;
+#[path = "../../../sources/src/posted.rs"]
+#[allow(dead_code, reason = "the sources use more of it")]
+mod posted;
 
-    /// Far below the binary's, so that short inputs cross it.
-    const CHUNK_BYTES: usize = 256;
-}
-#[path = "../../../pipeline/src/text.rs"]
-mod text;
+/// Far below that of the sources, so that short inputs cross it.
+const CHUNK_BYTES: usize = 256;
 
 pub type Target = fn(&[u8]);
 

@@ -3,9 +3,9 @@
 
 use std::sync::LazyLock;
 
-static TARGET: LazyLock<rrsi_fuzz::Target> = LazyLock::new(|| {
+static TARGET: LazyLock<crate::Target> = LazyLock::new(|| {
     let name = std::env::var("FUZZ_TARGET").unwrap_or_default();
-    rrsi_fuzz::TARGETS.into_iter().find(|(known, _)| *known == name).expect("FUZZ_TARGET names a target").1
+    crate::TARGETS.into_iter().find(|(known, _)| *known == name).expect("FUZZ_TARGET names a target").1
 });
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| TARGET(input));

@@ -3,20 +3,21 @@
 use std::io::Read;
 use std::sync::LazyLock;
 
-use rrsi_model::batch::{Batch, Rules};
-use rrsi_model::classify::Classifier;
-use rrsi_model::config::{Config, REGULARIZATION_FILE, TASKS_FILE};
-use rrsi_model::decode::{Context, DecodeError, Decoder};
-use rrsi_model::intake::{Chunk, Framing, Mark};
-use rrsi_model::pane::fold::Fold;
+use rrsi_config::{Config, REGULARIZATION_FILE, TASKS_FILE};
+use rrsi_formats::batches::{self, Rules};
+use rrsi_formats::classify::Classifier;
+use rrsi_formats::decode::{Context, DecodeError, Decoder};
+use rrsi_model::batch::Batch;
+use rrsi_model::intake::{Chunk, Framing, Offset};
 use rrsi_model::record::Arrival;
 use rrsi_model::session::summarize;
 use rrsi_model::time::Time;
+use rrsi_operators::fold::Fold;
+use rrsi_support::encoding::decoded;
 use serde::de::IgnoredAny;
 
-use crate::source::partition::{Extent, Partition};
-use crate::source::posted;
-use crate::text::decoded;
+use crate::partition::{Partition, Watermarks};
+use crate::posted;
 
 const NOW: Time = Time::from_seconds(1_790_000_100);
 const MAX_BODY_BYTES: usize = 64 << 10;
@@ -33,7 +34,7 @@ static CONFIG: LazyLock<Config> = LazyLock::new(|| {
 /// Takes it as far as panes and sessions, and returns how many records it held.
 pub fn count(chunk: Chunk, classifier: &Classifier) -> usize {
     let rules = Rules { classifier, settings: &CONFIG.harness, expired_before: Time::MIN };
-    check(&Batch::decode(&Chunk { arrived: NOW, ..chunk }, rules).0)
+    check(&batches::decode(&Chunk { arrived: NOW, ..chunk }, rules).0)
 }
 
 pub fn check(batch: &Batch) -> usize {
@@ -45,7 +46,7 @@ pub fn check(batch: &Batch) -> usize {
     for (_, session) in summarize(std::slice::from_ref(batch), &CONFIG.prices) {
         drop((session.pane(), session.state.trail.attempts(None)));
     }
-    (batch.tally().accepted + batch.tally().rejected) as usize
+    (batch.tally.accepted + batch.tally.rejected) as usize
 }
 
 fn is_record(bytes: &[u8]) -> bool {
@@ -89,13 +90,14 @@ pub fn kafka(input: &[u8]) {
         end += 1 + i64::from(plan & 3);
         log.push((end - 1, TIMES[usize::from(plan >> 2 & 3)], payload, plan >> 4 & 3));
     }
-    let (mut stored, mut counted, mut crashed_at) = (None::<Mark>, 0, -1);
+    let (mut stored, mut counted, mut crashed_at) = (None::<Offset>, 0, -1);
     'run: loop {
-        let mut partition = Partition::new("key".into(), "fuzz".into(), stored, Extent { end, ..Extent::default() });
+        let mut partition =
+            Partition::new("key".into(), "fuzz".into(), stored, Watermarks { end, ..Watermarks::default() });
         assert_eq!(partition.gap(), None);
         let mut commit = |partition: &mut Partition| {
             if let Some(chunk) = partition.take_chunk(0) {
-                stored = chunk.resume.as_ref().map(|position| position.mark);
+                stored = chunk.resume.as_ref().map(|position| position.offset);
                 counted += count(chunk, &CLASSIFIER);
             }
         };

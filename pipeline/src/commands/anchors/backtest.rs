@@ -4,31 +4,40 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
+use rrsi_config::Switch;
 use rrsi_control::audit::{self, Difference, Effect};
-use rrsi_model::config::Switch;
 use rrsi_model::time::Time;
 use rrsi_store::catalog::Catalog;
+use rrsi_support::encoding::clip;
 
 use super::Selection;
 use crate::cli::Backtest;
-use crate::output::{clip, counted};
+use crate::output::counted;
 
 pub fn backtest(Backtest { named, since }: &Backtest) -> Result<()> {
     let selection = Selection::of(named)?;
-    let (site, is_all) = (&selection.site, named.anchors.is_empty());
-    let catalog = Catalog::open_to_read(site.expect_data()?)?;
+    let context = &selection.context;
+    let is_all = named.anchors.is_empty();
+    let catalog = Catalog::open_to_read(context.expect_data()?)?;
     let faults = selection
-        .faults(selection.folders.keys().filter(|name| !is_all || site.config.switch_of(name) != Switch::Off))?;
+        .faults(selection.folders.keys().filter(|name| !is_all || context.config.switch_of(name) != Switch::Off))?;
     ensure!(faults.is_empty(), "{}", faults.join("\n"));
 
     let only = BTreeSet::from_iter(selection.folders.keys().filter(|_| !is_all).cloned());
-    let (since, bar) = (since.map_or(Time::MIN, Time::start_of), ProgressBar::no_length());
+    let since = since.map_or(Time::MIN, Time::start_of);
+    let bar = ProgressBar::no_length();
     let show_progress = |done: usize, all: usize| {
         bar.set_length(all as u64);
         bar.set_position(done as u64);
     };
-    let found =
-        audit::backtest(&catalog, &site.config, &only, since, |config| site.query_runner_under(config), show_progress)?;
+    let found = audit::backtest(
+        &catalog,
+        &context.config,
+        &only,
+        since,
+        |config| context.query_runner_under(config),
+        show_progress,
+    )?;
     bar.finish_and_clear();
 
     let mut text = format!(
@@ -65,8 +74,8 @@ fn heading(effect: Effect) -> &'static str {
 
 fn describe(difference: &Difference) -> String {
     let Difference { id, stage, agent, target_module, changes, was, would_be, reason, status, result, .. } = difference;
-    let (what, day) =
-        (clip(&format!("{agent}/{target_module}: {changes}"), 100), difference.decided_at.utc().date_naive());
+    let what = clip(&format!("{agent}/{target_module}: {changes}"), 100);
+    let day = difference.decided_at.utc().date_naive();
     let turned_out = status.zip(result.as_ref()).map(|(status, result)| format!("{status}, {}", clip(result, 200)));
     format!(
         "  {id} {what}\n     at its {stage} on {day}: {was} → {would_be}; {}\n     it turned out: {}\n",

@@ -8,55 +8,55 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use rrsi_model::query::Snapshot;
+use rrsi_decisions::query::Snapshot;
+use rrsi_server::AppContext;
 use serde_json::json;
+
+use crate::cli::NamedAnchors;
+use crate::output::counted;
 
 pub use self::backtest::backtest;
 pub use self::test::test;
-use crate::cli::NamedAnchors;
-use crate::config_folder;
-use crate::output::counted;
-use crate::site::Site;
 
 /// The anchors that a command is about.
 struct Selection {
     /// Its config has them all, also those from files outside its folder.
-    site: Site,
+    context: AppContext,
     /// Each with the folder that its cases would be in.
     folders: BTreeMap<String, Option<PathBuf>>,
 }
 
 impl Selection {
     fn of(arguments: &NamedAnchors) -> Result<Self> {
-        let mut site = Site::load(&arguments.upkeep.folders)?;
-        let own_folder = site.config_path.as_ref().map(|config| config.join("anchors"));
+        let mut context = arguments.upkeep.folders.load()?;
+        let own_folder = context.config_path.as_ref().map(|config| config.join("anchors"));
         let mut folders = BTreeMap::new();
         for argument in &arguments.anchors {
             let path = Path::new(argument);
             if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("sql")) {
                 let name = path.file_stem().context("the file has no name")?.to_string_lossy().into_owned();
-                Arc::make_mut(&mut site.config).anchors.insert(name.clone(), config_folder::read_file(path)?);
+                Arc::make_mut(&mut context.config).anchors.insert(name.clone(), rrsi_config::folder::read_file(path)?);
                 folders.insert(name, path.parent().map(Path::to_owned));
             } else {
-                let known = Vec::from_iter(site.config.anchors.keys().map(String::as_str)).join(", ");
+                let known = Vec::from_iter(context.config.anchors.keys().map(String::as_str)).join(", ");
                 ensure!(
-                    site.config.anchors.contains_key(argument),
+                    context.config.anchors.contains_key(argument),
                     "there is no anchor `{argument}`; there are {known}"
                 );
                 folders.insert(argument.clone(), own_folder.clone());
             }
         }
         if folders.is_empty() {
-            folders.extend(site.config.anchors.keys().map(|name| (name.clone(), own_folder.clone())));
+            folders.extend(context.config.anchors.keys().map(|name| (name.clone(), own_folder.clone())));
         }
-        Ok(Self { site, folders })
+        Ok(Self { context, folders })
     }
 
     fn faults<'n>(&self, names: impl Iterator<Item = &'n String>) -> Result<Vec<String>> {
-        let (_scratch, empty) = Site::empty()?;
-        let mut runner = empty.query_runner_under(&self.site.config);
+        let (_scratch, empty) = AppContext::empty()?;
+        let mut runner = empty.query_runner_under(&self.context.config);
         let fault = |name: &String| {
-            Some(runner.check_anchor(&self.site.config.anchors[name], Snapshot::default()).err()?.in_anchor(name))
+            Some(runner.check_anchor(&self.context.config.anchors[name], Snapshot::default()).err()?.in_anchor(name))
         };
         Ok(names.filter_map(fault).collect())
     }
@@ -64,7 +64,8 @@ impl Selection {
 
 pub fn check(arguments: &NamedAnchors) -> Result<()> {
     let selection = Selection::of(arguments)?;
-    let (faults, anchors) = (selection.faults(selection.folders.keys())?, selection.folders.len() as u64);
+    let faults = selection.faults(selection.folders.keys())?;
+    let anchors = selection.folders.len() as u64;
     let text = if faults.is_empty() { format!("{} can run.", counted(anchors, "anchor")) } else { faults.join("\n") };
     arguments.upkeep.format.print(&json!({"anchors": anchors, "faults": faults}), &text)?;
     ensure!(faults.is_empty(), "{} cannot run", counted(faults.len() as u64, "anchor"));

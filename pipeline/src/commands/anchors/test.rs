@@ -4,15 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rrsi_control::audit::{CaseResult, run_cases};
+use rrsi_server::AppContext;
 use serde::Serialize;
 use serde_json::json;
 use similar::TextDiff;
 
 use super::Selection;
 use crate::cli::NamedAnchors;
-use crate::config_folder;
 use crate::output::counted;
-use crate::site::Site;
 
 const ENDINGS: [&str; 2] = [".test.yaml", ".test.yml"];
 
@@ -25,7 +24,8 @@ struct Tested {
 }
 
 pub fn test(arguments: &NamedAnchors) -> Result<()> {
-    let (selection, (_scratch, empty)) = (Selection::of(arguments)?, Site::empty()?);
+    let selection = Selection::of(arguments)?;
+    let (_scratch, empty) = AppContext::empty()?;
     if arguments.anchors.is_empty() {
         expect_no_strays(&selection)?;
     }
@@ -39,8 +39,8 @@ pub fn test(arguments: &NamedAnchors) -> Result<()> {
     let tested = Vec::from_iter(tested);
     let count =
         |passed| tested.iter().flat_map(|of_anchor| &of_anchor.cases).filter(|case| case.passed == passed).count();
-    let (passed, failed) =
-        (count(true), count(false) + tested.iter().filter(|of_anchor| of_anchor.fault.is_some()).count());
+    let passed = count(true);
+    let failed = count(false) + tested.iter().filter(|of_anchor| of_anchor.fault.is_some()).count();
     let text = format!("{}\n{passed} passed, {failed} failed", String::from_iter(tested.iter().map(describe)));
     arguments.upkeep.format.print(&json!({"passed": passed, "failed": failed, "anchors": tested}), &text)?;
     ensure!(failed == 0, "{} failed", counted(failed as u64, "test"));
@@ -49,8 +49,9 @@ pub fn test(arguments: &NamedAnchors) -> Result<()> {
 }
 
 /// A file of cases with a misspelt name would never run.
-fn expect_no_strays(Selection { site, folders }: &Selection) -> Result<()> {
-    let Some(folder) = site.config_path.as_ref().map(|config| config.join("anchors")).filter(|folder| folder.is_dir())
+fn expect_no_strays(Selection { context, folders }: &Selection) -> Result<()> {
+    let Some(folder) =
+        context.config_path.as_ref().map(|config| config.join("anchors")).filter(|folder| folder.is_dir())
     else {
         return Ok(());
     };
@@ -68,24 +69,25 @@ fn expect_no_strays(Selection { site, folders }: &Selection) -> Result<()> {
 }
 
 /// A built-in anchor with no cases of the user's has its own, which are for the default config.
-fn test_one(anchor: &str, folder: Option<&Path>, selection: &Selection, empty: &Site) -> Result<Vec<CaseResult>> {
+fn test_one(anchor: &str, folder: Option<&Path>, selection: &Selection, empty: &AppContext) -> Result<Vec<CaseResult>> {
     if let Some(fault) = selection.faults([anchor.to_owned()].iter())?.pop() {
         return Err(anyhow!(fault));
     }
-    let sql = &selection.site.config.anchors[anchor];
-    let run = |cases: &str, site: &Site| {
-        run_cases((anchor, sql), cases, &site.config, |config| empty.query_runner_under(config))
+    let sql = &selection.context.config.anchors[anchor];
+    let run = |cases: &str, context: &AppContext| {
+        run_cases((anchor, sql), cases, &context.config, |config| empty.query_runner_under(config))
             .map_err(|problem| anyhow!(problem))
     };
     let paths = folder.into_iter().flat_map(|folder| ENDINGS.map(|ending| folder.join(format!("{anchor}{ending}"))));
     let mut results = Vec::new();
     for path in paths.filter(|path: &PathBuf| path.exists()) {
         results.extend(
-            run(&config_folder::read_file(&path)?, &selection.site).with_context(|| path.display().to_string())?,
+            run(&rrsi_config::folder::read_file(&path)?, &selection.context)
+                .with_context(|| path.display().to_string())?,
         );
     }
     match rrsi_sql::BUILT_IN_CASES.iter().find(|(name, _)| *name == anchor) {
-        Some((_, cases)) if results.is_empty() && config_folder::is_built_in_anchor(sql) => run(cases, empty),
+        Some((_, cases)) if results.is_empty() && rrsi_sql::is_built_in_anchor(sql) => run(cases, empty),
         _ => Ok(results),
     }
 }

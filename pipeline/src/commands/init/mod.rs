@@ -8,12 +8,12 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 
 use anyhow::{Context, Result, ensure};
-use rrsi_model::config::{Config, HARNESS_FILE, TASKS_FILE};
+use rrsi_config::folder::STARTER_FILES;
+use rrsi_config::{Config, HARNESS_FILE, TASKS_FILE};
 use serde_json::json;
 
-use self::survey::Survey;
+use self::survey::LogSurvey;
 use crate::cli::{Format, Init};
-use crate::config_folder::STARTER_FILES;
 use crate::output::{counted, print, print_json};
 
 pub fn run(arguments: &Init) -> Result<()> {
@@ -22,7 +22,7 @@ pub fn run(arguments: &Init) -> Result<()> {
     let writes_tasks = missing.iter().any(|(name, _)| *name == TASKS_FILE);
     ensure!(writes_tasks, "{} exists, and is left as it is; choose another folder", folder.join(TASKS_FILE).display());
 
-    let survey = if arguments.from.is_empty() { Survey::default() } else { Survey::of(arguments)? };
+    let survey = if arguments.from.is_empty() { LogSurvey::default() } else { LogSurvey::of(arguments)? };
     let declarations = tasks_file::write(&survey);
     Config::parse(&[(TASKS_FILE.to_owned(), declarations.clone())].into())
         .context("this log's names cannot be declared")?;
@@ -39,8 +39,8 @@ pub fn run(arguments: &Init) -> Result<()> {
     }
 
     let files: Vec<_> = missing.iter().map(|(name, _)| *name).collect();
-    let (agents, tools) =
-        (survey.agents.len() as u64, survey.agents.values().map(|agent| agent.tools.len() as u64).sum::<u64>());
+    let agents = survey.agents.len() as u64;
+    let tools = survey.agents.values().map(|agent| agent.tools.len() as u64).sum::<u64>();
     match arguments.format {
         Format::Json => print_json(&json!({"folder": folder, "files": files, "agents": agents, "tools": tools}))?,
         Format::Text => print(&format!(

@@ -4,17 +4,16 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use rrsi_model::config::{Config, Tasks};
-use rrsi_model::query::Sql;
+use rrsi_config::{Config, Tasks};
+use rrsi_decisions::query::Sql;
 use rrsi_model::record::DEFAULT_LABEL;
+use rrsi_server::AppContext;
 use rrsi_store::catalog::Catalog;
 use rrsi_store::folder::Folder;
 use serde::Deserialize;
 
-use crate::cli::ReadOptions;
-use crate::cli::{Folders, Init};
+use crate::cli::{Folders, Init, ReadOptions};
 use crate::reading::read;
-use crate::site::Site;
 
 /// Blank output is routine for a tool that gives it this often.
 const ROUTINE_SHARE: f64 = 0.05;
@@ -22,7 +21,7 @@ const ROUTINE_CALLS: u64 = 5;
 const MIN_CLUSTERED_TIMEOUTS: u64 = 3;
 
 #[derive(Default)]
-pub struct Survey {
+pub struct LogSurvey {
     pub agents: BTreeMap<String, Agent>,
 }
 
@@ -54,19 +53,20 @@ struct Capability {
     capability: String,
 }
 
-impl Survey {
+impl LogSurvey {
     pub fn of(arguments: &Init) -> Result<Self> {
         // A folder begun by hand may hold the Kafka settings that reading needs.
         let config = arguments.folders.config.iter().chain([&arguments.folder]).find(|folder| folder.is_dir()).cloned();
         let scratch = tempfile::Builder::new().prefix("rrsi-init-").tempdir()?;
-        let loaded = Site::load(&Folders { data: scratch.path().into(), config })?;
+        let loaded = Folders { data: scratch.path().into(), config }.load()?;
         let mut config = Config { tasks: Tasks::default(), ..Config::clone(&loaded.config) };
         // This history is thrown away, so none of it may go to shared storage.
         config.harness.storage.shared = None;
-        let site = Site { folder: Folder::new(scratch.path().join("data")), config: config.into(), ..loaded };
-        read(&site, &arguments.from, ReadOptions::default(), 1)?.check_sources()?;
+        let context = AppContext { folder: Folder::new(scratch.path().join("data")), config: config.into(), ..loaded };
+        read(&context, &arguments.from, ReadOptions::default(), 1)?.check_sources()?;
 
-        let (mut sql, snapshot) = (site.query_runner(), Catalog::open_to_read(&site.folder)?.snapshot()?);
+        let mut sql = context.query_runner();
+        let snapshot = Catalog::open_to_read(&context.folder)?.snapshot()?;
         let mut survey = Self::default();
         for row in
             sql.rows::<Capability>("SELECT DISTINCT agent, capability FROM steps ORDER BY capability", snapshot)?

@@ -1,12 +1,12 @@
 //! A survey as the YAML of `task_config.yaml`, with the evidence in comments.
 
-use super::survey::{Survey, Tool};
+use super::survey::{LogSurvey, Tool};
 use crate::output::{counted, percent};
 
 /// How far a time limit that the log shows may be raised.
 const MAX_LIMIT_FACTOR: u64 = 4;
 
-pub fn write(survey: &Survey) -> String {
+pub fn write(survey: &LogSurvey) -> String {
     if survey.agents.is_empty() {
         return String::new();
     }
@@ -30,7 +30,7 @@ fn tool_lines(tool: &Tool) -> Vec<String> {
         ));
     }
     let mut evidence = counted(tool.calls, "call");
-    match tool.time_limit_ms().filter(|_| tool.name != rrsi_model::config::AGENT_MODULE) {
+    match tool.time_limit_ms().filter(|_| tool.name != rrsi_config::AGENT_MODULE) {
         Some(limit) => settings.extend([
             "        parameters:".to_owned(),
             format!("          # {} of its {} timeouts came at this limit.", tool.clustered, tool.timeouts),

@@ -73,7 +73,8 @@ impl<'r, R> Appender<'_, 'r, R> {
     pub fn numbered(&mut self, name: &str, labels: &Dictionary, number: impl Fn(&R) -> LabelNumber) -> &mut Self {
         let rows = self.rows;
         let column = self.next_column(|| (Field::new(name, DataType::Utf8, true), Layout::Labels));
-        let (mut numbers, integers) = (Renumbering::new(labels, &mut column.dictionary), &mut column.integers);
+        let mut numbers = Renumbering::new(labels, &mut column.dictionary);
+        let integers = &mut column.integers;
         let mut push = |number| integers.push(numbers.of(number).into());
         column.present.extend(rows.iter().map(number).map(|number| (number != ABSENT).then(|| push(number)).is_some()));
         self

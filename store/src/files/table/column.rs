@@ -44,8 +44,16 @@ pub struct Column {
 
 impl Column {
     pub fn new(field: Field, layout: Layout) -> Self {
-        let (present, integers, bytes, dictionary, pages, page_bytes) = Default::default();
-        Self { field, layout, present, integers, bytes, dictionary, pages, page_bytes }
+        Self {
+            field,
+            layout,
+            present: Default::default(),
+            integers: Default::default(),
+            bytes: Default::default(),
+            dictionary: Default::default(),
+            pages: Default::default(),
+            page_bytes: Default::default(),
+        }
     }
 
     /// At most about what it adds to the file, apart from its integers.
@@ -72,7 +80,7 @@ impl Column {
     /// Moves `bytes` to the end of `content`.
     fn compress(&mut self, mut content: Vec<u8>, compressor: &mut Compressor<'_>) -> Result<Vec<u8>> {
         if self.is_compressed() {
-            content.reserve(zstd::compress_bound(self.bytes.len()));
+            content.reserve(zstd::zstd_safe::compress_bound(self.bytes.len()));
             let start = content.len() as u64;
             let mut end = Cursor::new(&mut content);
             end.set_position(start);
@@ -96,10 +104,12 @@ impl Column {
             }
             _ => {}
         }
-        let (rows, mut levels) = (present.len() as u32, Vec::new());
+        let rows = present.len() as u32;
+        let mut levels = Vec::new();
         hybrid(present, u64::from, 1, &mut levels);
         let nulls = rows - present.iter().map(|is_present| u32::from(*is_present)).sum::<u32>();
-        let (level_bytes, plain_bytes) = (levels.len() as u32, levels.len() + bytes.len());
+        let level_bytes = levels.len() as u32;
+        let plain_bytes = levels.len() + bytes.len();
         present.clear();
         integers.clear();
         let page = Page::DataPageV2 {
@@ -120,7 +130,8 @@ impl Column {
 
     fn dictionary_page(&mut self, compressor: &mut Compressor<'_>) -> Result<CompressedPage> {
         self.dictionary.labels().for_each(|label| push_text(&mut self.bytes, label));
-        let (plain_bytes, num_values) = (self.bytes.len(), self.dictionary.labels().len() as u32);
+        let plain_bytes = self.bytes.len();
+        let num_values = self.dictionary.labels().len() as u32;
         let buf = self.compress(Vec::new(), compressor)?.into();
         let page = Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false };
         Ok(CompressedPage::new(page, plain_bytes))
@@ -128,7 +139,8 @@ impl Column {
 
     /// Of a column of integers, before it is written.
     pub fn statistics(&self) -> Statistics {
-        let (least, most) = (self.integers.iter().min().copied(), self.integers.iter().max().copied());
+        let least = self.integers.iter().min().copied();
+        let most = self.integers.iter().max().copied();
         Statistics::int64(least, most, None, Some((self.present.len() - self.integers.len()) as u64), false)
     }
 
@@ -143,13 +155,15 @@ impl Column {
         if !self.present.is_empty() {
             self.end_page(compressor)?;
         }
-        let (start, encoding) = (file.bytes_written() as i64, self.encoding());
+        let start = file.bytes_written() as i64;
+        let encoding = self.encoding();
         let dictionary =
             (encoding == Encoding::RLE_DICTIONARY).then(|| self.dictionary_page(compressor)).transpose()?;
         let mut writer = SerializedPageWriter::new(file);
         let dictionary = dictionary.map(|page| writer.write_page(page)).transpose()?;
         let pages = self.pages.drain(..).map(|page| writer.write_page(page)).collect::<Result<Vec<_>>>()?;
-        (self.dictionary, self.page_bytes) = Default::default();
+        self.dictionary = Default::default();
+        self.page_bytes = Default::default();
 
         let all = || dictionary.iter().chain(&pages);
         let codec =

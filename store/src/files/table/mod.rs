@@ -21,8 +21,9 @@ use parquet::schema::types::SchemaDescPtr;
 use zstd::bulk::Compressor;
 use zstd::zstd_safe::{CParameter, ParamSwitch};
 
-pub use self::appender::Appender;
 use self::column::Column;
+
+pub use self::appender::Appender;
 
 pub const ROW_GROUP_BYTES: usize = 8 << 20;
 const ROW_GROUP_ROWS: usize = 64 << 10;
@@ -39,7 +40,7 @@ pub enum Effort {
 }
 
 /// A file's bytes, as the object store takes them.
-pub struct Blocks(PutPayloadMut);
+pub(crate) struct Blocks(PutPayloadMut);
 
 impl Blocks {
     pub fn new() -> Self {
@@ -125,7 +126,8 @@ impl Table {
     }
 
     fn end_row_group(&mut self) -> Result<()> {
-        let (described, start) = (self.described()?, self.file.bytes_written() as i64);
+        let described = self.described()?;
+        let start = self.file.bytes_written() as i64;
         let mut chunks = Vec::new();
         for (column, described) in self.rows.columns.iter_mut().zip(described.columns()) {
             let statistics = (column.field.name() == self.time_column).then(|| column.statistics());

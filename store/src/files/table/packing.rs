@@ -22,7 +22,9 @@ pub fn width_of(largest: u64) -> usize {
 
 /// `width` bits for each value, lowest first, padded with zeros to `slots` values.
 pub fn pack(values: impl Iterator<Item = u64>, width: usize, slots: usize, out: &mut Vec<u8>) {
-    let (end, mut word, mut filled) = (out.len() + (slots * width).div_ceil(8), 0u64, 0);
+    let end = out.len() + (slots * width).div_ceil(8);
+    let mut word = 0u64;
+    let mut filled = 0;
     if width == 0 {
         return;
     }
