@@ -1,7 +1,7 @@
 //! rrsi's own JSON scanner and Parquet encoder, each alone on one thread, against the libraries that could replace them.
 //!
-//! The libraries are given the easier job. A JSON library fills a struct of just this log's fields, and neither checks
-//! nor fingerprints it. `ArrowWriter` gets Arrow batches that are already built.
+//! The libraries are given the easier job. A JSON library fills a struct of just this log's fields, while rrsi's decoder
+//! also checks and fingerprints them. `ArrowWriter` gets Arrow batches that are already built.
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -9,6 +9,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::basic::{Compression, ZstdLevel};
 use rrsi_config::Config;
 use rrsi_formats::batches::{self, Rules};
 use rrsi_formats::classify::Classifier;
@@ -52,7 +53,7 @@ fn compare(contenders: &[Contender<'_>], whole_run: f64) -> Result<()> {
     }
     let medians = Vec::from_iter(times.iter_mut().map(|times| percentile(times, 0.5)));
     for ((name, _), seconds) in contenders.iter().zip(&medians) {
-        println!("{name:16}{seconds:>7.3} s{:>+7.1}% of the whole run", 100.0 * (seconds - medians[0]) / whole_run);
+        println!("{name:22}{seconds:>7.3} s{:>+7.1}% of the whole run", 100.0 * (seconds - medians[0]) / whole_run);
     }
     Ok(())
 }
@@ -80,7 +81,7 @@ fn compare_decoders(lines: &[&[u8]], whole_run: f64) -> Result<()> {
         })
     };
     compare(
-        &[("own scanner", &own), ("serde_json", &serde_json), ("sonic-rs", &sonic), ("simd-json", &simd_json)],
+        &[("own decoder", &own), ("serde_json", &serde_json), ("sonic-rs", &sonic), ("simd-json", &simd_json)],
         whole_run,
     )
 }
@@ -104,12 +105,24 @@ fn compare_encoders(lines: &[&[u8]], whole_run: f64) -> Result<()> {
         ParquetRecordBatchReaderBuilder::try_new(own_file.clone())?.with_batch_size(STEPS_PER_CHUNK).build()?;
     let arrow = reader.collect::<Result<Vec<_>, _>>()?;
     ensure!(arrow.iter().map(|batch| batch.num_rows()).sum::<usize>() == lines.len(), "rows were lost");
-    let with_arrow = || {
-        let mut writer = ArrowWriter::try_new(Vec::new(), arrow[0].schema(), Some(properties()))?;
+    let with_arrow = |codec| {
+        let properties = properties().into_builder().set_compression(codec).build();
+        let mut writer = ArrowWriter::try_new(Vec::new(), arrow[0].schema(), Some(properties))?;
         arrow.iter().try_for_each(|batch| writer.write(batch))?;
-        anyhow::Ok(writer.into_inner()?)
+        anyhow::Ok(writer.into_inner()?.len())
     };
-    compare(&[("own encoder", &|| with_own().map(drop)), ("ArrowWriter", &|| with_arrow().map(drop))], whole_run)?;
-    println!("bytes a step: {} and {}", own_file.len() / lines.len(), with_arrow()?.len() / lines.len());
+    // The library has no zstd level below 1.
+    let with_zstd = || with_arrow(Compression::ZSTD(ZstdLevel::try_new(1)?));
+    let with_snappy = || with_arrow(Compression::SNAPPY);
+    compare(
+        &[
+            ("own encoder", &|| with_own().map(drop)),
+            ("ArrowWriter, zstd 1", &|| with_zstd().map(drop)),
+            ("ArrowWriter, Snappy", &|| with_snappy().map(drop)),
+        ],
+        whole_run,
+    )?;
+    let bytes_a_step = [own_file.len(), with_zstd()?, with_snappy()?].map(|bytes| bytes / lines.len());
+    println!("bytes a step, in that order: {bytes_a_step:?}");
     Ok(())
 }
