@@ -160,11 +160,8 @@ impl VectorIndex {
                     (memory.session_id, false)
                 }
             };
-            let Found { similarity, context, age_days, .. } = &found;
+            let Found { similarity, context, age_days, .. } = found;
             let is_lesson = matches!(found.source, MemorySource::Lesson(_));
-            let similarity = *similarity;
-            let context = *context;
-            let age_days = *age_days;
             let serving = |session_id| Serving {
                 session_id,
                 memory,

@@ -41,14 +41,14 @@ impl StoreWatcher {
             server,
             catalog,
             narrator,
-            revision: Default::default(),
+            revision: None,
             entry,
-            config: Default::default(),
-            version_count: Default::default(),
-            is_catching_up: Default::default(),
+            config: None,
+            version_count: 0,
+            is_catching_up: None,
             confirmed_entry: None,
-            open: Default::default(),
-            offered: Default::default(),
+            open: Vec::new(),
+            offered: (Weak::new(), 0),
         })
     }
 
