@@ -263,7 +263,10 @@ fn sessions_that_were_exposed_before_a_lease_lapsed_are_weighed_before_it_is_ren
     let harmed = Vec::from_iter((0..600).map(|number| {
         let flag = server.flag(&number.to_string());
         let score = if flag["metadata"]["promoted"] == true { 0.9 } else { 0.09 };
-        fresh(number, with(call("[1]", 10), json!({"config_version": flag["variant"], "eval_score": score})))
+        // They are sent after the lease has ended, so only their own time tells that they were in the split.
+        let timestamp = std::time::UNIX_EPOCH.elapsed().unwrap().as_micros() as u64;
+        let fields = json!({"config_version": flag["variant"], "eval_score": score, "timestamp": timestamp});
+        fresh(number, with(call("[1]", 10), fields))
     }));
     // If control was stopped within a transaction, nothing can commit until it is gone.
     kill_process(control, Signal::KILL).unwrap();
