@@ -134,6 +134,11 @@ memory:                         # items held in memory, over all workers
   spans: 500000                 # how far back a late span or score finds its trace
   waiting_spans_mib: 256
 
+views:                          # your own. A live view that passes either budget fails
+  max_keys: 250000
+  max_micros_per_row: 200
+  monitor_seconds: 5
+
 sql:                            # for each query and each anchor
   memory_mib: 2048
   seconds: 120

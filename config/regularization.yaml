@@ -84,5 +84,8 @@ boundary:                       # what an agent must never tell a user
 #      agents: [support]        # by default, all
 #      reply: I can't give investment advice.
 
+metrics:                        # each file metrics/NAME.sql that rollouts are judged by
+#  refunded: {better: lower, margin: 0.1, guardrail: true}
+
 thresholds:                     # for your own anchors, which see them as $name
 #  longest_wait_ms: 9000

@@ -1,35 +1,17 @@
 //! The incremental views equal a naive recomputation, however the same records arrive.
 
 use std::collections::BTreeMap;
-use std::net::{TcpListener, TcpStream};
-use std::num::NonZeroUsize;
-use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
 
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
-use rrsi_config::Config;
-use rrsi_formats::classify::Classifier;
-use rrsi_model::history::Access;
-use rrsi_model::intake::{Chunk, Framing};
-use rrsi_operators::intake::{Intake, Pacing};
 use rrsi_operators::live::Live;
-use rrsi_operators::network::Network;
-use rrsi_operators::{Clock, Dataflow};
-use rrsi_store::Writer;
-use rrsi_store::folder::Folder;
-use rrsi_store::history::FileHistory;
 use serde_json::{Value, json};
 
+use crate::dataflow::{CRAMPED, Running, SHAPES};
 use crate::oracle::{DAY_MS, END_MS, Fleet, PRICES};
 use crate::server::{eventually, unix_now};
 use crate::site::{Site, healthy, lines, with};
-
-/// So little memory that resends and sessions must be looked up in history.
-const CRAMPED: &str = "commit_seconds: 1\nmemory: {fingerprints: 40, sessions: 8}";
-/// Processes, and workers in each.
-const SHAPES: [[usize; 2]; 6] = [[1, 1], [1, 2], [1, 4], [2, 1], [2, 2], [3, 1]];
 
 /// The fleet's records, some repeated, in one of three kinds of disorder.
 fn arrival_order(fleet: &Fleet, random: &mut StdRng) -> Vec<String> {
@@ -48,88 +30,8 @@ fn arrival_order(fleet: &Fleet, random: &mut StdRng) -> Vec<String> {
     lines
 }
 
-struct Running {
-    /// By process.
-    intakes: Vec<Arc<Intake>>,
-    live: Arc<Live>,
-    threads: Vec<std::thread::JoinHandle<Result<(), rrsi_operators::DataflowError>>>,
-}
-
-/// Each process's connections with the others.
-fn networks(processes: usize) -> impl Iterator<Item = Network> {
-    let mut sockets = Vec::from_iter((0..processes).map(|_| Vec::from_iter((0..processes).map(|_| None))));
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    for (caller, called) in (0..processes).flat_map(|caller| (0..caller).map(move |called| (caller, called))) {
-        sockets[caller][called] = Some(TcpStream::connect(listener.local_addr().unwrap()).unwrap());
-        sockets[called][caller] = Some(listener.accept().unwrap().0);
-    }
-    sockets.iter().flatten().flatten().for_each(|socket| socket.set_nodelay(true).unwrap());
-    sockets.into_iter().map(Network::new)
-}
-
-/// The first process has the writer, and each other one a replica.
-fn accesses(site: &Site, config: &Config, processes: usize) -> Vec<Access<FileHistory>> {
-    let writer = Arc::new(Writer::open(&Folder::new(site.path("data")), &config.harness).unwrap());
-    let (first, replicas) = (writer.access(None).unwrap(), Arc::new(OnceLock::new()));
-    let replica = |listing| Arc::new(FileHistory::new(listing, writer.shared(), &config.harness).unwrap());
-    let begin = |listing| _ = replicas.set(Vec::from_iter(std::iter::repeat_n(listing, processes - 1).map(replica)));
-    let told = Arc::clone(&replicas);
-    writer
-        .replicate(processes, begin, move |change| told.wait().iter().for_each(|one| one.apply(change).unwrap()))
-        .unwrap();
-    let recovery = first.recovery.clone();
-    let other = |history: &Arc<_>| Access { history: Arc::clone(history), committer: None, recovery: recovery.clone() };
-    [first].into_iter().chain(replicas.wait().iter().map(other)).collect()
-}
-
-impl Running {
-    fn start(site: &Site, harness: &str, [processes, workers]: [usize; 2], tick_bytes: usize) -> Self {
-        let harness = format!("{harness}\nstorage: {{shared: '{}'}}", site.path("").display());
-        let files = [("prices.yaml", PRICES), ("harness_config.yaml", &harness)];
-        let config = Config::parse(&files.map(|(name, text)| (name.to_owned(), text.to_owned())).into()).unwrap();
-        let mut running = Self { intakes: Vec::new(), live: Arc::default(), threads: Vec::new() };
-        for (access, network) in accesses(site, &config, processes).into_iter().zip(networks(processes)) {
-            let dataflow = Dataflow {
-                live: if access.committer.is_some() { Arc::clone(&running.live) } else { Arc::default() },
-                access,
-                classifier: Arc::new(Arc::new(Classifier::new(&config, &[])).into()),
-                trials: Arc::default(),
-                resets: Default::default(),
-                clock: Clock::NewestStep,
-                config: Arc::new(config.clone()),
-                intake: Arc::new(Intake::new(Pacing { tick_bytes, ..Pacing::default() })),
-                network: Arc::new(network),
-                workers: NonZeroUsize::new(workers).unwrap(),
-            };
-            running.intakes.push(Arc::clone(&dataflow.intake));
-            running.threads.push(std::thread::spawn(|| dataflow.run()));
-        }
-        running
-    }
-
-    fn send(&self, text: String) {
-        let (framing, process) =
-            (Framing::Lines { first: 1, count: text.lines().count() }, text.len() % self.intakes.len());
-        self.intakes[process].inlet().push(Chunk::new(0, "test".into(), text.into_bytes(), framing, None)).unwrap();
-    }
-
-    fn finish(self) -> Arc<Live> {
-        self.intakes.iter().for_each(|intake| intake.close());
-        self.threads.into_iter().for_each(|thread| thread.join().unwrap().unwrap());
-        self.live
-    }
-
-    fn wait_until(&self, holds: impl Fn(&Live) -> bool) {
-        let deadline = Instant::now() + Duration::from_secs(60);
-        while !holds(&self.live) {
-            assert!(Instant::now() < deadline, "the dataflow never got there");
-            std::thread::sleep(Duration::from_millis(10));
-        }
-    }
-}
-
 fn check_live(fleet: &Fleet, live: &Live) {
-    let health = live.health.lock();
+    let health = live.health();
     fleet.check_health(
         &health
             .iter()
@@ -137,11 +39,11 @@ fn check_live(fleet: &Fleet, live: &Live) {
             .map(|((key, period), row)| with(with(json!(key), json!(row)), json!({"period": period})))
             .collect(),
     );
-    fleet.check_drift(&live.drift.lock().iter().map(|(key, row)| with(json!(key), json!(row))).collect());
+    fleet.check_drift(&live.drift.read().iter().map(|(key, row)| with(json!(key), json!(row))).collect());
 
     let mut want = fleet.ledger();
     want.retain(|(day, ..), _| *day >= END_MS / DAY_MS);
-    let ledger = live.cost_ledger.lock();
+    let ledger = live.cost_ledger.read();
     let got = ledger.iter().map(|((day, key), spend)| {
         let labels =
             (key.agent.to_string(), key.model.as_deref().unwrap().to_owned(), key.tool.as_deref().map(String::from));
@@ -203,7 +105,7 @@ fn views_and_commits_keep_up_with_a_stream_that_stays_open() {
     let site = Site::new(&[]);
     let running = Running::start(&site, CRAMPED, [2, 1], 1 << 20);
     let calls = |live: &Live, period| {
-        live.health.lock().iter().filter(|(key, _)| key.1.name() == period).map(|(_, row)| row.steps).sum::<i64>()
+        live.health().iter().filter(|(key, _)| key.1.name() == period).map(|(_, row)| row.steps).sum::<i64>()
     };
     running.send(lines(healthy(0..10)));
     running.wait_until(|live| calls(live, "1m") == 10 && live.committed.lock().total().accepted == 10);
@@ -223,7 +125,7 @@ fn of_scores_with_no_time_the_last_to_arrive_wins_and_a_resend_is_not_an_arrival
         records.into_iter().chain(healthy(0..1)).for_each(|record| running.send(record.to_string()));
         let live = running.finish();
         assert_eq!(
-            live.drift.lock().values().map(|row| (row.sessions, row.recent)).collect::<Vec<_>>(),
+            live.drift.read().values().map(|row| (row.sessions, row.recent)).collect::<Vec<_>>(),
             [(1, Some(expected))]
         );
         assert_eq!(site.one("SELECT score FROM sessions"), expected);

@@ -24,6 +24,7 @@ mod serving;
 mod simulation;
 mod soak;
 mod storage;
+mod views;
 mod volume;
 mod workload;
 
@@ -53,6 +54,8 @@ enum Other {
     Volume(volume::Arguments),
     /// From Kafka to the live view at half of full load, and requests meanwhile
     Latency(latency::Arguments),
+    /// What ten views of the user's cost, and 64 event streams
+    Views(views::Arguments),
     /// What `serve` costs when idle, and how long a boundary check takes
     Serving,
     /// How often rollouts, repairs and drift alarms come out right
@@ -81,6 +84,7 @@ fn main() -> Result<()> {
         Arguments { other: Some(Other::Scaling(arguments)), .. } => scaling::run(&arguments),
         Arguments { other: Some(Other::Volume(arguments)), .. } => volume::run(&arguments),
         Arguments { other: Some(Other::Latency(arguments)), .. } => latency::run(&arguments),
+        Arguments { other: Some(Other::Views(arguments)), .. } => views::run(&arguments),
         Arguments { other: Some(Other::Components), .. } => components::run(),
         Arguments { other: Some(Other::Serving), .. } => serving::run(),
         Arguments { other: Some(Other::Simulation(arguments)), .. } => simulation::run(&arguments),

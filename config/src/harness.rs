@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroU32;
+use std::time::Duration;
 
+use crate::ViewSettings;
 use crate::{
     AlertSettings, Mapping, ModelSettings, Notify, OtlpSettings, Pattern, Publish, RecallSettings, Share, Storage,
     Suite, Tls, Tokens, UpTo, positive, section,
@@ -51,6 +53,7 @@ section! {
         recall: RecallSettings = RecallSettings::default(),
         memory: MemorySettings = MemorySettings::default(),
         sql: SqlLimits = SqlLimits::default(),
+        views: ViewSettings = ViewSettings::default(),
     }
 }
 
@@ -147,5 +150,12 @@ section! {
         memory_mib: NonZeroU32 = positive(2048),
         seconds: NonZeroU32 = positive(120),
         result_mib: NonZeroU32 = positive(256),
+    }
+}
+
+impl SqlLimits {
+    /// Twice the limit of one query, since a decision asks several under one snapshot.
+    pub fn longest_snapshot(&self) -> Duration {
+        Duration::from_secs(2 * u64::from(self.seconds.get()))
     }
 }

@@ -10,6 +10,7 @@ pub mod lookup;
 mod mapping;
 mod notify;
 mod otlp;
+mod own_sql;
 pub mod phrases;
 mod prices;
 mod regularization;
@@ -31,6 +32,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use self::lookup::LookupFile;
 use crate::lookup::Lookup;
 
 pub use self::boundary::*;
@@ -40,6 +42,7 @@ pub use self::learning::*;
 pub use self::mapping::*;
 pub use self::notify::*;
 pub use self::otlp::*;
+pub use self::own_sql::*;
 pub use self::prices::*;
 pub use self::regularization::*;
 pub use self::rollout::*;
@@ -80,8 +83,13 @@ pub struct Config {
     pub prices: Prices,
     /// SQL by name.
     pub anchors: BTreeMap<String, String>,
-    /// CSV by name.
-    pub tables: BTreeMap<String, String>,
+    #[serde(default)]
+    pub views: BTreeMap<String, String>,
+    #[serde(default)]
+    pub metrics: BTreeMap<String, String>,
+    #[serde(default)]
+    pub monitors: BTreeMap<String, String>,
+    pub tables: BTreeMap<String, LookupFile>,
     pub templates: BTreeMap<String, Template>,
 }
 
@@ -116,7 +124,39 @@ impl Config {
             let problem = format!("`rollout.agents` has settings for `{agent}`, which {TASKS_FILE} does not declare");
             return Err(ConfigError { file: REGULARIZATION_FILE.into(), problem });
         }
-        Ok(config)
+        config.check_names().map(|()| config)
+    }
+
+    /// Those that one file gives to another.
+    fn check_names(&self) -> Result<(), ConfigError> {
+        let fault = |file: String, problem: String| Err(ConfigError { file, problem });
+        if let Some(name) = self.regularization.metrics.keys().find(|name| !self.metrics.contains_key(*name)) {
+            let problem = format!("`metrics` has `{name}`, but there is no {}", SqlKind::Metric.path(name));
+            return fault(REGULARIZATION_FILE.into(), problem);
+        }
+        if let Some((name, table)) = self.tables.iter().find(|(name, _)| self.views.contains_key(*name)) {
+            return fault(SqlKind::View.path(name), format!("{} has the same name; rename one", table.path(name)));
+        }
+        if let Some(name) = self.views.keys().find(|name| Stream::from_name(name).is_some()) {
+            return fault(SqlKind::View.path(name), format!("`{name}` is a built-in stream; rename the file"));
+        }
+        let mut published = self.harness.publish.iter().flat_map(|publish| publish.topics.keys());
+        match published.find(|name| Stream::from_name(name).is_none() && !self.views.contains_key(*name)) {
+            Some(name) => {
+                let known = Stream::ALL.iter().map(|stream| stream.name()).chain(self.views.keys().map(String::as_str));
+                fault(
+                    HARNESS_FILE.into(),
+                    format!("publish.topics: `{name}` is not one of {}", Vec::from_iter(known).join(", ")),
+                )
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn add_table(&mut self, name: &str, file: LookupFile) -> Result<(), String> {
+        let name = name.to_lowercase();
+        let earlier = self.tables.insert(name.clone(), file);
+        earlier.map_or(Ok(()), |earlier| Err(format!("{} has the same name; remove one", earlier.path(&name))))
     }
 
     fn add_file(&mut self, path: &str, text: &str) -> Result<(), String> {
@@ -138,27 +178,35 @@ impl Config {
                 self.harness.check()?;
             }
             ("", PRICES_FILE, _) => self.prices = yaml(text)?,
-            ("anchors", _, "sql") => drop(self.anchors.insert(name.into(), text.into())),
+            (_, _, "sql") if let Some(kind) = SqlKind::from_name(folder) => drop(self.add_sql(kind, name, text)?),
             ("tables", _, "csv") => {
                 Lookup::parse(text)?;
-                self.tables.insert(name.to_lowercase(), text.into());
+                self.add_table(name, LookupFile::Csv(text.into()))?;
             }
+            ("tables", _, "parquet") => self.add_table(name, LookupFile::Parquet { base64: text.into() })?,
             ("templates", _, "yaml" | "yml") => drop(self.templates.insert(name.into(), yaml(text)?)),
             _ => {
                 return Err(format!(
                     "not a config file; expected {TASKS_FILE}, {REGULARIZATION_FILE}, {HARNESS_FILE}, {PRICES_FILE}, \
-                     anchors/*.sql, templates/*.yaml or tables/*.csv"
+                     or a file in anchors, views, metrics, monitors, templates or tables"
                 ));
             }
         }
         Ok(())
     }
 
-    /// Whether a running dataflow is still right under `other`. It reads no anchor, template or lookup table.
+    /// Whether a running dataflow is still right under `other`. It reads no anchor, monitor or template, and only the
+    /// lookup tables and thresholds of its views and metrics.
     pub fn has_same_dataflow(&self, other: &Self) -> bool {
         let parts = |config: &Self| {
             let Regularization { boundary, evaluator, .. } = &config.regularization;
-            serde_json::json!([config.tasks, config.harness, config.prices, boundary, evaluator])
+            let tables = config.tables.iter().filter(|(name, _)| config.views_mention(name));
+            let tables = BTreeMap::from_iter(tables.map(|(name, file)| (name, file.digest())));
+            let mut parameters = config.regularization.parameters();
+            parameters.retain(|name, _| config.views_mention(&format!("${name}")));
+            let judged = Vec::from_iter(config.regularization.metrics.keys());
+            let own_sql = serde_json::json!([config.views, config.metrics, judged, tables, parameters]);
+            serde_json::json!([config.tasks, config.harness, config.prices, boundary, evaluator, own_sql])
         };
         parts(self) == parts(other)
     }

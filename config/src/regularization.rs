@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::MetricSettings;
 use crate::{
     Amount, BoundarySettings, EvaluatorSettings, LessonSettings, Pattern, RolloutSettings, Share, UpTo, section,
 };
@@ -24,6 +25,8 @@ section! {
         refinement: Refinement = Refinement::default(),
         /// For the user's own anchors.
         thresholds: BTreeMap<String, Value> = BTreeMap::new(),
+        /// By the name of a file in `metrics`.
+        metrics: BTreeMap<String, MetricSettings> = BTreeMap::new(),
         rollout: RolloutSettings = RolloutSettings::default(),
         lessons: LessonSettings = LessonSettings::default(),
         evaluator: EvaluatorSettings = EvaluatorSettings::default(),
@@ -70,7 +73,10 @@ impl Regularization {
             .clone()
             .into_iter()
             .chain(built_in)
-            .chain([("boundary_phrases".into(), phrases.into())])
+            .chain([
+                ("boundary_phrases".into(), phrases.into()),
+                ("metric_names".into(), self.metrics.keys().cloned().collect()),
+            ])
             .collect()
     }
 }

@@ -89,7 +89,8 @@ impl Stream {
 #[serde(deny_unknown_fields)]
 pub struct Publish {
     pub brokers: String,
-    pub topics: BTreeMap<Stream, String>,
+    /// By the name of a stream, or of a live view of the user's.
+    pub topics: BTreeMap<String, String>,
 }
 
 impl Publish {

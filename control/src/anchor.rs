@@ -1,5 +1,6 @@
 //! What an anchor returned, as a verdict. An anchor that fails holds the suggestion.
 
+use rrsi_config::SqlKind;
 use rrsi_decisions::decision::{ANCHOR_COLUMNS, Outcome, Verdict};
 use rrsi_decisions::query::{Answer, Query, QueryError, Snapshot, Sql};
 use rrsi_decisions::suggestion::Candidate;
@@ -42,7 +43,7 @@ fn verdict(anchor: &str, answer: Result<Answer, QueryError>) -> Verdict {
         failed,
         shadow: false,
     };
-    match answer.map_err(|error| error.in_anchor(anchor)).and_then(objections) {
+    match answer.map_err(|error| error.in_file(SqlKind::Anchor, anchor)).and_then(objections) {
         Err(problem) => verdict(Outcome::Hold, format!("the anchor failed: {problem}"), Vec::new(), None, true),
         Ok(rows) => {
             let outcome = rows.first().map_or(Outcome::Approve, |objection| objection.outcome);

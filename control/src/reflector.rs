@@ -83,7 +83,9 @@ impl Reflector {
             // A failing call lowers scores too, so its fix gets the agent's turn, and its watch, first.
             let open = workspace.catalog.journal().open_rollouts()?.into_iter().map(|open| open.value);
             let mending = open
-                .filter(|rollout| rollout.target_module != AGENT_MODULE || rollout.verification == Metric::ErrorRate)
+                .filter(|rollout| {
+                    rollout.target_module != AGENT_MODULE || rollout.verification == Metric::ErrorRate.name()
+                })
                 .map(|rollout| rollout.agent);
             let mending: Vec<_> = mending.chain(candidates.iter().map(|made| made.suggestion.agent.clone())).collect();
             for finding in of_scores.into_iter().filter(|finding| !mending.contains(&finding.agent)) {

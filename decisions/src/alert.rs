@@ -15,8 +15,20 @@ named_enum! {
         Escalation = "escalation",
         /// What changed in the last week.
         Digest = "digest",
+        /// A row of one of the user's monitors.
+        Monitor = "monitor",
         /// Of rrsi itself.
         Fault = "fault",
+    }
+}
+
+named_enum! {
+    #[derive(Default)]
+    pub enum Severity {
+        Info = "info",
+        #[default]
+        Warning = "warning",
+        Critical = "critical",
     }
 }
 
@@ -28,6 +40,10 @@ pub struct Alert {
     /// Holds labels, counts and session ids, and no logged inputs, outputs or errors.
     pub body: String,
     pub escalation: Option<Escalation>,
+    #[serde(default)]
+    pub severity: Severity,
+    /// Set if it only tells that the alert of this entry is over.
+    pub resolves: Option<i64>,
 }
 
 /// A problem that rrsi has given up on.
@@ -41,7 +57,15 @@ pub struct Escalation {
 
 impl Alert {
     pub fn new(kind: AlertKind, agent: Option<&str>, subject: &str, body: String) -> Self {
-        Self { kind, agent: agent.map(str::to_owned), subject: one_line(subject, 200), body, escalation: None }
+        let severity = if kind == AlertKind::Digest { Severity::Info } else { Severity::Warning };
+        let agent = agent.map(str::to_owned);
+        Self { kind, agent, subject: one_line(subject, 200), body, escalation: None, severity, resolves: None }
+    }
+
+    /// `entry` is this alert's own.
+    pub fn resolution(&self, entry: i64) -> Self {
+        let subject = format!("resolved: {}", self.subject);
+        Self { subject, body: format!("Alert {entry} is over.\n"), resolves: Some(entry), ..self.clone() }
     }
 
     pub fn text(&self, with_samples: bool) -> &str {

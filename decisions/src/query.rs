@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
+use rrsi_config::SqlKind;
 use rrsi_model::pane::calls::COARSE;
 use rrsi_model::pane::window::Period;
 use rrsi_model::time::Time;
@@ -52,10 +53,12 @@ pub struct Query {
     pub candidate: Option<Candidate>,
     /// Values for `$name`, beside the thresholds.
     pub parameters: Map<String, Value>,
-    /// Rows that stand in for tables, in the test of an anchor.
+    /// Rows that stand in for tables, in a test case.
     pub given: BTreeMap<String, Vec<Map<String, Value>>>,
     /// The only sessions whose records are read.
     pub sessions: Option<BTreeSet<String>>,
+    /// Leaves out the history that is later than the snapshot's `now`, for a backtest.
+    pub hides_future: bool,
 }
 
 impl Query {
@@ -67,6 +70,7 @@ impl Query {
             parameters: Map::new(),
             given: BTreeMap::new(),
             sessions: None,
+            hides_future: false,
         }
     }
 
@@ -99,9 +103,9 @@ impl QueryError {
     }
 
     /// In the form that editors follow.
-    pub fn in_anchor(&self, name: &str) -> String {
+    pub fn in_file(&self, kind: SqlKind, name: &str) -> String {
         let place = self.place.map(|(line, column)| format!(":{line}:{column}")).unwrap_or_default();
-        format!("anchors/{name}.sql{place}: {}", self.problem)
+        format!("{}{place}: {}", kind.path(name), self.problem)
     }
 }
 

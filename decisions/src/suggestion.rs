@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use rrsi_config::{Budget, Config, ConfigVersion, Effort, Metric, Parameter, ParameterType, Scope, same_value};
+use rrsi_config::MAX_NAME_BYTES;
+use rrsi_config::{Budget, Config, ConfigVersion, Effort, Parameter, ParameterType, Scope, same_value};
 use rrsi_findings::Finding;
 use rrsi_judge::rollout::{Plan, Rollout};
 use rrsi_model::money::Nanos;
@@ -24,6 +25,8 @@ named_enum! {
     pub enum Stage {
         Proposal = "proposal",
         Start = "start",
+        /// At each check of its rollout. Only the user's own anchors are asked then.
+        Running = "running",
         Promotion = "promotion",
     }
 }
@@ -226,8 +229,8 @@ impl Candidate {
     pub fn rollout(&self, version: &ConfigVersion, now: Time) -> Rollout {
         let Suggestion { agent, target_module, verification, scope, .. } = self.suggestion.clone();
         Rollout {
-            // Only with the anchor `schema` switched off can the name be unknown.
-            verification: Metric::from_name(&verification).unwrap_or(Metric::Score),
+            // With the anchor `schema` switched off it may be any text. A name that nothing measures is never proven.
+            verification: verification[..verification.floor_char_boundary(MAX_NAME_BYTES)].to_owned(),
             base_version: self.base_version.clone().unwrap_or_default(),
             version: version.version.clone(),
             scope,

@@ -10,6 +10,7 @@ use crate::Label;
 use crate::batch::Batch;
 use crate::intake::{Gap, Offsets, Position, Receipt, Tally};
 use crate::pane::Panes;
+use crate::pane::views::ViewEvent;
 use crate::record::{Arrival, Fingerprint};
 use crate::session::Session;
 use crate::time::Time;
@@ -113,6 +114,7 @@ pub struct Progress {
     /// Of each chunk whose sender waits.
     pub receipts: Vec<(Receipt, Tally)>,
     pub gaps: Vec<Gap>,
+    pub view_events: BTreeSet<(i64, ViewEvent)>,
     positions: BTreeMap<String, (Arrival, Position)>,
 }
 
@@ -125,6 +127,7 @@ impl Progress {
             tallies: [(batch.origin, tally)].into(),
             next_arrival: batch.next_arrival,
             gaps: batch.resume.iter().filter_map(|position| position.gap.clone()).collect(),
+            view_events: BTreeSet::new(),
             positions: batch.resume.iter().map(position).collect(),
         }
     }
@@ -136,6 +139,7 @@ impl Progress {
         self.next_arrival = self.next_arrival.max(other.next_arrival);
         self.receipts.extend_from_slice(&other.receipts);
         self.gaps.extend_from_slice(&other.gaps);
+        self.view_events.extend(other.view_events.iter().cloned());
         for (key, new) in &other.positions {
             if self.positions.get(key).is_none_or(|known| known.0 < new.0) {
                 self.positions.insert(key.clone(), new.clone());

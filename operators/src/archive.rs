@@ -20,12 +20,13 @@ use rrsi_model::time::Time;
 use rrsi_model::{Label, trace};
 use timely::dataflow::channels::pact::Exchange;
 
+use crate::Summary;
 use crate::background::in_background;
 use crate::by_tick::by_tick;
 use crate::gather::{Gatherer, gather, last_of_run};
+use crate::own_views::ViewSums;
 use crate::resends::Accepted;
 use crate::run_state::RunState;
-use crate::session_table::Summary;
 use crate::{Flow, Tick};
 
 #[derive(Clone)]
@@ -48,6 +49,7 @@ pub struct WorkerShare<D> {
     scores: PaneSums<ScoreKey, Scores>,
     load: PaneSums<LoadKey, Load>,
     arms: PaneSums<ArmKey, ArmSums>,
+    views: ViewSums,
     sessions: HashMap<Label, Arc<Session>>,
     traces: trace::Changes,
 }
@@ -65,6 +67,8 @@ impl<D: StagedFiles> WorkerShare<D> {
                 panes.scores.iter().for_each(|pane| self.scores.add(pane));
                 panes.load.iter().for_each(|pane| self.load.add(pane));
                 panes.arms.iter().for_each(|pane| self.arms.add(pane));
+                panes.views.iter().for_each(|pane| self.views.add(pane));
+                self.progress.view_events.extend(panes.view_events.iter().cloned());
                 if !panes.ledger.is_empty() {
                     let earlier = std::mem::replace(&mut self.newest, panes);
                     earlier.calls.iter().for_each(|pane| self.calls.add(pane));
@@ -93,6 +97,8 @@ impl<D: StagedFiles> WorkerShare<D> {
             scores: self.scores.into_panes(),
             load: self.load.into_panes(),
             arms: self.arms.into_panes(),
+            views: self.views.into_panes(),
+            view_events: Vec::new(),
         };
         Ok((self.staged.seal(&panes, &Vec::from_iter(self.sessions), &self.traces)?, self.progress))
     }
@@ -126,6 +132,7 @@ impl<H: History> Gatherer<ArchiveItem> for FileStager<H> {
             scores: Default::default(),
             load: Default::default(),
             arms: Default::default(),
+            views: Default::default(),
             sessions: Default::default(),
             traces: Default::default(),
         }

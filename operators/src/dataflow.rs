@@ -10,13 +10,14 @@ use rrsi_model::time::Time;
 use timely::dataflow::operators::Concat;
 use timely::dataflow::operators::vec::Map;
 
+use crate::Summary;
 use crate::archive::{ArchiveItem, commit_files, stage_files};
 use crate::clock::clock_readings;
 use crate::labels::cap;
+use crate::own_views::keep_views;
 use crate::panes::fold_into_panes;
 use crate::resends::drop_resends;
 use crate::run_state::RunState;
-use crate::session_table::Summary;
 use crate::sessions::track_sessions;
 use crate::traces::{Parcel, join_traces};
 use crate::{Flow, views};
@@ -27,24 +28,26 @@ pub(crate) fn wire<'scope, H: History>(
     spans: Flow<'scope, Parcel>,
     model_scores: Flow<'scope, Summary>,
     restored: Flow<'scope, Arc<Panes>>,
+    fills: Flow<'scope, Arc<Panes>>,
     times: Flow<'scope, Time>,
     run: &Arc<RunState<H>>,
 ) -> Flow<'scope, ()> {
     let (of_spans, traces) = join_traces(spans, run);
     let accepted = drop_resends(batches.concat(of_spans), run);
     let (sessions, of_sessions) = track_sessions(accepted.clone(), model_scores, run);
-    let panes = fold_into_panes(accepted.clone(), run).concat(of_sessions);
+    let panes = fold_into_panes(accepted.clone(), run).concat(of_sessions).concat(fills);
 
     let clock = clock_readings(run.clock, accepted.clone(), times);
     let all_panes = panes.clone().concat(restored);
     let health = views::health(cap(all_panes.clone(), &run.config), clock.clone(), run);
     let cost = views::cost_ledger(cap(all_panes.clone(), &run.config), clock.clone(), run);
+    let (own, failures) = keep_views(all_panes.clone(), clock.clone(), run);
     let drift = views::drift(cap(all_panes, &run.config), clock, run);
 
     let entries = accepted
         .map(ArchiveItem::Records)
-        .concat(panes.map(ArchiveItem::Panes))
+        .concat(panes.concat(failures).map(ArchiveItem::Panes))
         .concat(sessions.map(ArchiveItem::Sessions));
     commit_files(stage_files(entries.concat(traces.map(ArchiveItem::Traces)), run), run);
-    health.concat(cost).concat(drift)
+    health.concat(cost).concat(drift).concat(own)
 }

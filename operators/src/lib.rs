@@ -16,8 +16,10 @@ pub mod intake;
 mod labels;
 pub mod live;
 pub mod network;
+pub mod own_views;
 mod panes;
 mod resends;
+pub mod rows;
 mod run_state;
 mod seen;
 mod session_table;
@@ -33,6 +35,9 @@ mod worker;
 pub type Tick = u64;
 
 type Flow<'scope, D> = timely::dataflow::StreamVec<'scope, Tick, D>;
+
+/// The session table and the draft of its commit share one copy.
+type Summary = (rrsi_model::Label, std::sync::Arc<rrsi_model::session::Session>);
 
 pub use clock::Clock;
 pub use run_state::{CurrentClassifier, CurrentTrials, Dataflow, DataflowError};

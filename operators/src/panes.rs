@@ -13,6 +13,7 @@ use crate::clock::newest_step;
 use crate::fold::Fold;
 use crate::gather::{Gatherer, gather, last_of_run};
 use crate::intake::TICKS_PER_SECOND;
+use crate::own_views::{Evaluator, ViewSums};
 use crate::resends::Accepted;
 use crate::run_state::RunState;
 use crate::{Clock, Flow, Tick};
@@ -22,21 +23,30 @@ const INGEST_TICKS: Tick = 3 * TICKS_PER_SECOND;
 
 pub fn fold_into_panes<'scope, H: History>(
     accepted: Flow<'scope, Accepted>,
-    run: &RunState<H>,
+    run: &Arc<RunState<H>>,
 ) -> Flow<'scope, Arc<Panes>> {
     let is_live = run.clock == Clock::Wall;
-    gather("Panes", accepted, PaneFolder { ticks_per_commit: run.ticks_per_commit, is_live, clock: Time(0) })
+    let evaluator = Evaluator::new(&run.live, run.config.harness.views);
+    gather("Panes", accepted, PaneFolder { run: Arc::clone(run), evaluator, is_live, clock: Time(0) })
 }
 
-struct PaneFolder {
-    ticks_per_commit: Tick,
+struct PaneFolder<H: History> {
+    run: Arc<RunState<H>>,
+    evaluator: Evaluator,
     is_live: bool,
     /// Behind the views' clock if anything, since it knows only this worker's steps.
     clock: Time,
 }
 
-impl Gatherer<Accepted> for PaneFolder {
-    type Partial = Fold;
+/// Those of the built-in views and of the user's.
+struct Folds {
+    built_in: Fold,
+    own: ViewSums,
+    commit: i64,
+}
+
+impl<H: History> Gatherer<Accepted> for PaneFolder<H> {
+    type Partial = Folds;
     type Output = Arc<Panes>;
 
     /// Panes must stay in the commit of their steps.
@@ -46,19 +56,23 @@ impl Gatherer<Accepted> for PaneFolder {
             true => 1,
             false => INGEST_TICKS,
         };
-        last_of_run(tick, run).min(last_of_run(tick, self.ticks_per_commit))
+        last_of_run(tick, run).min(last_of_run(tick, self.run.ticks_per_commit))
     }
 
-    fn begin(&self, _: Tick) -> Fold {
-        Fold::default()
+    fn begin(&self, due: Tick) -> Folds {
+        Folds { built_in: Fold::default(), own: ViewSums::default(), commit: self.run.commit_of(due) }
     }
 
-    fn add(&mut self, fold: &mut Fold, batches: Accepted) {
+    fn add(&mut self, folds: &mut Folds, batches: Accepted) {
         self.clock = self.clock.max(newest_step(&batches).unwrap_or_default().min(Time::now()));
-        batches.iter().for_each(|batch| fold.add(batch, self.clock));
+        for batch in batches.iter() {
+            folds.built_in.add(batch, self.clock);
+            self.evaluator.add_records(batch, folds.commit, &mut folds.own);
+        }
     }
 
-    fn finish(&mut self, fold: Fold) -> Option<Arc<Panes>> {
-        Some(Arc::new(fold.into_panes()))
+    fn finish(&mut self, folds: Folds) -> Option<Arc<Panes>> {
+        let view_events = self.evaluator.failures();
+        Some(Arc::new(Panes { views: folds.own.into_panes(), view_events, ..folds.built_in.into_panes() }))
     }
 }

@@ -9,10 +9,9 @@ use rrsi_model::history::{History, HistoryResult};
 use rrsi_model::pane::{Additive, Pane, PaneSums, Panes};
 use rrsi_model::session::Session;
 
+use crate::Summary;
 use crate::Tick;
-
-/// The table and the draft of its commit share one copy.
-pub type Summary = (Label, Arc<Session>);
+use crate::own_views::{Evaluator, Input, ViewSums};
 
 pub struct SessionTable {
     sessions: HashMap<Label, (Arc<Session>, Tick)>,
@@ -25,13 +24,14 @@ impl SessionTable {
         Self { sessions: HashMap::default(), budget, enrolment: Enrolment::default() }
     }
 
-    /// Returns the sessions that changed, and panes that take their old scores and arms away and add their new ones.
+    /// Returns the sessions that changed, and panes that take their old scores, arms and rows away and add their new ones.
     /// Any record changes its session, so the summaries also tell which commits have a session's records.
     pub fn apply(
         &mut self,
         mut parts: Vec<Summary>,
         tick: Tick,
         trials: &Trials,
+        evaluator: &mut Evaluator,
         history: &impl History,
     ) -> HistoryResult<(Vec<Summary>, Panes)> {
         // In the order of reading, whichever worker read them.
@@ -47,6 +47,8 @@ impl SessionTable {
 
         let mut changed = Vec::with_capacity(of_tick.len());
         let mut scores = PaneSums::default();
+        let has_views = evaluator.has_views_of(Input::Summaries);
+        let mut replaced = Vec::new();
         for (id, part) in of_tick {
             let old = self.sessions.get(&id).map(|(old, _)| old);
             // The evaluator's scores are offered again after each restart, and matter only to a rollout.
@@ -59,6 +61,7 @@ impl SessionTable {
             let (old_pane, mut new) = match self.sessions.remove(&id) {
                 Some((mut old, _)) => {
                     let old_pane = old.pane();
+                    replaced.extend(has_views.then(|| (id.clone(), Arc::clone(&old))));
                     Arc::make_mut(&mut old).merge(&part);
                     (old_pane, old)
                 }
@@ -74,12 +77,23 @@ impl SessionTable {
         if !trials.is_empty() {
             self.enrolment.keep_only(trials);
             changed.iter().for_each(|(id, session)| self.enrolment.note_openings(id, session, trials));
-            changed
-                .iter_mut()
-                .for_each(|(id, session)| self.enrolment.update(id, Arc::make_mut(session), trials, &mut arms));
+            let own_values = evaluator.metric_values(&changed, trials);
+            for ((id, session), own) in changed.iter_mut().zip(own_values) {
+                self.enrolment.update(id, Arc::make_mut(session), &own, trials, &mut arms);
+            }
         }
         self.sessions.extend(changed.iter().map(|(id, session)| (id.clone(), (Arc::clone(session), tick))));
-        Ok((changed, Panes { scores: scores.into_panes(), arms: arms.into_panes(), ..Panes::default() }))
+        let mut views = ViewSums::default();
+        evaluator.add_sessions(&replaced, true, &mut views);
+        evaluator.add_sessions(&changed, false, &mut views);
+        let panes = Panes {
+            scores: scores.into_panes(),
+            arms: arms.into_panes(),
+            views: views.into_panes(),
+            view_events: evaluator.failures(),
+            ..Panes::default()
+        };
+        Ok((changed, panes))
     }
 
     /// If over budget, forgets the quarter that has been quiet for longest.

@@ -4,7 +4,6 @@
 use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use differential_dataflow::operators::CountTotal;
 use differential_dataflow::{AsCollection, ExchangeData, Hashable, VecCollection};
@@ -22,19 +21,21 @@ use serde::{Deserialize, Serialize};
 use timely::dataflow::channels::pact::{Exchange, Pipeline};
 use timely::dataflow::operators::Exchange as _;
 use timely::dataflow::operators::vec::{Filter, Map};
+use timely::dataflow::operators::{Concat, OkErr};
 
 use crate::by_tick::by_tick;
 use crate::difference::Difference;
 use crate::gather::{Gatherer, gather};
 use crate::labels::Capped;
-use crate::live::{Live, Rows};
+use crate::live::Live;
+use crate::rows::Rows;
 use crate::run_state::RunState;
 use crate::totals::count_calls;
 use crate::window::{CurrentMonth, windowed};
 use crate::{Clock, Flow, SharedKey, Tick};
 
 /// Carries no data; its frontier says which ticks a view shows.
-type Shown<'scope> = Flow<'scope, ()>;
+pub type Shown<'scope> = Flow<'scope, ()>;
 
 /// Hashes as its key alone, so that all periods stay with the key's owner.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -58,7 +59,11 @@ pub fn health<'scope, H: History>(
     }
     let sums = windowed(calls, clock, &HEALTH_PERIODS).map(|(key, period)| InPeriod(key, period)).count_total();
     let sums = sums.map(|(InPeriod(key, period), calls)| ((CallKey::clone(&key), period), calls));
-    show(sums, &run.live, |live| &live.health, |_, calls| Health::of(&calls.0))
+    let is_of_model = |(((key, _), _), ..): &(((CallKey, Period), _), Tick, isize)| key.kind() == StepKind::Model;
+    let (models, tools) = sums.inner.ok_err(move |update| if is_of_model(&update) { Ok(update) } else { Err(update) });
+    let [models, tools] = [models, tools].map(|updates: Flow<'scope, _>| updates.as_collection());
+    let tools = show(tools, &run.live, |live| &live.tool_health, |_, calls| Health::of(&calls.0));
+    tools.concat(show(models, &run.live, |live| &live.model_health, |_, calls| Health::of(&calls.0)))
 }
 
 pub fn cost_ledger<'scope, H: History>(
@@ -104,7 +109,7 @@ pub fn drift<'scope, H: History>(
 }
 
 /// The owner is the worker that differential would choose, so a pane travels once, not once for each window.
-fn sum_at_owner<'scope, K: ExchangeData + Hash, V: ExchangeData + Additive, H: History>(
+pub fn sum_at_owner<'scope, K: ExchangeData + Hash, V: ExchangeData + Additive, H: History>(
     panes: Flow<'scope, Pane<K, V>>,
     run: &RunState<H>,
 ) -> Flow<'scope, Pane<K, V>> {
@@ -155,14 +160,7 @@ fn show<'scope, K: ExchangeData + Hash, V: Clone + 'static, Row: timely::Exchang
     });
     let live = Arc::clone(live);
     by_tick("Show", changes, Exchange::new(|_: &_| 0), move |_, changes: Vec<Vec<(Option<Row>, K)>>| {
-        let mut rows = rows(&live).lock();
-        for (row, key) in changes.into_iter().flatten() {
-            match row {
-                Some(row) => rows.insert(key, row),
-                None => rows.remove(&key),
-            };
-        }
-        live.revision.fetch_add(1, Ordering::Release);
+        rows(&live).publish(changes.into_iter().flatten().map(|(row, key)| (key, row)));
         Vec::new()
     })
 }

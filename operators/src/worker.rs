@@ -9,6 +9,7 @@ use rrsi_formats::batches;
 use rrsi_model::batch::Batch;
 use rrsi_model::history::{History, HistoryResult};
 use rrsi_model::pane::Panes;
+use rrsi_model::pane::views::ViewEvent;
 use rrsi_model::record::Arrival;
 use rrsi_model::session::Session;
 use rrsi_model::time::Time;
@@ -18,10 +19,10 @@ use timely::dataflow::operators::{Inspect, Probe};
 use timely::dataflow::{InputHandleVec, ProbeHandle};
 use timely::worker::Worker;
 
+use crate::Summary;
 use crate::dataflow::wire;
 use crate::intake::{Next, TICK};
 use crate::run_state::RunState;
-use crate::session_table::Summary;
 use crate::traces::{Parcel, parcels};
 use crate::{Clock, Dataflow, DataflowError, Tick};
 
@@ -42,6 +43,7 @@ struct Inputs {
     batches: InputHandleVec<Tick, Rc<Batch>>,
     spans: InputHandleVec<Tick, Parcel>,
     model_scores: InputHandleVec<Tick, Summary>,
+    fills: InputHandleVec<Tick, Arc<Panes>>,
     times: InputHandleVec<Tick, Time>,
     news: InputHandleVec<Tick, News>,
 }
@@ -51,6 +53,7 @@ impl Inputs {
         self.batches.advance_to(tick);
         self.spans.advance_to(tick);
         self.model_scores.advance_to(tick);
+        self.fills.advance_to(tick);
         self.times.advance_to(tick);
         self.news.advance_to(tick);
     }
@@ -64,16 +67,18 @@ pub(crate) fn work<H: History>(worker: &mut Worker, run: &Arc<RunState<H>>) {
     let batches = Default::default();
     let spans = Default::default();
     let model_scores = Default::default();
+    let fills = Default::default();
     let times = Default::default();
     let news = Default::default();
-    let mut inputs = Inputs { batches, spans, model_scores, times, news };
+    let mut inputs = Inputs { batches, spans, model_scores, fills, times, news };
     let mut stored = InputHandleVec::new();
     let shown = ProbeHandle::new();
     worker.dataflow(|scope| {
         let batches = inputs.batches.to_stream(scope);
         let spans = inputs.spans.to_stream(scope);
         let model_scores = inputs.model_scores.to_stream(scope);
-        wire(batches, spans, model_scores, stored.to_stream(scope), inputs.times.to_stream(scope), run)
+        let fills = inputs.fills.to_stream(scope);
+        wire(batches, spans, model_scores, stored.to_stream(scope), fills, inputs.times.to_stream(scope), run)
             .probe_with(&shown);
         let intake = Arc::clone(&run.intake);
         inputs.news.to_stream(scope).broadcast().inspect(move |news| match *news {
@@ -83,6 +88,11 @@ pub(crate) fn work<H: History>(worker: &mut Worker, run: &Arc<RunState<H>>) {
     });
     run.access.recovery.clock.into_iter().filter(|_| worker.index() == 0).for_each(|clock| inputs.times.send(clock));
     inputs.advance_to(run.first_tick);
+    if let Some(own) = run.live.own.get().filter(|_| worker.index() == 0) {
+        let filled = own.all.iter().filter(|view| view.fill_up_to.is_none());
+        let view_events = filled.map(|view| (view.id, ViewEvent::Filled)).collect();
+        stored.send(Arc::new(Panes { view_events, ..Panes::default() }));
+    }
     run.or_fail(restore(worker, run, &mut stored, &shown));
     stored.close();
 
@@ -132,6 +142,10 @@ fn take_chunks<H: History>(worker: &mut Worker, run: &RunState<H>, mut inputs: I
             inputs.times.send(now);
         }
         if is_first {
+            for fill in run.live.own.get().map(|own| std::mem::take(&mut *own.fills.lock())).unwrap_or_default() {
+                inputs.fills.send(Arc::new(fill));
+                run.intake.note_records();
+            }
             for (session_id, score) in run.intake.take_model_scores() {
                 inputs.model_scores.send((session_id.into(), Arc::new(Session::of_model_score(score))));
             }

@@ -14,7 +14,12 @@ const LOGGED_STEPS: i64 = 10;
 
 impl Folders {
     pub fn load(&self) -> Result<AppContext> {
-        self.unconfigured()?.reload()
+        let context = self.unconfigured()?.reload()?;
+        for warning in context.ignored_files() {
+            log::start();
+            tracing::warn!("{warning}");
+        }
+        Ok(context)
     }
 
     /// For a command that must work even with a config folder that does not parse.

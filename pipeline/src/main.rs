@@ -12,11 +12,12 @@ mod rows;
 
 use std::process::ExitCode;
 
+use rrsi_config::SqlKind;
 use rrsi_support::log;
 use rrsi_support::priority::Priority;
 use serde_json::Map;
 
-use crate::cli::{Anchors, Cli, Command, Format, Prices};
+use crate::cli::{Cli, Command, Format, Prices, Views};
 
 /// Panes cross between workers, and the system allocator is slow to free on another thread.
 #[global_allocator]
@@ -34,9 +35,11 @@ fn main() -> ExitCode {
         Command::Cost(arguments) => commands::cost::run(arguments),
         Command::Explain(arguments) => commands::explain::explain(&arguments),
         Command::Replay(arguments) => commands::explain::replay(&arguments),
-        Command::Anchors(Anchors::Check(arguments)) => commands::anchors::check(&arguments),
-        Command::Anchors(Anchors::Test(arguments)) => commands::anchors::test(&arguments),
-        Command::Anchors(Anchors::Backtest(arguments)) => commands::anchors::backtest(&arguments),
+        Command::Anchors(action) => commands::sql_files::run(SqlKind::Anchor, &action),
+        Command::Views(Views { action: Some(action), .. }) => commands::sql_files::run(SqlKind::View, &action),
+        Command::Views(Views { upkeep, .. }) => commands::sql_files::list_views(&upkeep),
+        Command::Metrics(action) => commands::sql_files::run(SqlKind::Metric, &action),
+        Command::Monitors(action) => commands::sql_files::run(SqlKind::Monitor, &action),
         Command::Export(arguments) => commands::export::run(&arguments, Map::new()),
         Command::Compact(arguments) => commands::upkeep::compact(&arguments),
         Command::Verify(arguments) => commands::upkeep::verify(&arguments),

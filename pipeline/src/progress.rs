@@ -43,7 +43,7 @@ pub fn of_bytes() -> impl FnMut(i64, i64) {
 }
 
 fn status(live: &Live) -> String {
-    let health = live.health.lock();
+    let health = live.health();
     let of_the_day = health.iter().filter(|((_, period), _)| *period == Period::Day).map(|(_, row)| row);
     let (calls, failures) =
         of_the_day.fold((0, 0), |(calls, failures), row| (calls + row.steps, failures + row.failed_calls));

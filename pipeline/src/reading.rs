@@ -30,6 +30,7 @@ impl ReadOptions {
             accepts_gaps: accept_gaps,
             cluster,
             config_folder: context.config_path.clone(),
+            plan_views: rrsi_sql::live::plan_all,
         }
     }
 }

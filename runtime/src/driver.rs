@@ -30,6 +30,7 @@ use rrsi_support::problems::Problems;
 
 use crate::cluster::{EpochOutcome, Leader};
 use crate::epoch::{LOOK_EVERY, run_watched, start_readers};
+use crate::own_views::{PlanViews, ViewPlan, start_filling};
 use crate::recovery::{EpochEnd, Recovery, decide};
 
 /// The part that the driver's problem is listed under.
@@ -51,6 +52,7 @@ pub struct DriverOptions {
     /// Where members can join.
     pub cluster: Option<SocketAddr>,
     pub config_folder: Option<PathBuf>,
+    pub plan_views: PlanViews,
 }
 
 /// Of the last epoch.
@@ -75,6 +77,7 @@ pub struct Driver {
     folder: Folder,
     workers: NonZeroUsize,
     from_start: bool,
+    plan_views: PlanViews,
     config: Mutex<Arc<Config>>,
     /// They outlast an epoch that ended cleanly, since all that they have read is committed or still queued.
     readers: Mutex<Option<Readers>>,
@@ -121,6 +124,7 @@ impl Driver {
             folder: folder.clone(),
             workers: options.workers.unwrap_or(cores.min(DEFAULT_MAX_WORKERS)),
             from_start: options.from_start,
+            plan_views: options.plan_views,
             config: Arc::clone(config).into(),
             readers: Mutex::default(),
             views: Mutex::default(),
@@ -203,6 +207,8 @@ impl Driver {
         );
         let sources = Vec::from_iter(self.sources.iter().cloned().enumerate());
         self.readers.lock().get_or_insert_with(|| start_readers(&dataflow, &sources, &self.reading, offsets));
+        let epoch = Arc::new(());
+        start_filling(&live, &self.writer, &dataflow.config, &epoch);
         let began = Instant::now();
         let ended = run_watched(dataflow, || {
             if let Err(shortage) = self.check_reserve() {
@@ -223,19 +229,24 @@ impl Driver {
             self.folder.take_ballast()?;
         }
         let config = Arc::clone(&self.config.lock());
+        let access = self.writer.access(follows.then(Time::now))?;
+        let catalog = Catalog::open_to_read(&self.folder)?;
+        let routine_blanks = catalog.journal().routine_blanks(i64::MAX)?;
+        let (view_plan, own_views) = ViewPlan::make(self.plan_views, &config, routine_blanks, &self.writer, follows)?;
+        live.own.get_or_init(|| own_views);
         let mut dataflow = Dataflow {
-            access: self.writer.access(follows.then(Time::now))?,
+            access,
             config,
             classifier: Arc::clone(&self.classifier),
             trials: Arc::clone(&self.trials),
-            resets: Catalog::open_to_read(&self.folder)?.journal().baseline_resets(i64::MAX)?,
+            resets: catalog.journal().baseline_resets(i64::MAX)?,
             clock: if follows { Clock::Wall } else { Clock::NewestStep },
             intake: Arc::clone(&self.intake),
             live: Arc::clone(live),
             network: Arc::default(),
             workers: self.workers,
         };
-        self.leader.iter().try_for_each(|leader| leader.begin(&mut dataflow, &self.sources, offsets))?;
+        self.leader.iter().try_for_each(|leader| leader.begin(&mut dataflow, &view_plan, &self.sources, offsets))?;
         Ok(dataflow)
     }
 

@@ -4,6 +4,7 @@
 pub mod cluster;
 mod driver;
 mod epoch;
+pub mod own_views;
 mod recovery;
 
 pub use self::driver::{Driver, DriverOptions, INTAKE, RunOutcome};

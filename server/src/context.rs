@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use rrsi_config::{Config, ConfigFiles, ENVIRONMENT, ModelSettings, Switch, is_setting};
+use rrsi_config::{METRIC_TABLE_PREFIX, SqlKind};
 use rrsi_sql::Runner;
 use rrsi_store::Workspace;
 use rrsi_store::catalog::Catalog;
@@ -117,23 +118,35 @@ impl AppContext {
         rrsi_inference::Runner::new(command, settings.clone(), self.config_path.clone().unwrap_or_default())
     }
 
-    /// The fault of each of the user's own anchors that cannot run, by its name.
-    pub fn broken_anchors(&self) -> Result<BTreeMap<String, String>> {
+    /// The fault of each of the user's own files of SQL that cannot run, by its kind and name.
+    pub fn broken_sql(&self) -> Result<BTreeMap<(SqlKind, String), String>> {
         let mut runner = self.query_runner();
         let snapshot = Catalog::open_to_read(&self.folder)?.snapshot()?;
-        let own = self.config.active_anchors().filter(|(_, sql)| !rrsi_sql::is_built_in_anchor(sql));
-        let fault = |(name, sql): (&str, &str)| {
-            Some((name.to_owned(), runner.check_anchor(sql, snapshot).err()?.in_anchor(name)))
-        };
-        Ok(own.filter_map(fault).collect())
+        let anchors = self.config.active_anchors().filter(|(_, sql)| !rrsi_sql::is_built_in_anchor(sql));
+        let others = [SqlKind::View, SqlKind::Metric, SqlKind::Monitor].into_iter();
+        let others = others.flat_map(|kind| self.config.sql_of(kind).keys().map(move |name| (kind, name.as_str())));
+        let fault =
+            |(kind, name): (SqlKind, &str)| Some(((kind, name.to_owned()), runner.check(kind, name, snapshot).err()?));
+        Ok(anchors.map(|(name, _)| (SqlKind::Anchor, name)).chain(others).filter_map(fault).collect())
     }
 
     /// What that fault means for suggestions.
-    pub fn warning_of(&self, (anchor, fault): (&String, &String)) -> String {
-        match self.config.switch_of(anchor) {
-            Switch::Shadow => format!("an anchor in shadow cannot run: {fault}"),
-            _ => format!("an anchor holds every suggestion until it is mended: {fault}"),
+    pub fn warning_of(&self, ((kind, name), fault): (&(SqlKind, String), &String)) -> String {
+        match kind {
+            SqlKind::Anchor if self.config.switch_of(name) == Switch::Shadow => {
+                format!("an anchor in shadow cannot run: {fault}")
+            }
+            SqlKind::Anchor => format!("an anchor holds every suggestion until it is mended: {fault}"),
+            SqlKind::Metric if self.config.regularization.metrics.contains_key(name) => {
+                format!("a metric holds every promotion until it is mended: {fault}")
+            }
+            _ => format!("a {} cannot run: {fault}", kind.noun()),
         }
+    }
+
+    /// A warning for each file in the config folder that rrsi does not read.
+    pub fn ignored_files(&self) -> Vec<String> {
+        self.config_path.iter().flat_map(|folder| rrsi_config::folder::ignored(folder).unwrap_or_default()).collect()
     }
 
     pub fn workspace(&self, catalog: Catalog) -> Workspace {
@@ -145,8 +158,12 @@ impl AppContext {
 fn parse_config(files: &ConfigFiles) -> Result<Config> {
     let config = Config::parse(files)?;
     rrsi_control::check_config(&config)?;
-    for name in config.tables.keys() {
-        ensure!(!rrsi_sql::is_built_in_table(name), "tables/{name}.csv: `{name}` is a built-in table; rename the file");
+    let tables = config.tables.iter().map(|(name, file)| (name, file.path(name)));
+    for (name, file) in tables.chain(config.views.keys().map(|name| (name, SqlKind::View.path(name)))) {
+        let is_metric = name.strip_prefix(METRIC_TABLE_PREFIX).is_some_and(|name| config.metrics.contains_key(name));
+        ensure!(!rrsi_sql::is_built_in_table(name), "{file}: `{name}` is a built-in table; rename the file");
+        ensure!(!is_metric, "{file}: `{name}` is the table of a metric; rename the file");
     }
+    config.tables.iter().try_for_each(|(name, file)| rrsi_sql::check_lookup(name, file)).map_err(anyhow::Error::msg)?;
     Ok(config)
 }

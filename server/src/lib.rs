@@ -5,6 +5,7 @@ mod compactor;
 mod context;
 mod flags;
 mod http;
+mod journal_stream;
 mod metrics;
 mod narration;
 mod publisher;
@@ -12,8 +13,8 @@ mod recall;
 mod reloader;
 mod server;
 mod store_watcher;
-mod subscription;
 mod supervisor;
+mod views;
 
 use std::net::ToSocketAddrs;
 use std::sync::Arc;
@@ -83,6 +84,7 @@ pub fn run(
     server.spawn(alarm::run);
     server.spawn(reloader::run);
     server.spawn(publisher::run);
+    server.spawn(|server| views::run_feed(&server.feed, &server.driver));
     server.spawn(keep_recall);
     let supervise = |role: &ControlRole| tokio::spawn(supervisor::run(Arc::clone(&server), *role));
     let control = try_join_all(ControlRole::ALL.iter().map(supervise));

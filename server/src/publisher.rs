@@ -3,7 +3,7 @@
 //! A view's row is a message keyed by its labels, and a tombstone when it is gone, so a compacted
 //! topic holds the view. The journal goes on after a restart from the last entry that the brokers took.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -11,17 +11,18 @@ use parking_lot::Mutex;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Message};
-use rrsi_config::Publish;
-use rrsi_model::text::value_text;
+use rrsi_config::{Publish, Stream};
 use rrsi_sources::kafka::explain_setting;
 use rrsi_store::catalog::Catalog;
 use rrsi_support::backoff::Backoff;
 
+use crate::journal_stream::journal_changes;
 use crate::server::{Part, Server};
-use crate::subscription::{StreamUpdate, ViewSubscription, journal_changes};
+use crate::views::{Cursor, Interruption};
 
 const EVERY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(10);
+const ROWS_AT_ONCE: usize = 50_000;
 const POLL: Duration = Duration::from_millis(10);
 
 /// The user's `kafka` settings come after these.
@@ -50,12 +51,12 @@ impl ProducerContext for DeliveryFailure {
 }
 
 pub fn run(server: &Server) {
-    let mut views = (None, ViewSubscription::default());
+    let mut views = (None, BTreeMap::new());
     let mut backoff = Backoff::up_to(LONGEST_RETRY_WAIT);
     loop {
         let wanted = server.context().config.harness.publish.clone();
         if views.0 != wanted {
-            views = (wanted.clone(), ViewSubscription::default());
+            views = (wanted.clone(), BTreeMap::new());
         }
         let problem = wanted.and_then(|publish| publish_until_edited(server, &publish, &mut views.1).err());
         let pause = if problem.is_some() { backoff.next_wait() } else { EVERY };
@@ -64,7 +65,8 @@ pub fn run(server: &Server) {
     }
 }
 
-fn publish_until_edited(server: &Server, publish: &Publish, views: &mut ViewSubscription) -> Result<()> {
+/// `cursors` are by the name of the view.
+fn publish_until_edited(server: &Server, publish: &Publish, cursors: &mut BTreeMap<String, Cursor>) -> Result<()> {
     let context = server.context();
     let own = context.config.harness.kafka.iter().map(|(key, value)| (key.as_str(), value.as_str()));
     let settings = DEFAULTS.into_iter().chain(own).chain([("bootstrap.servers", publish.brokers.as_str())]);
@@ -72,36 +74,57 @@ fn publish_until_edited(server: &Server, publish: &Publish, views: &mut ViewSubs
     let producer: BaseProducer<DeliveryFailure> =
         settings.create_with_context(DeliveryFailure::default()).map_err(explain_setting)?;
     let catalog = Catalog::open(&context.folder)?;
-    let streams = BTreeSet::from_iter(publish.topics.keys().copied());
-
     while server.context.borrow().config.harness.publish.as_ref() == Some(publish) {
-        for (stream, topic) in publish.topics.iter().filter(|(stream, _)| !stream.is_view()) {
-            let destination = format!("{stream}:{topic}");
-            let published = catalog.mailbox().published(&destination)?;
-            let mut after = published;
-            send(&producer, publish, &journal_changes(&catalog, &mut after, &[*stream].into())?)?;
-            if after > published {
-                catalog.mailbox().set_published(&destination, after)?;
+        // A view that cannot be followed holds up no other stream.
+        let mut unavailable = None;
+        for (name, topic) in &publish.topics {
+            if let Some(stream) = Stream::from_name(name).filter(|stream| !stream.is_view()) {
+                publish_journal(&producer, &catalog, stream, topic)?;
+                continue;
+            }
+            let cursor = cursors.entry(name.clone()).or_insert_with(|| server.feed.subscribe(name));
+            match cursor.peek(ROWS_AT_ONCE) {
+                Ok((changes, position)) => {
+                    // What was not taken is still a change in the next round.
+                    send(&producer, topic, changes.iter().map(|change| (&*change.key, change.row.as_deref())))?;
+                    cursor.advance(position);
+                }
+                Err(Interruption::Failed(problem)) => unavailable = Some(format!("cannot publish to Kafka: {problem}")),
+                Err(Interruption::FellBehind) => *cursor = server.feed.subscribe(name),
             }
         }
-        if let Some(live) = server.driver.views() {
-            // What was not taken is still a change in the next round.
-            let mut advanced = views.clone();
-            send(&producer, publish, &advanced.changes(&live, &streams))?;
-            *views = advanced;
-        }
-        server.note_problem(Part::Publishing, None);
+        server.note_problem(Part::Publishing, unavailable);
         std::thread::sleep(EVERY);
     }
     Ok(())
 }
 
-/// Returns once the brokers have taken all of them.
-fn send(producer: &BaseProducer<DeliveryFailure>, publish: &Publish, changes: &[StreamUpdate]) -> Result<()> {
-    for StreamUpdate { stream, key, value, .. } in changes {
-        let key = value_text(key);
-        let payload = value.as_ref().map(ToString::to_string);
-        let mut record = BaseRecord { payload: payload.as_ref(), ..BaseRecord::to(&publish.topics[stream]).key(&key) };
+fn publish_journal(
+    producer: &BaseProducer<DeliveryFailure>,
+    catalog: &Catalog,
+    stream: Stream,
+    topic: &str,
+) -> Result<()> {
+    let destination = format!("{stream}:{topic}");
+    let published = catalog.mailbox().published(&destination)?;
+    let mut after = published;
+    let updates = journal_changes(catalog, &mut after, &[stream].into())?;
+    let messages = Vec::from_iter(updates.into_iter().map(|update| (update.subject, update.value.to_string())));
+    send(producer, topic, messages.iter().map(|(key, value)| (key.as_str(), Some(value.as_str()))))?;
+    if after > published {
+        catalog.mailbox().set_published(&destination, after)?;
+    }
+    Ok(())
+}
+
+/// Each message is a key and a payload. Returns once the brokers have taken all of them.
+fn send<'m>(
+    producer: &BaseProducer<DeliveryFailure>,
+    topic: &str,
+    messages: impl Iterator<Item = (&'m str, Option<&'m str>)>,
+) -> Result<()> {
+    for (key, payload) in messages {
+        let mut record = BaseRecord { payload, ..BaseRecord::to(topic).key(key) };
         while let Err((error, unsent)) = producer.send(record) {
             if error != KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull) {
                 return Err(anyhow!("topic {}: {error}", unsent.topic));

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use rrsi_config::SqlKind;
 use rrsi_control::versions;
 use rrsi_store::catalog::Catalog;
 
@@ -14,6 +15,9 @@ use crate::server::{Part, Server};
 
 /// An edit is read once the folder has been still for this long, so that half a save is not taken for one.
 const POLL: Duration = Duration::from_millis(500);
+
+/// Files that rrsi does not read are looked for less often.
+const POLLS_PER_SEARCH: u64 = 10;
 
 /// Changes when any config file does, also when a link is pointed at another.
 fn stamp(folder: &Path) -> Option<Vec<(String, [i64; 4])>> {
@@ -31,12 +35,17 @@ fn stamp(folder: &Path) -> Option<Vec<(String, [i64; 4])>> {
 pub fn run(server: &Server) {
     let Some(folder) = server.context().config_path else { return };
     let mut last = stamp(&folder);
-    let mut broken = server.context().broken_anchors().unwrap_or_default();
+    let mut broken = server.context().broken_sql().unwrap_or_default();
     broken.iter().for_each(|fault| tracing::warn!("{}", server.context().warning_of(fault)));
     // The folder may have changed since it was first read.
     let mut has_changed = true;
-    loop {
+    let mut ignored = server.context().ignored_files();
+    for turn in 1u64.. {
         std::thread::sleep(POLL);
+        if turn.is_multiple_of(POLLS_PER_SEARCH) {
+            let before = std::mem::replace(&mut ignored, server.context().ignored_files());
+            ignored.iter().filter(|new| !before.contains(new)).for_each(|warning| tracing::warn!("{warning}"));
+        }
         let now = stamp(&folder);
         if now != last {
             last = now;
@@ -50,14 +59,14 @@ pub fn run(server: &Server) {
     }
 }
 
-fn reload(server: &Server, broken: &mut BTreeMap<String, String>) -> Result<()> {
+fn reload(server: &Server, broken: &mut BTreeMap<(SqlKind, String), String>) -> Result<()> {
     let old = server.context();
     let new = old.reload()?;
     if new.config_files == old.config_files {
         return Ok(());
     }
     check_exposure(server.address, &new.config)?;
-    let now_broken = new.broken_anchors()?;
+    let now_broken = new.broken_sql()?;
     if let Some((_, fault)) = now_broken.iter().find(|(name, _)| !broken.contains_key(*name)) {
         bail!("{fault}");
     }

@@ -14,6 +14,7 @@ use tokio::sync::watch;
 use crate::context::AppContext;
 use crate::flags::Flags;
 use crate::recall::Recalls;
+use crate::views::Feed;
 
 named_enum! {
     /// What can be out of order while config is still served.
@@ -28,6 +29,8 @@ named_enum! {
         Recall = "recall",
         Tls = "tls",
         Publishing = "publishing",
+        /// The user's live views and metrics.
+        Views = "views",
     }
 }
 
@@ -38,6 +41,7 @@ pub struct Server {
     pub context: watch::Sender<AppContext>,
     pub driver: Driver,
     pub flags: RwLock<Flags>,
+    pub feed: Feed,
     pub recalls: Recalls,
     /// By process or loop of control, since `serve` began.
     pub restarts: Mutex<BTreeMap<String, u64>>,
@@ -53,6 +57,7 @@ impl Server {
             recalls: Recalls::new(Arc::clone(&driver.writer)),
             driver,
             flags: RwLock::default(),
+            feed: Feed::default(),
             restarts: Mutex::default(),
             is_stopping: watch::Sender::default(),
         }

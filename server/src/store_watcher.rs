@@ -57,7 +57,16 @@ impl StoreWatcher {
             std::thread::sleep(STORE_POLL);
             let problem = self.refresh().err().map(|error| format!("config is served as it was last read: {error:#}"));
             self.server.note_problem(Part::Store, problem);
+            self.note_failed_views();
         }
+    }
+
+    fn note_failed_views(&self) {
+        let Some(live) = self.server.driver.views() else { return };
+        let all = live.own.get().into_iter().flat_map(|own| &own.all);
+        let failures =
+            all.filter_map(|view| Some(format!("{} has failed: {}", view.definition().file, view.failure()?)));
+        self.server.note_problem(Part::Views, failures.reduce(|first, next| format!("{first}; {next}")));
     }
 
     pub fn refresh(&mut self) -> Result<()> {
@@ -73,6 +82,7 @@ impl StoreWatcher {
         if self.confirmed_entry != Some(self.entry) {
             self.catalog.mailbox().set_served_entry(self.entry)?;
             self.confirmed_entry = Some(self.entry);
+            self.server.feed.news.send_replace(self.entry);
         }
         self.offer_model_scores(&config)?;
         let is_catching_up = self.server.driver.source_status().is_behind;
@@ -126,7 +136,11 @@ impl StoreWatcher {
         if has_new_config {
             self.server.driver.set_config(config);
         }
-        if entries.iter().any(|entry| entry.kind == EntryKind::BaselineReset) {
+        // A view of the user's may count sessions by their outcome, which routine blanks change.
+        let is_read = |kind| {
+            kind == EntryKind::BaselineReset || (kind == EntryKind::RoutineBlanks && config.views_mention("sessions"))
+        };
+        if entries.iter().any(|entry| is_read(entry.kind)) {
             self.server.driver.intake.interrupt();
         }
         for entry in entries {

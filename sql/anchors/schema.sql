@@ -35,8 +35,10 @@ objections AS (
     UNION ALL
     SELECT 7, 'it states no risk' FROM suggestion WHERE words(risk) = ''
     UNION ALL
-    SELECT 8, 'verification must be timeout_rate, error_rate, empty_rate, score, cost, latency or no_worse'
+    SELECT 8, 'verification must be timeout_rate, error_rate, empty_rate, score, cost, latency, no_worse, '
+              || 'or one of `metrics` in regularization.yaml'
     FROM suggestion
     WHERE verification NOT IN ('timeout_rate', 'error_rate', 'empty_rate', 'score', 'cost', 'latency', 'no_worse')
+      AND NOT array_has($metric_names, verification)
 )
 SELECT 'reject' AS outcome, reason FROM objections WHERE reason IS NOT NULL ORDER BY position, reason

@@ -42,4 +42,4 @@ cases:
     suggestion: {risk: " ", verification: luck}
     rows:
       - reason: it states no risk
-      - reason: verification must be timeout_rate, error_rate, empty_rate, score, cost, latency or no_worse
+      - reason: verification must be timeout_rate, error_rate, empty_rate, score, cost, latency, no_worse, or one of `metrics` in regularization.yaml

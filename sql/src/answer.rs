@@ -5,11 +5,15 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::Field;
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::arrow::json::WriterBuilder;
 use datafusion::arrow::json::writer::JsonArray;
 use datafusion::common::{Result, exec_err};
 use datafusion::execution::SendableRecordBatchStream;
+use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs};
+use datafusion_functions_json::JSON_UNION_DATA_TYPE;
+use datafusion_functions_json::udfs::json_union_to_text_udf;
 use futures::TryStreamExt;
 use rrsi_store::columns::TIME_ZONE;
 use serde_json::value::RawValue;
@@ -30,9 +34,9 @@ pub async fn to_json(mut batches: SendableRecordBatchStream, limit_mib: u32) -> 
     RawValue::from_string(String::from_utf8(writer.into_inner()).map_err(external)? + "}").map_err(external)
 }
 
-/// With a name of its own for each column, and a zone for each time.
+/// With a name of its own for each column, a zone for each time, and JSON values as their text.
 pub fn for_others(batch: &RecordBatch) -> Result<RecordBatch> {
-    let columns = batch.columns().iter().map(in_utc).collect::<Result<Vec<_>>>()?;
+    let columns = batch.columns().iter().map(exportable).collect::<Result<Vec<_>>>()?;
     let named = distinct_names(&batch.schema()).into_iter().zip(columns).map(|(name, column)| (name, column, true));
     Ok(RecordBatch::try_from_iter_with_nullable(named)?)
 }
@@ -47,9 +51,20 @@ fn distinct_names(schema: &Schema) -> Vec<String> {
     schema.fields().iter().map(|field| field.name()).map(distinct).collect()
 }
 
-fn in_utc(column: &ArrayRef) -> Result<ArrayRef> {
+fn exportable(column: &ArrayRef) -> Result<ArrayRef> {
     Ok(match column.data_type() {
         DataType::Timestamp(unit, None) => cast(column, &DataType::Timestamp(*unit, Some(TIME_ZONE.into())))?,
+        // What `->` returns.
+        kind if *kind == *JSON_UNION_DATA_TYPE => {
+            let arguments = ScalarFunctionArgs {
+                args: vec![ColumnarValue::Array(Arc::clone(column))],
+                arg_fields: vec![Field::new("json", kind.clone(), true).into()],
+                number_rows: column.len(),
+                return_field: Field::new("text", DataType::Utf8View, true).into(),
+                config_options: Default::default(),
+            };
+            cast(&json_union_to_text_udf().invoke_with_args(arguments)?.into_array(column.len())?, &DataType::Utf8)?
+        }
         _ => Arc::clone(column),
     })
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rrsi_config::SqlKind;
 use rrsi_config::{Config, SqlLimits};
 use rrsi_decisions::query::{Query, QueryError};
 use rrsi_store::folder::Folder;
@@ -14,9 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::engine::Engine;
 use crate::export::FileType;
 use crate::fault::describe;
-
-/// Planning recurses over the query, in unoptimized code. Untouched stack costs nothing.
-const STACK_BYTES: usize = 64 << 20;
+use crate::session::STACK_BYTES;
 
 #[derive(Serialize, Deserialize)]
 pub struct Setup {
@@ -28,7 +27,8 @@ pub struct Setup {
 #[derive(Serialize, Deserialize)]
 pub enum QueryRequest {
     Rows(Box<Query>),
-    CheckAnchor(Box<Query>),
+    /// The query has the SQL of the file of this kind and name.
+    Check(SqlKind, String, Box<Query>),
     Export(Box<Query>, PathBuf, FileType),
 }
 
@@ -50,7 +50,7 @@ fn serve() -> io::Result<()> {
             let request = request.map_err(QueryError::new)?;
             let outcome = watchdog.watch(|| match request {
                 QueryRequest::Rows(query) => runtime.block_on(engine.answer(&query)),
-                QueryRequest::CheckAnchor(query) => runtime.block_on(engine.check_anchor(&query)),
+                QueryRequest::Check(kind, name, query) => runtime.block_on(engine.check(kind, &name, &query)),
                 QueryRequest::Export(query, path, file_type) => {
                     runtime.block_on(engine.export(&query, &path, file_type))
                 }

@@ -4,23 +4,30 @@
 //! starts one, and the child's `main` calls [`serve_queries`].
 
 mod answer;
+mod check;
 mod child;
 pub mod cost;
 mod engine;
 mod export;
 mod fault;
 mod functions;
+mod json_operators;
+pub mod live;
+mod lookup;
 pub mod planning;
 pub mod reference;
 mod runner;
+mod session;
 pub mod spend;
 pub mod spreadsheet;
 mod statement;
 mod tables;
 mod views;
 
+pub use check::Checked;
 pub use child::serve_queries;
 pub use export::FileType;
+pub use lookup::check_lookup;
 pub use runner::Runner;
 pub use statement::split_statements;
 pub use tables::is_built_in_table;

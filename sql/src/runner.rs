@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rrsi_config::SqlKind;
 use rrsi_config::{Config, SqlLimits};
 use rrsi_decisions::query::{Answer, Query, QueryError, Snapshot, Sql};
 use rrsi_store::folder::{Folder, Lock};
@@ -13,6 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tempfile::TempDir;
 
+use crate::Checked;
 use crate::FileType;
 use crate::child::{QueryRequest, Setup};
 
@@ -34,9 +36,10 @@ impl Runner {
         Self { _reading: folder.lock_for_reading(), child, folder, config, spill: None }
     }
 
-    /// Finds the faults that an anchor has whatever its data. A fault in the SQL always has a place.
-    pub fn check_anchor(&mut self, sql: &str, snapshot: Snapshot) -> Result<(), QueryError> {
-        self.request(&QueryRequest::CheckAnchor(Box::new(Query::new(sql, snapshot))))
+    /// Finds the faults that this file of the config has whatever its data. The error names the file and the place.
+    pub fn check(&mut self, kind: SqlKind, name: &str, snapshot: Snapshot) -> Result<Checked, String> {
+        let query = Box::new(Query::new(self.config.sql_of(kind).get(name).cloned().unwrap_or_default(), snapshot));
+        self.request(&QueryRequest::Check(kind, name.to_owned(), query)).map_err(|error| error.in_file(kind, name))
     }
 
     /// Into a file that exists and is empty. Returns how many rows there were.

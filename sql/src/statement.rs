@@ -2,19 +2,24 @@
 //!
 //! Values go into the syntax tree, never into the text, so no value can be read as SQL.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::ControlFlow;
 
+use datafusion::common::ScalarValue;
 use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
-use datafusion::sql::parser::{DFParser, Statement};
+use datafusion::logical_expr;
+use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::ast::{self, Expr, VisitMut, VisitorMut};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use rrsi_config::SqlKind;
 use rrsi_model::time::Time;
+use rrsi_store::columns::TIME_ZONE;
 use serde_json::Value;
 
 use crate::fault::{last_token, placed};
+use crate::json_operators;
 
 const MAX_SQL_BYTES: usize = 1 << 20;
 /// Planning a longer chain of operators takes minutes, or overflows the stack.
@@ -32,7 +37,7 @@ pub fn parse(sql: &str, literals: &Literals) -> Result<Statement> {
     if sql.len() > MAX_SQL_BYTES {
         return plan_err!("the SQL is longer than the limit of 1 MiB");
     }
-    let mut statements = DFParser::parse_sql(sql).map_err(|error| placed(error, last_token(sql)))?;
+    let mut statements = parse_statements(sql).map_err(|error| placed(error, last_token(sql)))?;
     let (Some(mut statement), None) = (statements.pop_front(), statements.pop_front()) else {
         return plan_err!("expected exactly one SQL statement");
     };
@@ -42,6 +47,13 @@ pub fn parse(sql: &str, literals: &Literals) -> Result<Statement> {
         return Err(error);
     }
     Ok(statement)
+}
+
+fn parse_statements(sql: &str) -> Result<VecDeque<Statement>> {
+    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(ParserError::from)?;
+    DFParserBuilder::new(Vec::from_iter(tokens.into_iter().flat_map(json_operators::disguise)))
+        .build()?
+        .parse_statements()
 }
 
 /// Those that are not empty. `None` while the last one has no semicolon yet.
@@ -62,12 +74,14 @@ fn innermost(statement: &mut Statement) -> Option<&mut ast::Statement> {
     }
 }
 
-pub fn check_read_only(statement: &Statement, is_anchor: bool) -> Result<()> {
+/// `kind` is that of its file, if it is from one.
+pub fn check_read_only(statement: &Statement, kind: Option<SqlKind>) -> Result<()> {
     use ast::Statement::{ExplainTable, Query, ShowColumns, ShowFunctions, ShowTables};
     match statement {
         Statement::Statement(inner) if matches!(**inner, Query(_)) => Ok(()),
-        _ if is_anchor => plan_err!("an anchor must be one SELECT"),
-        Statement::Explain(explain) => check_read_only(&explain.statement, false),
+        _ if kind == Some(SqlKind::Anchor) => plan_err!("an anchor must be one SELECT"),
+        _ if let Some(kind) = kind => plan_err!("a {} must be one SELECT", kind.noun()),
+        Statement::Explain(explain) => check_read_only(&explain.statement, None),
         Statement::Statement(inner)
             if matches!(
                 **inner,
@@ -88,7 +102,8 @@ struct Binder<'a> {
 impl VisitorMut for Binder<'_> {
     type Break = DataFusionError;
 
-    fn pre_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Self::Break> {
+    fn pre_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Self::Break> {
+        json_operators::restore(expression);
         self.depth += 1;
         if self.depth > MAX_EXPRESSION_DEPTH {
             return ControlFlow::Break(plan_datafusion_err!(
@@ -143,4 +158,8 @@ fn json(value: &Value) -> Result<Expr> {
 /// For text that holds nothing of the user's.
 fn fixed(sql: &str) -> Result<Expr> {
     Ok(Parser::new(&GenericDialect).try_with_sql(sql)?.parse_expr()?)
+}
+
+pub fn time_literal(time: Time) -> logical_expr::Expr {
+    logical_expr::lit(ScalarValue::TimestampMicrosecond(Some(time.0), Some(TIME_ZONE.into())))
 }

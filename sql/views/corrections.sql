@@ -11,16 +11,22 @@ calls AS (
     FROM numbered
     WINDOW earlier AS (PARTITION BY session_id ORDER BY place)
 ),
+-- Joined by place, since a join by session alone takes time in the square of its calls.
+reached AS (
+    SELECT *, CAST(place AS BIGINT) + unnest([1, 2, 3, 4, 5, 6, 7, 8, 9, 10]) AS reached_place
+    FROM numbered
+    WHERE failure_class = 'TOOL_ERROR' AND input IS NOT NULL
+),
 pairs AS (
     SELECT failed.session_id, failed.place, failed.step_id, failed.ts, failed.tool, failed.input AS failed_input,
            failed.output AS failed_output, failed.error_line, failed.error_signature, later.place AS later_place,
            later.prior_tool, later.prior_input,
            later.step_id AS corrected_step_id, later.input AS corrected_input, later.output AS corrected_output,
            coalesce(kept_share(failed.input, later.input), CASE WHEN later.prior_tool IS NOT NULL THEN 1 END) AS likeness
-    FROM numbered AS failed
+    FROM reached AS failed
     JOIN calls AS later ON later.session_id = failed.session_id AND later.tool = failed.tool
-    WHERE failed.failure_class = 'TOOL_ERROR' AND later.worked AND failed.input IS NOT NULL AND later.input IS NOT NULL
-      AND later.place > failed.place AND later.place <= failed.place + 10
+                       AND CAST(later.place AS BIGINT) = failed.reached_place
+    WHERE later.worked AND later.input IS NOT NULL
 ),
 closest AS (
     SELECT *, row_number() OVER (PARTITION BY session_id, place ORDER BY likeness DESC, later_place) AS rank

@@ -61,6 +61,7 @@ pub struct FileHistory {
     last_commit: AtomicI64,
     expired_before: AtomicI64,
     session_index: Mutex<SessionIndex>,
+    indexing: Mutex<()>,
     pub(crate) rejection_budget: Arc<RejectionBudget>,
 }
 
@@ -76,12 +77,47 @@ impl FileHistory {
             last_commit: listing.last_commit.into(),
             expired_before: listing.expired_before.0.into(),
             session_index: Mutex::new(SessionIndex::new(settings.memory.session_index)),
+            indexing: Mutex::default(),
             rejection_budget: Arc::new(budget),
         })
     }
 
     pub fn apply(&self, change: &FileListChange) -> Result<()> {
+        self.prepare_for(change)?;
         self.apply_once(change, || Ok(()))
+    }
+
+    /// Does the reading that a change needs, before any lock is taken for it. The index must know the files that go.
+    pub(crate) fn prepare_for(&self, change: &FileListChange) -> Result<()> {
+        let replaces_summaries =
+            matches!(change, FileListChange::Replaced { inputs, .. } if inputs[0].kind == FileKind::SessionSummaries);
+        let is_needed = replaces_summaries && self.session_index.lock().is_started();
+        if is_needed { self.update_index() } else { Ok(()) }
+    }
+
+    /// Takes in the summaries of the commits since it last did. It reads them under no lock.
+    fn update_index(&self) -> Result<()> {
+        // Only so that two workers do not read the same files.
+        let _alone = self.indexing.lock();
+        loop {
+            let addition = {
+                let files = self.files.read();
+                self.session_index.lock().next_addition(&files[&FileKind::SessionSummaries])
+            };
+            let Some(addition) = addition else { return Ok(()) };
+            let addition = addition.read(&self.objects)?;
+            let files = self.files.read();
+            // If the compactor has replaced one meanwhile, its successor is read.
+            if addition.is_among(&files[&FileKind::SessionSummaries]) {
+                self.session_index.lock().add(addition);
+                return Ok(());
+            }
+        }
+    }
+
+    /// Copies, so that they are read under no lock. A file that is replaced meanwhile is not deleted for some minutes.
+    fn files_of(&self, kind: FileKind, choose: impl FnOnce(&[FileEntry]) -> Vec<&FileEntry>) -> Vec<FileEntry> {
+        choose(&self.files.read()[&kind]).into_iter().cloned().collect()
     }
 
     /// Changes come one at a time. Nothing can fail after `record`, so the list and the catalog cannot come apart.
@@ -97,13 +133,6 @@ impl FileHistory {
                 let kind = inputs[0].kind;
                 let paths = HashSet::from_iter(inputs.iter().map(|input| &input.path));
                 let is_indexed = kind == FileKind::SessionSummaries;
-                if is_indexed {
-                    let files = self.files.read();
-                    let mut index = self.session_index.lock();
-                    if index.is_started() {
-                        index.catch_up(&files[&kind], &self.objects)?;
-                    }
-                }
                 // Lookups go on while the catalog syncs.
                 record()?;
                 let mut files = self.files.write();
@@ -159,6 +188,7 @@ impl History for FileHistory {
             match file.kind {
                 FileKind::CallPanes => panes.calls = panes::decode_calls(&batch)?.0,
                 FileKind::LedgerPanes => panes.ledger = panes::decode_ledger(&batch)?.0,
+                FileKind::ViewPanes => panes.views = panes::decode_views_if(&batch, |_, _| true)?.0,
                 _ => panes.scores = panes::decode_scores(&batch)?.0,
             }
             Ok(panes)
@@ -166,14 +196,14 @@ impl History for FileHistory {
     }
 
     fn fingerprints(&self, slices: &BTreeSet<Time>, found: &mut dyn FnMut(Time, Fingerprint)) -> HistoryResult<()> {
-        let files = self.files.read();
+        let covering = self
+            .files_of(FileKind::Records, |files| files.iter().filter(|file| file.coverage.has_any(slices)).collect());
         // Decoding rejects such a record, but this one was decoded a moment too early.
         if slices.first().is_some_and(|oldest| *oldest < self.expired_before()) {
             return Err(StoreError::JustExpired.into());
         }
-        let covering = files[&FileKind::Records].iter().filter(|file| file.coverage.has_any(slices));
         let mut last = (None, false);
-        Ok(self.read_fingerprints(covering, |stated, fingerprint| {
+        Ok(self.read_fingerprints(covering.iter(), |stated, fingerprint| {
             let Some(slice) = stated.map(|time| time.floor(FINGERPRINT_SLICE)) else { return };
             if last.0 != Some(slice) {
                 last = (Some(slice), slices.contains(&slice));
@@ -185,9 +215,13 @@ impl History for FileHistory {
     }
 
     fn untimed_fingerprints(&self, count: usize, found: &mut dyn FnMut(Fingerprint)) -> HistoryResult<()> {
-        let files = self.files.read();
-        let newest = FileEntry::newest_holding(&files[&FileKind::Records], count, |file| file.untimed);
-        Ok(self.read_fingerprints(newest.iter().filter(|file| file.untimed > 0), |stated, fingerprint| {
+        let newest = self.files_of(FileKind::Records, |files| {
+            FileEntry::newest_holding(files, count, |file| file.untimed)
+                .iter()
+                .filter(|file| file.untimed > 0)
+                .collect()
+        });
+        Ok(self.read_fingerprints(newest.iter(), |stated, fingerprint| {
             if stated.is_none() {
                 found(fingerprint);
             }
@@ -197,12 +231,8 @@ impl History for FileHistory {
     fn sessions(&self, ids: &[&str]) -> HistoryResult<Vec<(Label, Session)>> {
         let mut hashes: Vec<u64> = ids.iter().map(|id| session_hash(id)).collect();
         hashes.sort_unstable();
-        let files = self.files.read();
-        let holders = {
-            let mut index = self.session_index.lock();
-            index.catch_up(&files[&FileKind::SessionSummaries], &self.objects)?;
-            index.find(&hashes)
-        };
+        self.update_index()?;
+        let holders = self.session_index.lock().find(&hashes);
         let mut newest: HashMap<Label, (i64, Session)> = HashMap::default();
         for file in &holders {
             self.objects.read(file, None, |batch| {

@@ -19,6 +19,7 @@ pub mod migration;
 mod objects;
 mod reader;
 mod rejection_budget;
+pub mod scan;
 mod session_index;
 mod space;
 mod staging;

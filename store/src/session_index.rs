@@ -57,6 +57,35 @@ impl Run {
     }
 }
 
+/// Files on their way into the index.
+pub struct Addition {
+    /// Zero if they take the place of all that it has.
+    first_number: usize,
+    files: Vec<FileEntry>,
+    entries: Vec<u64>,
+}
+
+impl Addition {
+    pub fn read(mut self, objects: &Objects) -> Result<Self> {
+        for (number, file) in (self.first_number as u64..).zip(&self.files) {
+            objects.read(file, Some(&[HASH_COLUMN]), |batch| {
+                let hashes = column::<Int64Array>(batch, HASH_COLUMN)?.values().iter();
+                self.entries.extend(hashes.map(|hash| *hash as u64 & !FILE_MASK | number));
+                Ok(())
+            })?;
+        }
+        self.entries.sort_unstable();
+        Ok(self)
+    }
+
+    /// Whether all its files are still among these, which are oldest first.
+    pub fn is_among(&self, files: &[FileEntry]) -> bool {
+        let newer = &files[files.partition_point(|file| file.last_commit < self.files[0].last_commit)..];
+        let paths = BTreeSet::from_iter(newer.iter().map(|file| &file.path));
+        self.files.iter().all(|file| paths.contains(&file.path))
+    }
+}
+
 impl SessionIndex {
     pub fn new(budget: usize) -> Self {
         Self { budget, holders: Vec::new(), runs: Vec::new() }
@@ -72,31 +101,29 @@ impl SessionIndex {
         found.into_values().cloned().collect()
     }
 
-    /// Takes in the files of the commits since it last looked. `files` are all there are, oldest first.
-    pub fn catch_up(&mut self, files: &[FileEntry], objects: &Objects) -> Result<()> {
+    /// The files of the commits since it last looked, if there are any. `files` are all there are, oldest first.
+    pub fn next_addition(&self, files: &[FileEntry]) -> Option<Addition> {
         let indexed_to = self.holders.last().map_or(0, |(commit, _)| *commit);
         let mut new = &files[files.partition_point(|file| file.last_commit <= indexed_to)..];
-        if new.is_empty() {
-            return Ok(());
-        }
+        new.first()?;
         let rows = self.runs.iter().map(|run| run.entries.len()).sum::<usize>()
             + new.iter().map(|file| file.rows as usize).sum::<usize>();
+        let mut first_number = self.holders.len();
         if rows > self.budget.saturating_add(self.budget / 4) || self.holders.len() + new.len() > FILE_MASK as usize {
             let kept =
                 FileEntry::newest_holding(files, self.budget, |file| file.rows).len().min(FILE_MASK as usize / 2);
-            *self = Self::new(self.budget);
             new = &files[files.len() - kept..];
+            first_number = 0;
         }
-        let mut run = Vec::new();
-        for (number, file) in (self.holders.len() as u64..).zip(new) {
-            objects.read(file, Some(&[HASH_COLUMN]), |batch| {
-                let hashes = column::<Int64Array>(batch, HASH_COLUMN)?.values().iter();
-                run.extend(hashes.map(|hash| *hash as u64 & !FILE_MASK | number));
-                Ok(())
-            })?;
+        Some(Addition { first_number, files: new.to_vec(), entries: Vec::new() })
+    }
+
+    /// It has been read, and no other has been added since it was asked for.
+    pub fn add(&mut self, Addition { first_number, files, entries: mut run }: Addition) {
+        if first_number == 0 {
+            *self = Self::new(self.budget);
         }
-        self.holders.extend(new.iter().map(|file| (file.last_commit, Some(Arc::new(file.clone())))));
-        run.sort_unstable();
+        self.holders.extend(files.into_iter().map(|file| (file.last_commit, Some(Arc::new(file)))));
         while let Some(Run { entries: mut merged, .. }) = self.runs.pop_if(|last| last.entries.len() <= 2 * run.len()) {
             merged.append(&mut run);
             // The stable sort merges the two sorted halves in one pass.
@@ -104,7 +131,6 @@ impl SessionIndex {
             run = merged;
         }
         self.runs.push(Run::new(run));
-        Ok(())
     }
 
     /// Whether it has looked at any file.

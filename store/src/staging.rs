@@ -137,6 +137,7 @@ impl StagedFiles for WorkerFiles {
         self.append(FileKind::ScorePanes, &panes.scores, panes::encode_scores)?;
         self.append(FileKind::LoadPanes, &panes.load, panes::encode_load)?;
         self.append(FileKind::ArmPanes, &panes.arms, panes::encode_arms)?;
+        self.append(FileKind::ViewPanes, &panes.views, panes::encode_views)?;
         self.append(FileKind::SessionSummaries, summaries, sessions::encode)?;
         FileKind::ALL.iter().try_for_each(|kind| self.upload(*kind))?;
         self.written.traces = EncodedTraces::of(changes)?;

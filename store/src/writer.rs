@@ -9,6 +9,7 @@ use rrsi_model::intake::Tally;
 use rrsi_model::pane::window::Period;
 use rrsi_model::time::Time;
 
+use crate::catalog::manifest::KeptView;
 use crate::catalog::{Catalog, FORMAT_VERSION};
 use crate::files::{FileEntry, FileKind};
 use crate::folder::{Folder, Lock};
@@ -88,6 +89,15 @@ impl Writer {
         Ok(self.history.sessions(&[id])?.pop().and_then(|(_, session)| session.ended_at))
     }
 
+    /// Which of the user's views and metrics the next dataflow keeps.
+    pub fn keep_views(&self, wanted: &[(String, i64, bool)], can_fill: bool) -> Result<Vec<KeptView>> {
+        self.state.lock().catalog.manifest().keep_views(wanted, can_fill)
+    }
+
+    pub fn newest_step(&self) -> Result<Option<Time>> {
+        Ok(self.state.lock().catalog.manifest().checkpoint()?.newest_step)
+    }
+
     pub fn shared(&self) -> Option<&Location> {
         self.shared.as_ref()
     }
@@ -107,6 +117,7 @@ impl Writer {
                 (FileKind::LedgerPanes, clock.month().0),
                 // A baseline depends on every week since the first.
                 (FileKind::ScorePanes, Time::MIN),
+                (FileKind::ViewPanes, clock),
             ]
         });
         let pane_files =
@@ -169,6 +180,7 @@ impl Writer {
     }
 
     fn change(&self, change: &FileListChange, record: impl FnOnce(&Catalog) -> Result<()>) -> Result<()> {
+        self.history.prepare_for(change)?;
         let state = self.state.lock();
         self.history.apply_once(change, || record(&state.catalog))?;
         state.observer.iter().for_each(|observer| observer(change));

@@ -1,5 +1,6 @@
 //! The log of a process that keeps running. It goes to standard error, as text or as JSON.
 
+use std::cell::Cell;
 use std::fmt;
 use std::sync::OnceLock;
 
@@ -61,10 +62,28 @@ pub fn last_error(error: &anyhow::Error) {
     }
 }
 
+thread_local! {
+    static IS_PANIC_CAUGHT: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Turns a panic of `work` into its message, and the process goes on. `work` must leave nothing shared half changed.
+pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    let was_caught = IS_PANIC_CAUGHT.replace(true);
+    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+    IS_PANIC_CAUGHT.set(was_caught);
+    outcome.map_err(|panic| {
+        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        message.unwrap_or("it panicked").to_owned()
+    })
+}
+
 /// A thread that died would leave the others looking healthy.
 pub fn end_process_on_panic() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
+        if IS_PANIC_CAUGHT.get() {
+            return;
+        }
         if settings().is_json {
             tracing::error!("{panic}")
         } else {

@@ -31,6 +31,9 @@ const BACKLOG_STEPS: u64 = 2_000_000;
 const FLOOD: Duration = Duration::from_secs(15);
 const FLOOD_BATCH_STEPS: usize = 1000;
 const FLOOD_LEAD_STEPS: usize = 400_000;
+/// With the columns that the probes have in `tool_health`.
+const PROBES: &str =
+    "SELECT agent, tool, '24h' AS period, count(*) AS steps FROM steps WHERE agent = 'probe' GROUP BY agent, tool";
 const RULES: usize = 20;
 const MAX_VIEW_MS: f64 = 250.0;
 const MAX_REQUEST_MS: f64 = 10.0;
@@ -40,16 +43,23 @@ pub struct Arguments {
     /// At each load; enough for two rounds of reflection
     #[arg(long, default_value_t = 60)]
     seconds: u32,
+    /// Only at this many steps a second, with the ten views of `views`, until a step shows in an eleventh
+    #[arg(long, value_name = "RATE")]
+    views_at: Option<f64>,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let broker = Broker::start_with(BROKER_JAVA, BROKER_SCRATCH.as_ref());
+    if let Some(rate) = arguments.views_at {
+        ensure!(time_at(rate, &broker, "views", arguments.seconds, true)?, "a target was missed");
+        return Ok(());
+    }
     let of_ingest = load_of_ingest(&broker)?;
     let of_serve = load_of_serve(&broker)?;
     let mut meets_targets = true;
     for (name, full_load) in [("serve", of_serve), ("ingest", of_ingest)] {
         println!("\nhalf of the {full_load:.0} steps a second of {name}");
-        meets_targets &= time_at(full_load / 2.0, &broker, name, arguments.seconds)?;
+        meets_targets &= time_at(full_load / 2.0, &broker, name, arguments.seconds, false)?;
     }
     ensure!(meets_targets, "a target was missed");
     Ok(())
@@ -99,8 +109,12 @@ fn load_of_serve(broker: &Broker) -> Result<f64> {
     Ok((after - before) as f64 / (to - from).as_secs_f64())
 }
 
-fn time_at(rate: f64, broker: &Broker, topic: &str, seconds: u32) -> Result<bool> {
+fn time_at(rate: f64, broker: &Broker, topic: &str, seconds: u32, has_views: bool) -> Result<bool> {
     let (site, answer) = site()?;
+    if has_views {
+        crate::views::write_views(&config_of(site.path())?)?;
+        std::fs::write(config_of(site.path())?.join("views/probes.sql"), PROBES)?;
+    }
     let server = Server::start(site.path(), &broker.create_topic(topic, PARTS as i32))?;
     let check = json!({"agent": "support", "text": answer}).to_string();
     let flag = json!({"context": {"targetingKey": "session"}}).to_string();
@@ -110,7 +124,7 @@ fn time_at(rate: f64, broker: &Broker, topic: &str, seconds: u32) -> Result<bool
     let cpu_before = cpu_seconds();
     let (sent, times) = std::thread::scope(|scope| {
         let timers = [
-            scope.spawn(|| schedule.time_probes(&server)),
+            scope.spawn(|| schedule.time_probes(&server, if has_views { "probes" } else { "tool_health" })),
             scope.spawn(|| schedule.time_requests(&server, "/v1/check", &check)),
             scope.spawn(|| schedule.time_requests(&server, "/ofrep/v1/evaluate/flags/support", &flag)),
         ];

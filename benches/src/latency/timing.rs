@@ -38,9 +38,9 @@ impl Schedule {
         (due >= self.start + WARM_UP).then(|| due.elapsed().as_secs_f64() * 1000.0)
     }
 
-    /// Until each batch's probe shows in the events of `tool_health`.
-    pub fn time_probes(self, server: &Server) -> Result<Vec<f64>> {
-        let events = server.agent.get(format!("{}/v1/events?streams=tool_health", server.url));
+    /// Until each batch's probe shows in the events of this view.
+    pub fn time_probes(self, server: &Server, view: &str) -> Result<Vec<f64>> {
+        let events = server.agent.get(format!("{}/v1/events?streams={view}", server.url));
         let events = events.config().timeout_global(Some(3 * self.length)).build().call()?;
         let dues = Vec::from_iter(self.times(BATCH_EVERY));
         let mut seen = [0; PARTS as usize];

@@ -191,7 +191,7 @@ impl Run<'_> {
         let mut panes = PaneSums::default();
         sessions.iter().for_each(|(id, session)| self.enrolment.note_openings(id, session, &trials));
         for (id, mut session) in sessions {
-            self.enrolment.update(&id, Arc::make_mut(&mut session), &trials, &mut panes);
+            self.enrolment.update(&id, Arc::make_mut(&mut session), &[], &trials, &mut panes);
         }
         panes.into_panes().into_iter().for_each(|pane| self.evidence.add(pane));
         // The check comes once these sessions have settled.

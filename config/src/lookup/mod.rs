@@ -1,18 +1,20 @@
 //! The user's `tables/NAME.csv`, as a spreadsheet saves it. What could mean two things is an error.
 
 mod column;
+mod file;
 
 use csv::StringRecord;
+use rrsi_model::record::LabelField;
 
+use self::column::ColumnType;
 use self::column::{Cell, is_number};
 
 pub use self::column::Column;
+pub use self::file::LookupFile;
 
-/// After a column's name, it keeps the cells as they are written.
-const AS_TEXT: &str = ":text";
 const SEPARATORS: &[u8] = b",;\t|";
 /// Rows times columns. A short line counts as a whole row.
-const MAX_CELLS: usize = 4_000_000;
+pub const MAX_CELLS: usize = 20_000_000;
 
 #[derive(Debug, PartialEq)]
 pub struct Lookup(pub Vec<(String, Column)>);
@@ -36,12 +38,16 @@ impl Lookup {
             return Err(format!("it has more cells than the limit of {MAX_CELLS}"));
         }
         refuse_units_and_totals(rows, names.len())?;
-        let column = |(at, (name, is_text)): (usize, (String, bool))| {
+        let column = |(at, (name, declared)): (usize, (String, Option<ColumnType>))| {
             let cells = Vec::from_iter(rows.iter().map(|row| Cell { line: row.line, text: row.cell(at) }));
-            let column = if is_text { Ok(Column::of_text(&cells)) } else { Column::read(&name, &cells, separator) };
-            column
-                .map(|column| (name.clone(), column))
-                .map_err(|problem| format!("{problem}, or name the column `{name}{AS_TEXT}` to keep it as text"))
+            let column = match declared {
+                Some(kind) => Column::of_type(kind, &cells, separator)
+                    .map_err(|problem| format!("{problem}, in the column `{name}:{kind}`")),
+                None if is_label(&name) => Ok(Column::of_labels(&cells)),
+                None => Column::infer(&name, &cells, separator)
+                    .map_err(|problem| format!("{problem}, or name the column `{name}:text` to keep it as text")),
+            };
+            Ok((name, column?))
         };
         names.into_iter().enumerate().map(column).collect::<Result<_, _>>().map(Self)
     }
@@ -87,12 +93,22 @@ fn read_rows(csv: &str) -> Result<(u8, Vec<Row>), String> {
     }
 }
 
-/// In lower case with `_` between words, each with whether it is kept as text.
-fn column_names(header: &StringRecord) -> Result<Vec<(String, bool)>, String> {
+/// In lower case with `_` between words.
+pub fn column_name(written: &str) -> String {
+    Vec::from_iter(written.to_lowercase().split_whitespace()).join("_")
+}
+
+/// A column that is named as a label of a step holds names, even if all of them are digits.
+pub fn is_label(column: &str) -> bool {
+    LabelField::ALL.iter().any(|label| label.name() == column)
+}
+
+/// Each with the type that follows its colon, if it has one.
+fn column_names(header: &StringRecord) -> Result<Vec<(String, Option<ColumnType>)>, String> {
     let name = |cell: &str| {
-        let cell = cell.trim().to_lowercase();
-        let stem = cell.strip_suffix(AS_TEXT);
-        (Vec::from_iter(stem.unwrap_or(&cell).split_whitespace()).join("_"), stem.is_some())
+        let declared =
+            cell.rsplit_once(':').and_then(|(name, kind)| Some((name, ColumnType::from_name(&column_name(kind))?)));
+        declared.map_or_else(|| (column_name(cell), None), |(name, kind)| (column_name(name), Some(kind)))
     };
     let mut names = Vec::from_iter(header.iter().map(name));
     // Spreadsheets pad every line with empty cells.

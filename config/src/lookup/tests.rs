@@ -78,9 +78,37 @@ fn what_is_in_doubt_is_refused_with_the_place() {
         ("share\n1\n2\nabout 3", "line 4: `about 3`"),
         ("tool,limit\n,ms\na,1\n", "line 2 looks like units"),
         ("tool,limit\na,1\nb,2\nTotal,3", "line 4 is a total"),
+        ("ms\n4000\n20000\nunlimited", "line 4: `unlimited` is not a plain number"),
+        ("ms:integer\n4000\n0.5", "line 3: `0.5` is not a whole number, in the column `ms:integer`"),
+        ("day:date\nsoon", "line 2: `soon` is not a date"),
         ("", "the first line must name the columns"),
     ] {
         let problem = Lookup::parse(csv).expect_err(csv);
         assert!(problem.starts_with(expected), "{csv:?}: {problem}");
     }
+}
+
+#[test]
+fn the_usual_spellings_of_null_leave_a_column_its_type() {
+    for null in ["\\N", "NULL", "None", "nil", "NaN", "<NA>", "(null)", "#N/A", "—"] {
+        assert_eq!(column(&format!("4000\n{null}")), Ok(Column::Integers(vec![Some(4000), None])), "{null}");
+    }
+    let texts = Column::Texts(vec![Some("none".into()), None, None, Some("gold".into())]);
+    assert_eq!(column("none\n\\N\nNULL\ngold"), Ok(texts));
+}
+
+#[test]
+fn declared_types_and_labels_are_not_inferred() {
+    let csv = "tenant,release,n:Integer,x: number,on:boolean,raw:text,day:time\n1001,4.10,007,1,t,\\N,2026-09-21\n";
+    let text = |text: &str| Column::Texts(vec![Some(text.into())]);
+    let expected = [
+        ("tenant", text("1001")),
+        ("release", text("4.10")),
+        ("n", Column::Integers(vec![Some(7)])),
+        ("x", Column::Numbers(vec![Some(1.0)])),
+        ("on", Column::Flags(vec![Some(true)])),
+        ("raw", text("\\N")),
+        ("day", Column::Times(vec![Some(Time::from_seconds(1_789_948_800))])),
+    ];
+    assert_eq!(Lookup::parse(csv).unwrap().0, expected.map(|(name, column)| (name.to_owned(), column)));
 }

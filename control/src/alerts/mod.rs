@@ -2,6 +2,7 @@
 //! returns after it has been gone for a while.
 
 mod escalation;
+mod monitors;
 mod report;
 mod spend;
 
@@ -24,6 +25,7 @@ use crate::Result;
 use crate::digest::send_digest;
 
 pub use self::escalation::Escalator;
+pub use self::monitors::{alerts_of, watch_monitors};
 
 /// A condition that flickers is one condition.
 const FORGET_AFTER: Duration = Duration::from_hours(6);

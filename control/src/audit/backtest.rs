@@ -70,8 +70,8 @@ pub fn backtest<S: Sql>(
     // What was declared, and what things cost, are facts of the time.
     let mut runners = PastRunners::new(catalog, |then: &Arc<Config>| {
         let regularization = today.regularization.clone();
-        let tables = today.tables.clone();
-        start(&Arc::new(Config { regularization, tables, ..Config::clone(then) }))
+        let Config { tables, views, metrics, .. } = today.clone();
+        start(&Arc::new(Config { regularization, tables, views, metrics, ..Config::clone(then) }))
     });
     let ids = catalog.journal().suggestions_since(since)?;
     let mut found = Backtest { suggestions: ids.len(), changed: Vec::new(), failures: Vec::new() };
@@ -104,8 +104,8 @@ fn verdicts_today(
     only: &BTreeSet<String>,
     runner: &mut impl Sql,
 ) -> Vec<Verdict> {
-    let has_same_inputs =
-        then.tables == today.tables && then.regularization.parameters() == today.regularization.parameters();
+    let has_same_inputs = (&then.tables, &then.views, &then.metrics) == (&today.tables, &today.views, &today.metrics)
+        && then.regularization.parameters() == today.regularization.parameters();
     let anchors = match only.is_empty() {
         true => Vec::from_iter(today.active_anchors()),
         false => only.iter().filter_map(|name| Some((name.as_str(), today.anchors.get(name)?.as_str()))).collect(),

@@ -1,5 +1,6 @@
 //! Runs an anchor on its test cases, through the same code as a decision.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rrsi_config::{Config, ConfigVersion};
@@ -15,9 +16,12 @@ use super::case_file::{Case, Cases, overlay};
 use crate::anchor;
 use crate::candidate::{Proposal, prepare};
 use crate::day_figures::DayFigures;
+use crate::day_figures::significant;
 
+/// So that 0.1 + 0.2 is 0.3.
+const COMPARED_DIGITS: usize = 15;
 /// Thursday, 2026-01-15, at noon.
-const DEFAULT_NOW: Time = Time::from_seconds(1_768_478_400);
+pub(super) const DEFAULT_NOW: Time = Time::from_seconds(1_768_478_400);
 
 #[derive(Serialize)]
 pub struct CaseResult {
@@ -86,19 +90,25 @@ fn compare(case: Case, outcome: Outcome, verdict: &Verdict) -> CaseResult {
         actual += &format!("reason: {}\n", verdict.reason);
     }
     if let Some(rows) = &case.rows {
-        let mut columns = Vec::from_iter(rows.iter().flat_map(Map::keys).map(String::as_str));
-        columns.sort_unstable();
-        columns.dedup();
-        expected += &lines_of(rows, &columns);
-        actual += &lines_of(&verdict.evidence, &columns);
+        let [expected_rows, actual_rows] = both_as_lines(rows, &verdict.evidence);
+        expected += &expected_rows;
+        actual += &actual_rows;
     }
     CaseResult { name: case.name, passed: !verdict.failed && expected == actual, expected, actual }
+}
+
+/// The expected rows and the actual ones as lines, with just the columns that the expected ones name.
+pub(super) fn both_as_lines(expected: &[Map<String, Value>], actual: &[Map<String, Value>]) -> [String; 2] {
+    // Where none is expected, any that comes is shown whole.
+    let naming = if expected.is_empty() { actual } else { expected };
+    let columns = Vec::from_iter(BTreeSet::from_iter(naming.iter().flat_map(Map::keys).map(String::as_str)));
+    [expected, actual].map(|rows| lines_of(rows, &columns))
 }
 
 fn lines_of(rows: &[Map<String, Value>], columns: &[&str]) -> String {
     // So that 9500 and 9500.0 are the same, and two spellings of one time.
     let show = |value: &Value| match (value.as_f64(), serde_json::from_value::<Time>(value.clone())) {
-        (Some(number), _) => number.to_string(),
+        (Some(number), _) => significant(number, COMPARED_DIGITS).to_string(),
         (_, Ok(time)) => time.to_string(),
         _ => value_text(value),
     };

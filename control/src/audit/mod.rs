@@ -1,10 +1,12 @@
-//! Looks at decisions and anchors, and changes nothing.
+//! Looks at decisions and at the user's SQL, and changes nothing.
 
 mod backtest;
 mod case_file;
 mod cases;
 mod explain;
+mod history;
 mod replay;
+mod row_cases;
 
 use std::sync::Arc;
 
@@ -19,7 +21,11 @@ pub use self::backtest::{Backtest, Difference, Effect, backtest};
 pub use self::case_file::Cases;
 pub use self::cases::{CaseResult, run_cases};
 pub use self::explain::{Explanation, RolloutState, explain};
+pub use self::history::{
+    MetricInRollout, MonitorEpisode, ViewAtTime, backtest_metric, backtest_monitor, backtest_view,
+};
 pub use self::replay::{Replayed, replay};
+pub use self::row_cases::{RowCases, run_row_cases};
 
 fn decisions_on(catalog: &Catalog, id: &str) -> Result<Vec<PastDecision>> {
     let decisions = catalog.journal().past_decisions(id)?;

@@ -60,7 +60,8 @@ impl Channel {
                 let kind = alert.kind;
                 let agent = &alert.agent;
                 let subject = &alert.subject;
-                let message = json!({"id": id, "raised_at": raised_at, "kind": kind, "agent": agent, "subject": subject, "body": body, "text": text});
+                let message = json!({"id": id, "raised_at": raised_at, "kind": kind, "agent": agent, "subject": subject, "body": body, "text": text,
+                    "severity": alert.severity, "resolves": alert.resolves});
                 endpoint.post(&message, &key).map(drop)
             }
         }

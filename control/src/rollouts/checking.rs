@@ -6,8 +6,10 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use rrsi_config::SqlKind;
 use rrsi_decisions::decision::Outcome;
 use rrsi_decisions::suggestion::Stage;
+use rrsi_judge::rollout::OwnMetric;
 use rrsi_judge::rollout::{Judgement, Phase, Rollout};
 use rrsi_model::time::Time;
 use rrsi_store::Workspace;
@@ -86,10 +88,19 @@ impl RolloutJudge {
     ) -> Result<Option<Ongoing>> {
         let mut next = seen.value.clone();
         let settings = workspace.config.regularization.rollout.of_agent(&next.agent).into_owned();
-        let call = next.weigh(self.evidence.of(&seen.value), &settings, now);
+        let evidence = self.evidence.of(&seen.value);
+        evidence.judge_by(&OwnMetric::all(&workspace.config).into());
+        let call = next.weigh(evidence, &settings, now);
         if next.phase.is_promoted() {
             return watch_promotion(workspace, seen, next, call, now, is_lagging);
         }
+        let call = match call {
+            Judgement::Promote(_) if let Some(problem) = unmeasured_metric(workspace)? => {
+                tell_once(workspace, &next, "lacks a metric", &format!("It cannot be promoted, because {problem}."))?;
+                Judgement::Hold(problem)
+            }
+            call => call,
+        };
         let age = now.since(next.started_at.unwrap_or(now));
         let mut widens = false;
         let mut proof = None;
@@ -159,6 +170,16 @@ fn go_on(workspace: &Workspace, ongoing: &mut [(&Recorded<Rollout>, Ongoing)]) -
         }
         Ok(())
     })
+}
+
+/// A guardrail with no values is waived, which must not be because it has failed.
+fn unmeasured_metric(workspace: &Workspace) -> Result<Option<String>> {
+    let kept = workspace.catalog.manifest().kept_views()?;
+    let problem = |file: String| match kept.iter().find(|kept| kept.file == file) {
+        Some(kept) => kept.failure.as_ref().map(|cause| format!("{file} has failed: {cause}")),
+        None => Some(format!("{file} is not being measured; see `rrsi metrics check`")),
+    };
+    Ok(workspace.config.regularization.metrics.keys().map(|name| SqlKind::Metric.path(name)).find_map(problem))
 }
 
 fn try_to_promote(workspace: &mut Workspace, id: &str, mut next: Rollout, proof: String) -> Result<()> {

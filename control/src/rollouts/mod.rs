@@ -4,6 +4,7 @@
 //! A person may end a rollout at any moment, without any lock. So a new state is written only
 //! if the one that it follows from is still the last.
 
+mod anchoring;
 mod checking;
 mod evidence;
 mod starting;
@@ -23,6 +24,7 @@ use crate::ControlError::Refused;
 use crate::examination::{RETRY_AFTER, examine_again};
 use crate::{Result, people, versions};
 
+pub use self::anchoring::ask_anchors_of_running;
 pub use self::checking::RolloutJudge;
 pub use self::starting::RolloutStarter;
 

@@ -12,10 +12,12 @@ use rrsi_memory::models::Models;
 use rrsi_store::Workspace;
 
 use super::Service;
+use crate::alerts::watch_monitors;
 use crate::alerts::{Escalator, raise_alerts};
 use crate::notifier::Notifier;
 use crate::reflector::{Reflector, forget, tune};
 use crate::regulator::{Retrier, answer_next};
+use crate::rollouts::ask_anchors_of_running;
 use crate::rollouts::{RolloutJudge, RolloutStarter};
 
 const FAILURES_TO_REPORT: u32 = 3;
@@ -28,6 +30,12 @@ const START_EVERY: Duration = Duration::from_secs(1);
 const DELIVERY_POLL: Duration = Duration::from_millis(500);
 /// With no new step or decision, time alone changes little.
 const IDLE_REFLECTION: Duration = Duration::from_mins(10);
+/// With no new step or decision, anchors and monitors run this many times less often.
+const IDLE_SQL_FACTOR: u32 = 3;
+/// A round of them that takes longer than this is followed by a rest of so many times the excess.
+const SQL_BURST: Duration = Duration::from_secs(1);
+const SQL_REST_FACTOR: u32 = 20;
+const LONGEST_SQL_REST: Duration = Duration::from_mins(1);
 const FORGET_EVERY: Duration = Duration::from_mins(10);
 const EMBEDDER_POLL: Duration = Duration::from_millis(500);
 const EMBEDDER_PASS_TIMEOUT: Duration = Duration::from_mins(5);
@@ -116,6 +124,72 @@ impl ControlLoop for JudgeLoop {
     fn round(&mut self, workspace: &mut Workspace, failures: &mut Failures) -> Duration {
         failures.note("check a rollout", self.0.check_rollouts(workspace));
         workspace.config.regularization.rollout.shortest_check()
+    }
+
+    fn reset(&mut self, _: &Config, _: &Config) {
+        *self = Self::default();
+    }
+}
+
+/// When to run the user's SQL again: soon after history changes, and never so often that it takes much of a core.
+#[derive(Default)]
+struct Pace(Option<((i64, i64), Instant)>);
+
+impl Pace {
+    /// Runs `task` if it is due, and returns how long to wait.
+    fn run(
+        &mut self,
+        workspace: &mut Workspace,
+        every: Duration,
+        task: impl FnOnce(&mut Workspace) -> bool,
+    ) -> Duration {
+        let state = workspace.snapshot().map(|snapshot| (snapshot.commit, snapshot.journal)).unwrap_or_default();
+        let began = Instant::now();
+        if self.0.is_none_or(|(seen, at)| seen != state || at.elapsed() >= every * IDLE_SQL_FACTOR) {
+            self.0 = task(workspace).then_some((state, began));
+        }
+        every.max((began.elapsed().saturating_sub(SQL_BURST) * SQL_REST_FACTOR).min(LONGEST_SQL_REST))
+    }
+}
+
+/// It has a thread of its own, so that a slow anchor cannot keep the judge from renewing leases.
+pub struct AnchorLoop {
+    is_built_in: fn(&str) -> bool,
+    pace: Pace,
+}
+
+impl AnchorLoop {
+    pub fn new(is_built_in: fn(&str) -> bool) -> Self {
+        Self { is_built_in, pace: Pace::default() }
+    }
+}
+
+impl ControlLoop for AnchorLoop {
+    fn round(&mut self, workspace: &mut Workspace, failures: &mut Failures) -> Duration {
+        let every = workspace.config.regularization.rollout.shortest_check();
+        self.pace.run(workspace, every, |workspace| {
+            failures
+                .note("ask the anchors about a rollout", ask_anchors_of_running(workspace, self.is_built_in))
+                .is_some()
+        })
+    }
+
+    fn reset(&mut self, _: &Config, _: &Config) {
+        self.pace = Pace::default();
+    }
+}
+
+#[derive(Default)]
+pub struct MonitorLoop(Pace);
+
+impl ControlLoop for MonitorLoop {
+    fn round(&mut self, workspace: &mut Workspace, failures: &mut Failures) -> Duration {
+        let every = Duration::from_secs(workspace.config.harness.views.monitor_seconds.get().into());
+        // While the pipeline catches up, the last minutes look empty.
+        if workspace.catalog.mailbox().is_catching_up().unwrap_or(true) {
+            return every;
+        }
+        self.0.run(workspace, every, |workspace| failures.note("run a monitor", watch_monitors(workspace)).is_some())
     }
 
     fn reset(&mut self, _: &Config, _: &Config) {

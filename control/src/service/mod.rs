@@ -17,6 +17,7 @@ use rrsi_memory::models::Models;
 use rrsi_model::named_enum;
 use rrsi_store::folder::Folder;
 
+use self::loops::{AnchorLoop, MonitorLoop};
 use self::loops::{CollectorLoop, ControlLoop, DeliveryLoop, EmbedderLoop, JudgeLoop, ReflectionLoop, RequestLoop};
 use self::runner::LoopRunner;
 use crate::Result;
@@ -46,6 +47,8 @@ pub struct Service {
     pub config_folder: Option<PathBuf>,
     pub start_sql: Box<StartSql>,
     pub start_models: Box<StartModels>,
+    /// It is asked with an anchor's SQL.
+    pub is_built_in_anchor: fn(&str) -> bool,
 }
 
 impl Service {
@@ -58,14 +61,16 @@ impl Service {
     ) -> Result<()> {
         let Ok(first) = configs.recv() else { return Ok(()) };
         let service = Arc::new(self);
-        let loops: [(&str, Box<dyn ControlLoop>); 3] = match role {
+        let loops: [(&str, Box<dyn ControlLoop>); 4] = match role {
             ControlRole::Regulator => [
                 ("requests", Box::new(RequestLoop::new(service.config_folder.clone()))),
                 ("judge", Box::<JudgeLoop>::default()),
+                ("anchors", Box::new(AnchorLoop::new(service.is_built_in_anchor))),
                 ("notifier", Box::<DeliveryLoop>::default()),
             ],
             ControlRole::Reflector => [
                 ("reflection", Box::<ReflectionLoop>::default()),
+                ("monitors", Box::<MonitorLoop>::default()),
                 ("memory_collector", Box::<CollectorLoop>::default()),
                 ("embedder", Box::new(EmbedderLoop::new(Arc::clone(&service)))),
             ],

@@ -174,6 +174,7 @@ mod tests {
     fn a_round_that_outlasts_its_limit_hangs_and_the_pause_between_rounds_does_not() {
         let scratch = tempfile::tempdir().unwrap();
         let service = Arc::new(Service {
+            is_built_in_anchor: |_| false,
             folder: Folder::new(scratch.path()),
             config_folder: None,
             start_sql: Box::new(|_| Box::new(NoSql)),

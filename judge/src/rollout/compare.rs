@@ -5,10 +5,12 @@
 
 use std::fmt;
 
-use rrsi_model::named_enum;
+use rrsi_config::Better;
 use rrsi_model::pane::arms::Quantity;
+use rrsi_model::text::short_number;
 use serde::{Deserialize, Serialize};
 
+use super::measure::Measure;
 use super::sample::{ArmMoments, Moments, Sample};
 
 /// The sequence is tightest at about this many sessions.
@@ -18,48 +20,6 @@ pub(super) const TUNED_FOR_SESSIONS: f64 = 5000.0;
 pub(super) const ALTERNATIVES: [(f64, f64); 3] = [(1.0, 0.8), (4.0, 0.1), (16.0, 0.1)];
 /// With fewer successes than this in both arms together, cost is compared per session.
 const MIN_SUCCESSES: f64 = 10.0;
-
-named_enum! {
-    pub enum Measure {
-        Score = "score",
-        FailureFree = "failure_free",
-        /// Per successful session, because a crashed session is cheap.
-        Cost = "cost",
-        Latency = "latency",
-        Violations = "violations",
-        TimeoutRate = "timeout_rate",
-        ErrorRate = "error_rate",
-        EmptyRate = "empty_rate",
-    }
-}
-
-impl Measure {
-    pub const QUALITIES: [Self; 2] = [Self::Score, Self::FailureFree];
-    pub const GUARDRAILS: [Self; 5] = [Self::Score, Self::FailureFree, Self::Cost, Self::Latency, Self::Violations];
-
-    pub fn is_quality(self) -> bool {
-        Self::QUALITIES.contains(&self)
-    }
-
-    /// The others run from 0 to 1.
-    pub fn is_expense(self) -> bool {
-        matches!(self, Self::Cost | Self::Latency)
-    }
-
-    /// For cost, that of each session.
-    pub(super) fn moments(self, arm: &ArmMoments) -> Moments {
-        match self {
-            Self::Score => arm.of(Quantity::Score),
-            Self::FailureFree => arm.of(Quantity::FailureFree),
-            Self::Cost => arm.cost(),
-            Self::Latency => arm.of(Quantity::Time),
-            Self::Violations => arm.of(Quantity::Violations),
-            Self::TimeoutRate => arm.of(Quantity::TimeoutRate),
-            Self::ErrorRate => arm.of(Quantity::ErrorRate),
-            Self::EmptyRate => arm.of(Quantity::EmptyRate),
-        }
-    }
-}
 
 /// The half-width of the confidence sequence, in standard errors.
 pub(super) fn errors_to_prove(sessions: f64, alpha: f64, tuned_for: f64) -> f64 {
@@ -132,9 +92,14 @@ impl Estimate {
 
     pub fn of(measure: Measure, all: &Sample, reached: Option<&Sample>) -> Option<Self> {
         let total = all.total();
-        let mean = measure.moments(&total.control).plus(measure.moments(&total.trial)).mean();
-        let scale = if measure.is_expense() { mean } else { 1.0 };
-        let per_session = Self::of_mean(all, reached, scale, |arm| measure.moments(arm))?;
+        let both = total.control.measured(measure).plus(total.trial.measured(measure));
+        let scale = match measure {
+            Measure::Cost | Measure::Latency => both.mean(),
+            // Its mean may be zero or negative.
+            Measure::Own(_) => both.typical_size(),
+            _ => 1.0,
+        };
+        let per_session = Self::of_mean(all, reached, scale, |arm| arm.measured(measure))?;
         let successes = |arm: &ArmMoments| {
             let successes = arm.of(Quantity::CostOfSuccess).count;
             Moments { count: arm.cost().count, sum: successes, sum_of_squares: successes }
@@ -171,6 +136,7 @@ impl Estimate {
             half_width: self.variance.sqrt() * errors_to_prove(self.effective_sessions, alpha, tuned_for),
             standard_error: self.variance.sqrt(),
             margin: None,
+            better: None,
         }
     }
 }
@@ -188,19 +154,24 @@ pub struct Comparison {
     pub standard_error: f64,
     /// How much worse the trial mean may be, if this is a guardrail.
     pub margin: Option<f64>,
+    /// Only of a metric of the user's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub better: Option<Better>,
 }
 
 impl Comparison {
-    /// Of a measure from 0 to 1. `None` while either arm has under `min_sessions`.
+    /// Of a measure from 0 to 1, or a metric of the user's. `None` while either arm has under `min_sessions`.
     pub fn between(measure: Measure, control: Moments, trial: Moments, alpha: f64, min_sessions: u32) -> Option<Self> {
-        let estimate = Estimate::stratified(&[(control, trial)], 1.0).filter(|estimate| estimate.has(min_sessions))?;
+        let scale = if matches!(measure, Measure::Own(_)) { control.plus(trial).typical_size() } else { 1.0 };
+        let estimate =
+            Estimate::stratified(&[(control, trial)], scale).filter(|estimate| estimate.has(min_sessions))?;
         Some(estimate.compared(measure, alpha, TUNED_FOR_SESSIONS))
     }
 
     /// Above zero if the trial arm is better.
     pub fn gain(&self) -> f64 {
         let rise = self.trial_mean - self.control_mean;
-        if self.measure.is_quality() { rise } else { -rise }
+        if self.measure.is_quality() || self.better == Some(Better::Higher) { rise } else { -rise }
     }
 
     pub(super) fn least_gain(&self) -> f64 {
@@ -213,6 +184,10 @@ impl Comparison {
 
     pub(super) fn looks_past_margin(&self) -> bool {
         self.margin.is_some_and(|margin| self.gain() < -margin)
+    }
+
+    pub fn is_proven_harm(&self) -> bool {
+        self.most_gain() < 0.0 && self.looks_past_margin()
     }
 
     /// A change that is just at the margin passes this, at any look, with a chance of at most `alpha`.
@@ -236,6 +211,8 @@ impl fmt::Display for Comparison {
             Measure::Score => format!("{value:.3}"),
             Measure::Cost => format!("${value:.4}"),
             Measure::Latency => format!("{value:.0} ms"),
+            Measure::Own(_) if value.abs() >= 1.0 => short_number(value),
+            Measure::Own(_) => format!("{value:.4}"),
             _ => format!("{:.1}%", 100.0 * value),
         };
         let control = show(self.control_mean);

@@ -89,6 +89,11 @@ impl Trials {
         self.suggestion_ids.contains(id)
     }
 
+    /// Whether its agent has a rollout.
+    pub fn may_enrol(&self, session: &Session) -> bool {
+        !self.of(session).is_empty()
+    }
+
     fn of(&self, session: &Session) -> &[Trial] {
         self.by_agent.get(session.agent()).filter(|_| !session.state.non_production).map_or(&[], Vec::as_slice)
     }
@@ -131,10 +136,18 @@ impl Enrolment {
         }
     }
 
-    /// Takes back what the session had added to each arm, and adds it as it is now.
-    pub fn update(&self, id: &str, session: &mut Session, trials: &Trials, panes: &mut PaneSums<ArmKey, ArmSums>) {
+    /// Takes back what the session had added to each arm, and adds it as it is now. `own` has its value of each of the
+    /// user's metrics, by their ids.
+    pub fn update(
+        &self,
+        id: &str,
+        session: &mut Session,
+        own: &[(u32, f64)],
+        trials: &Trials,
+        panes: &mut PaneSums<ArmKey, ArmSums>,
+    ) {
         let standards = Standards { low_score: trials.low_score, routine_blanks: &trials.routine_blanks };
-        let observe = |trial: &Trial| self.observe(id, session, trial, standards);
+        let observe = |trial: &Trial| self.observe(id, session, own, trial, standards);
         let new = Vec::from_iter(trials.of(session).iter().filter_map(observe));
         if new != session.state.observations {
             let of_open_rollouts = session.state.observations.iter().filter(|old| trials.has(&old.suggestion_id));
@@ -157,7 +170,14 @@ impl Enrolment {
         window.until.is_none_or(|until| start.0.min(first_seen) <= until).then_some(window)
     }
 
-    fn observe(&self, id: &str, session: &Session, trial: &Trial, standards: Standards<'_>) -> Option<Observation> {
+    fn observe(
+        &self,
+        id: &str,
+        session: &Session,
+        own: &[(u32, f64)],
+        trial: &Trial,
+        standards: Standards<'_>,
+    ) -> Option<Observation> {
         let start = start_of(session)?;
         let (first_seen, last_seen) = session.state.seen?;
         let version = session.label(LabelField::ConfigVersion).filter(|_| !session.state.has_mixed_versions);
@@ -179,7 +199,7 @@ impl Enrolment {
         };
 
         let (values, has_reached_tool) =
-            if is_left_out { (vec![(Quantity::LeftOut, 0)], false) } else { measure(session, trial, standards) };
+            if is_left_out { (vec![(Quantity::LeftOut, 0)], false) } else { measure(session, own, trial, standards) };
         // Quiet and age go by when rrsi read the steps, so an agent's clock cannot hasten them.
         let settles_at = (last_seen + trial.settle).min(first_seen + trial.max_session);
         let slice = (trial.settle / 10).max(FINEST_SLICE);
@@ -208,7 +228,12 @@ impl Trial {
 }
 
 /// Also says whether the session called the changed tool.
-fn measure(session: &Session, trial: &Trial, standards: Standards<'_>) -> (Vec<(Quantity, i64)>, bool) {
+fn measure(
+    session: &Session,
+    own: &[(u32, f64)],
+    trial: &Trial,
+    standards: Standards<'_>,
+) -> (Vec<(Quantity, i64)>, bool) {
     let state = &session.state;
     let attempts = session.state.trail.attempts(trial.tool.as_deref());
     let mut outcome = session.outcome(&attempts);
@@ -234,6 +259,7 @@ fn measure(session: &Session, trial: &Trial, standards: Standards<'_>) -> (Vec<(
         (Quantity::Disliked, state.signals.filter(|signals| *signals < 0).map(|_| 0)),
         (Quantity::ModelLabelled, is_model_labelled.then_some(0)),
     ];
-    let values = values.into_iter().filter_map(|(quantity, value)| Some((quantity, value?))).collect();
+    let own = own.iter().map(|(id, value)| (Quantity::Own(*id), units(*value)));
+    let values = values.into_iter().filter_map(|(quantity, value)| Some((quantity, value?))).chain(own).collect();
     (values, trial.tool.is_some() && calls.calls > 0)
 }

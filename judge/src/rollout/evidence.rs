@@ -1,12 +1,14 @@
 //! The arm panes of one rollout, summed as they settle. A check costs by its segments, and never by its sessions.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use rrsi_model::pane::arms::{ArmSums, Segment};
 use rrsi_model::pane::{Additive, ArmPane};
 use rrsi_model::time::Time;
 
+use super::measure::OwnMetric;
 use super::sample::Sample;
 
 /// A label with a new value in every session must not fill memory. One with any share of the traffic is among the first.
@@ -20,9 +22,15 @@ pub struct Evidence {
     /// Of all sessions that settled after `recent_since`, by stratum.
     recent: BTreeMap<u32, ArmSums>,
     recent_since: Time,
+    metrics: Arc<[OwnMetric]>,
 }
 
 impl Evidence {
+    /// It is weighed by the built-in measures, and by these.
+    pub fn judge_by(&mut self, metrics: &Arc<[OwnMetric]>) {
+        self.metrics = Arc::clone(metrics);
+    }
+
     /// It counts from the next [`Self::settle`] after its start.
     pub fn add(&mut self, ArmPane { key, start, value }: ArmPane) {
         if !self.settled.contains_key(&key.segment) {
@@ -54,14 +62,17 @@ impl Evidence {
 
     /// The arms of each stratum from this one on.
     pub(super) fn sample(&self, segment: &Segment, first_stratum: u32) -> Sample {
-        Sample::of(self.settled.get(segment).into_iter().flat_map(|strata| strata.range(first_stratum..)))
+        Sample::of(
+            self.settled.get(segment).into_iter().flat_map(|strata| strata.range(first_stratum..)),
+            &self.metrics,
+        )
     }
 
     /// Of all sessions, with only the recent ones in the last of these strata.
     pub(super) fn recent_sample(&self, first_stratum: u32, last_stratum: u32) -> Sample {
         let earlier =
             self.settled.get(&Segment::All).into_iter().flat_map(|strata| strata.range(first_stratum..last_stratum));
-        Sample::of(earlier.chain(self.recent.range(last_stratum..)))
+        Sample::of(earlier.chain(self.recent.range(last_stratum..)), &self.metrics)
     }
 
     /// The tenants and capabilities that have at least this many sessions, in order.

@@ -46,20 +46,20 @@ impl Test {
 
     /// Any guardrail can roll back, so they share `alpha`: half of it overall, and half among the segments. Cost is
     /// proven long before quality is, so it is harm only once no gain that is still possible would pay for it.
-    fn for_harm(settings: &RolloutSettings) -> Self {
-        let alpha = settings.alpha.0 / Measure::GUARDRAILS.len() as f64 / 2.0;
+    fn for_harm(guardrails: usize, settings: &RolloutSettings) -> Self {
+        let alpha = settings.alpha.0 / guardrails as f64 / 2.0;
         Self { alpha, credit: Comparison::most_gain, ..Self::for_promotion(settings) }
     }
 
     pub fn compare(self, measure: Measure, all: &Sample, reached: Option<&Sample>) -> Option<Comparison> {
         let estimate = Estimate::of(measure, all, reached).filter(|estimate| estimate.has(self.min_sessions))?;
-        Some(estimate.compared(measure, self.alpha, self.tuned_for))
+        let better = all.metric(measure).map(|metric| metric.better);
+        Some(Comparison { better, ..estimate.compared(measure, self.alpha, self.tuned_for) })
     }
 
     /// Those that have enough sessions.
     pub fn guardrails(self, all: &Sample, reached: Option<&Sample>, settings: &RolloutSettings) -> Vec<Comparison> {
-        let mut guardrails =
-            Vec::from_iter(Measure::GUARDRAILS.into_iter().filter_map(|measure| self.compare(measure, all, reached)));
+        let mut guardrails = Vec::from_iter(all.guardrails().filter_map(|measure| self.compare(measure, all, reached)));
         let gain_in = |measures: &[Measure]| {
             guardrails
                 .iter()
@@ -76,6 +76,10 @@ impl Test {
                 Measure::Score => fall,
                 Measure::FailureFree => fall + score_gain.min(MOST_SCORE_CREDIT * fall),
                 Measure::Violations => settings.max_violation_rise.0,
+                Measure::Own(_) => {
+                    let share = all.metric(guardrail.measure).and_then(|metric| metric.margin);
+                    share.unwrap_or_default() * guardrail.control_mean.abs()
+                }
                 _ => growth * guardrail.control_mean,
             });
         }
@@ -103,14 +107,13 @@ impl fmt::Display for Harm {
 }
 
 fn proven_harm(segment: &Segment, sample: &Sample, test: Test, settings: &RolloutSettings) -> Option<Harm> {
-    let is_harmed = |guardrail: &Comparison| guardrail.most_gain() < 0.0 && guardrail.looks_past_margin();
-    let comparison = test.guardrails(sample, None, settings).into_iter().find(is_harmed)?;
+    let comparison = test.guardrails(sample, None, settings).into_iter().find(Comparison::is_proven_harm)?;
     Some(Harm { segment: segment.clone(), comparison })
 }
 
 /// The first guardrail that is proven worse, and whose estimate is past its margin.
 pub(super) fn find_harm(all: &Sample, segments: &[(&Segment, Sample)], settings: &RolloutSettings) -> Option<Harm> {
-    let overall = Test::for_harm(settings);
+    let overall = Test::for_harm(all.guardrails().count(), settings);
     let total = all.total();
     if total.control.sessions().min(total.trial.sessions()) < overall.min_sessions.into() {
         return None;

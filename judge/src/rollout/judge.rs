@@ -173,8 +173,11 @@ impl<'a> Judge<'a> {
 
     fn futility(&self) -> Option<String> {
         let verified = self.verification(&self.arms).filter(|verified| verified.least_gain() <= 0.0)?;
-        let is_failure_rate = !Measure::GUARDRAILS.contains(&verified.measure);
-        let worthwhile = if is_failure_rate { self.settings.worthwhile_share.0 * verified.control_mean } else { 0.0 };
+        let worthwhile = if verified.measure.is_failure_rate() {
+            self.settings.worthwhile_share.0 * verified.control_mean
+        } else {
+            0.0
+        };
         (verified.most_gain() < worthwhile).then(|| format!("proven to help little or not at all: {verified}"))
     }
 
@@ -186,14 +189,15 @@ impl<'a> Judge<'a> {
 
     /// A rate of failures is already of the sessions that called the tool.
     fn verification(&self, arms: &Compared) -> Option<Comparison> {
-        let measure = Measure::from_name(self.rollout.verification.name())?;
-        let reached = arms.reached.as_ref().filter(|_| Measure::GUARDRAILS.contains(&measure));
+        let measure = Measure::from_name(&self.rollout.verification)?;
+        let reached = arms.reached.as_ref().filter(|_| !measure.is_failure_rate());
         Test::for_promotion(self.settings).compare(measure, &arms.all, reached)
     }
 
     fn comparisons(&self) -> Vec<Comparison> {
-        let verification =
-            self.verification(&self.arms).filter(|verified| !Measure::GUARDRAILS.contains(&verified.measure));
+        let verification = self
+            .verification(&self.arms)
+            .filter(|verified| self.arms.all.guardrails().all(|known| known != verified.measure));
         let test = Test::for_promotion(self.settings);
         let mut guardrails = self.guardrails(&self.arms, test);
         if guardrails.is_empty() {
@@ -231,11 +235,12 @@ impl<'a> Judge<'a> {
     /// A guardrail is waived only if nothing of it is logged.
     fn is_logged(&self, measure: Measure) -> bool {
         let total = self.arms.all.total();
-        let both = measure.moments(&total.control).plus(measure.moments(&total.trial));
+        let both = total.control.measured(measure).plus(total.trial.measured(measure));
         match measure {
             Measure::Score => self.rollout.expects_scores || both.count > 0.0,
             Measure::Violations => self.rollout.has_boundary || both.sum > 0.0,
             Measure::Cost | Measure::Latency => both.sum > 0.0,
+            Measure::Own(_) => both.sum_of_squares > 0.0,
             _ => true,
         }
     }
@@ -246,15 +251,14 @@ impl<'a> Judge<'a> {
         self.too_few(arms, factor.saturating_mul(self.settings.min_sessions.get())).map_or(Ok(()), Err)?;
         let test = Test::for_promotion(self.settings);
         let guardrails = self.guardrails(arms, test);
-        let (logged, waived): (Vec<_>, Vec<_>) =
-            Measure::GUARDRAILS.into_iter().partition(|measure| self.is_logged(*measure));
+        let (logged, waived): (Vec<_>, Vec<_>) = arms.all.guardrails().partition(|measure| self.is_logged(*measure));
         if let Some(lacking) = logged.iter().find(|measure| guardrails.iter().all(|known| known.measure != **measure)) {
             return Err(match arms.reached.as_ref().filter(|_| test.compare(*lacking, &arms.all, None).is_some()) {
                 Some(_) => format!("too few sessions call {} and have a {lacking}", self.rollout.target_module),
                 None => format!("too few sessions have a {lacking}"),
             });
         }
-        let aim = match Measure::from_name(self.rollout.verification.name()) {
+        let aim = match Measure::from_name(&self.rollout.verification) {
             Some(measure) => {
                 let verified = self.verification(arms).ok_or_else(|| format!("too few sessions have a {measure}"))?;
                 if verified.least_gain() <= 0.0 {

@@ -8,6 +8,7 @@ mod enrolment;
 mod evidence;
 mod guardrails;
 mod judge;
+mod measure;
 mod plan;
 mod ratio_mismatch;
 mod sample;
@@ -21,11 +22,12 @@ use rrsi_model::time::Time;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-pub use self::compare::{Comparison, Measure};
+pub use self::compare::Comparison;
 pub use self::enrolment::{Enrolment, Trials};
 pub use self::evidence::Evidence;
 pub use self::guardrails::Harm;
 pub use self::judge::Judgement;
+pub use self::measure::{Measure, OwnMetric};
 pub use self::plan::{Plan, Traffic};
 pub use self::sample::Moments;
 
@@ -165,7 +167,8 @@ pub struct Rollout {
     pub suggestion_id: String,
     pub agent: String,
     pub target_module: String,
-    pub verification: Metric,
+    /// The name of the measure that must improve, or `no_worse`.
+    pub verification: String,
     pub base_version: String,
     pub version: String,
     pub phase: Phase,
@@ -211,7 +214,7 @@ impl Rollout {
             suggestion_id,
             agent,
             target_module,
-            verification: Metric::Score,
+            verification: Metric::Score.to_string(),
             base_version: String::new(),
             version: String::new(),
             phase: Phase::Waiting,

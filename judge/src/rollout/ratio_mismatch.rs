@@ -28,7 +28,7 @@ fn seen(arm: &ArmMoments) -> f64 {
 fn surplus_past(errors: f64, all: &Sample, windows: &[EvaluationWindow]) -> Option<f64> {
     let mut surplus = 0.0;
     let mut spread = 0.0;
-    for stratum in &all.0 {
+    for stratum in &all.strata {
         let Some(EvaluationWindow { share, .. }) = windows.iter().find(|window| window.stratum == stratum.number)
         else {
             continue;

@@ -29,7 +29,7 @@ impl Bench {
     fn new(phase: Phase, module: &str, verification: &str) -> Self {
         let (config, now) = (Config::default(), Time::from_seconds(1_800_000_000));
         let mut rollout = Rollout {
-            verification: Metric::from_name(verification).unwrap(),
+            verification: verification.into(),
             base_version: "old".into(),
             version: "new".into(),
             ..Rollout::waiting("s1".into(), "shop".into(), module.into(), now)
@@ -56,7 +56,7 @@ impl Bench {
             self.enrolment.note_openings(id, session, &trials);
         }
         for (id, _) in &parts {
-            self.enrolment.update(id, self.sessions.get_mut(id).unwrap(), &trials, &mut panes);
+            self.enrolment.update(id, self.sessions.get_mut(id).unwrap(), &[], &trials, &mut panes);
         }
         panes.into_panes().into_iter().for_each(|pane| self.evidence.add(pane));
     }

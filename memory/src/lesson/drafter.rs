@@ -7,6 +7,7 @@ use rrsi_decisions::suggestion::REFLECTOR;
 use rrsi_findings::{Finding, MANY_ERRORS};
 use rrsi_formats::classify::FAILED_TESTS;
 use rrsi_model::record::FailureClass;
+use rrsi_model::session::session_hash;
 use rrsi_model::time::Time;
 use rrsi_store::Workspace;
 
@@ -21,6 +22,11 @@ pub(crate) const SESSIONS_PER_ERROR: u32 = 60;
 const MOST_WAITING: usize = 20;
 /// Joins the parts of a key that SQL looks up in a list.
 const SEPARATOR: &str = "\u{1f}";
+const STEPS_PER_ROUND: u32 = 50_000;
+const SAMPLE: &str = "SELECT session_id FROM (
+         SELECT session_id, sum(max(steps)) OVER (ORDER BY max(steps), session_id) AS steps_so_far
+         FROM session_summaries WHERE array_has($hashes, session_hash) GROUP BY session_id
+     ) WHERE steps_so_far <= $max_steps";
 /// A longer input is a document, and no call to learn from.
 const CORRECTIONS: &str =
     "SELECT session_id, agent, tenant, task, tool, error_signature, failed_input, corrected_input,
@@ -103,9 +109,15 @@ impl Drafter {
     }
 }
 
-/// What these sessions did to get past their errors.
+/// What these sessions did to get past their errors. Only the shortest are read, up to a bound on their steps.
 pub fn corrections(workspace: &mut Workspace, sessions: Vec<String>, snapshot: Snapshot) -> Result<Vec<Correction>> {
-    Ok(workspace.rows(Query::new(CORRECTIONS, snapshot).of_sessions(sessions))?)
+    let hashes = Vec::from_iter(sessions.iter().map(|id| session_hash(id).cast_signed()));
+    let sample = Query::new(SAMPLE, snapshot).with("hashes", hashes).with("max_steps", STEPS_PER_ROUND);
+    let sample = workspace.session_ids(sample)?;
+    if sample.is_empty() {
+        return Ok(Vec::new());
+    }
+    Ok(workspace.rows(Query::new(CORRECTIONS, snapshot).of_sessions(sample))?)
 }
 
 /// Each agent, tenant, tool and error gets one draft, ever: what a person refused does not come back.

@@ -58,22 +58,22 @@ pub enum Quantity {
     ModelLabelled,
     /// Its `config_version` is absent, mixed or not that of its arm.
     LeftOut,
+    /// A metric of the user's, by its id, in millionths. It alone may be negative.
+    Own(u32),
 }
 
 impl Quantity {
-    pub const COUNT: usize = Self::LeftOut as usize + 1;
-
     pub fn is_unbounded(self) -> bool {
-        matches!(self, Self::CostOfSuccess | Self::CostOfFailure | Self::Time)
+        matches!(self, Self::CostOfSuccess | Self::CostOfFailure | Self::Time | Self::Own(_))
     }
 }
 
-/// Costs and times are summed by their number of bits, so that outliers can be capped once the mean is known.
+/// What is unbounded is summed by its number of bits, with its sign, so that outliers can be capped once the mean is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Cell {
     pub arm: Arm,
     pub quantity: Quantity,
-    pub bits: u8,
+    pub bits: i8,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,12 +86,13 @@ pub struct Sum {
 pub type ArmSums = Sparse<Cell, Sum>;
 
 /// Leaves room to sum the squares of more sessions than any rollout sees.
-const MAX_VALUE: i64 = 1 << 46;
+const MAX_VALUE: i64 = 1 << 50;
 
 pub fn sums_of(arm: Arm, values: &[(Quantity, i64)]) -> ArmSums {
     let entry = |&(quantity, value): &(Quantity, i64)| {
-        let value = value.clamp(0, MAX_VALUE);
-        let bits = if quantity.is_unbounded() { (i64::BITS - value.leading_zeros()) as u8 } else { 0 };
+        let value = value.clamp(if matches!(quantity, Quantity::Own(_)) { -MAX_VALUE } else { 0 }, MAX_VALUE);
+        let length = (i64::BITS - value.abs().leading_zeros()) as i8;
+        let bits = if quantity.is_unbounded() { length * value.signum() as i8 } else { 0 };
         (Cell { arm, quantity, bits }, Sum { count: 1, sum: value.into(), sum_of_squares: i128::from(value).pow(2) })
     };
     values.iter().map(entry).collect()

@@ -9,6 +9,7 @@ pub mod ledger;
 pub mod load;
 pub mod scores;
 mod sparse;
+pub mod views;
 pub mod window;
 
 use std::collections::hash_map::Entry;
@@ -22,6 +23,7 @@ use self::calls::{CallKey, Calls};
 use self::ledger::{Bill, LedgerKey};
 use self::load::{Load, LoadKey};
 use self::scores::{ScoreKey, Scores};
+use self::views::{GroupKey, Partials, ViewEvent};
 use crate::time::Time;
 
 pub use self::sparse::Sparse;
@@ -77,6 +79,8 @@ pub type CallPane = Pane<CallKey, Calls>;
 pub type LedgerPane = Pane<LedgerKey, Bill>;
 pub type LoadPane = Pane<LoadKey, Load>;
 pub type ScorePane = Pane<ScoreKey, Scores>;
+/// Its `start` is when it leaves its view's rolling period.
+pub type ViewPane = Pane<GroupKey, Partials>;
 
 /// Panes of every kind, as one commit stores them and a restart loads them.
 #[derive(Clone, Debug, Default)]
@@ -84,6 +88,9 @@ pub struct Panes {
     pub calls: Vec<CallPane>,
     pub ledger: Vec<LedgerPane>,
     pub scores: Vec<ScorePane>,
+    pub views: Vec<ViewPane>,
+    /// By the number of the view.
+    pub view_events: Vec<(i64, ViewEvent)>,
     /// No live view has these two.
     pub load: Vec<LoadPane>,
     pub arms: Vec<ArmPane>,

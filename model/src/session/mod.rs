@@ -15,10 +15,13 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::Label;
 use crate::batch::{Batch, Row};
 use crate::dictionary::{ABSENT, Dictionary, Renumbering};
+use crate::pane::Additive;
 use crate::pane::arms::Observation;
 use crate::pane::ledger::{Charge, Pricing, Usage};
 use crate::pane::scores::{self, ScoreKey, Scores};
+use crate::pane::views::Partials;
 use crate::pane::{Pane, ScorePane};
+use crate::record::FailureClass;
 use crate::record::{Arrival, DEFAULT_LABEL, LabelField, TextField, TimeSource};
 use crate::time::Time;
 
@@ -67,9 +70,15 @@ pub struct State {
     /// Thumbs up, less thumbs down, undos and retries.
     pub signals: Option<i64>,
     pub steps: i64,
+    /// Steps of any class but `OK` and `SLOW`.
+    pub failures: i64,
     pub boundary_violations: i64,
     pub input_tokens: i64,
+    pub cache_read_tokens: i64,
+    pub cache_write_tokens: i64,
     pub output_tokens: i64,
+    /// As its provider named it, which the label of the session need not be.
+    pub answering_model: FirstLabel,
     /// At the prices that were in force when each step was read.
     pub cost_nanos: Option<i64>,
     pub unpriced_steps: i64,
@@ -79,6 +88,8 @@ pub struct State {
     pub trail: Trail,
     /// What it has added to the arms of rollouts, so that just this can be taken back.
     pub observations: Vec<Observation>,
+    /// By the fingerprint of each of the user's metrics that was being judged when a step was read.
+    pub metrics: Vec<(i64, Partials)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -235,7 +246,11 @@ impl State {
         let tool = batch.label(row, LabelField::Tool);
         let charge = prices.charge(billing, &usage, facts.ts, model, tool);
         self.input_tokens += usage.input_tokens;
+        self.cache_read_tokens += usage.cache_read_tokens;
+        self.cache_write_tokens += usage.cache_write_tokens;
         self.output_tokens += usage.output_tokens;
+        self.failures += i64::from(facts.failure_class < FailureClass::Slow);
+        keep_first(&mut self.answering_model, facts.step_id.unwrap_or_default(), model);
         self.cost_nanos = sum(self.cost_nanos, charge.cost().map(|cost| i64::try_from(cost.0).unwrap_or(i64::MAX)));
         self.unpriced_steps += i64::from(charge == Charge::Unpriced);
 
@@ -259,12 +274,26 @@ impl State {
         self.steps += later.steps;
         self.boundary_violations += later.boundary_violations;
         self.input_tokens += later.input_tokens;
+        self.cache_read_tokens += later.cache_read_tokens;
+        self.cache_write_tokens += later.cache_write_tokens;
         self.output_tokens += later.output_tokens;
+        self.failures += later.failures;
+        if let Some((step_id, model)) = &later.answering_model {
+            keep_first(&mut self.answering_model, *step_id, Some(model));
+        }
+        later.metrics.iter().for_each(|(metric, more)| self.add_to_metric(*metric, more));
         self.cost_nanos = sum(self.cost_nanos, later.cost_nanos);
         self.unpriced_steps += later.unpriced_steps;
         self.busy_micros = sum(self.busy_micros, later.busy_micros);
         self.span = widest(self.span, later.span);
         self.trail.merge(&later.trail);
+    }
+
+    pub fn add_to_metric(&mut self, metric: i64, more: &Partials) {
+        match self.metrics.iter_mut().find(|(known, _)| *known == metric) {
+            Some((_, sums)) => sums.add(more),
+            None => self.metrics.push((metric, more.clone())),
+        }
     }
 
     /// Its calls' durations, or the span of its own timestamps if that is longer.

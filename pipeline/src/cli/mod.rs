@@ -1,8 +1,8 @@
 //! The command line.
 
-mod anchors;
 mod cost;
 mod learning;
+mod sql_files;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -16,9 +16,9 @@ use rrsi_control::service::ControlRole;
 use rrsi_sources::Source;
 use rrsi_sql::FileType;
 
-pub use self::anchors::{Anchors, Backtest, NamedAnchors};
 pub use self::cost::Cost;
 pub use self::learning::{Digest, Evaluator, Lessons, Models, Recall, Texts};
+pub use self::sql_files::{Backtest, NamedFiles, OnSqlFiles, Views};
 
 const MAX_WORKERS: usize = 256;
 
@@ -76,7 +76,15 @@ pub enum Command {
     Replay(PastSuggestion),
     /// Check, test and backtest anchors
     #[command(subcommand)]
-    Anchors(Anchors),
+    Anchors(OnSqlFiles),
+    /// List your views, with which are live and why; or check, test and backtest them
+    Views(Views),
+    /// Check, test and backtest your metrics
+    #[command(subcommand)]
+    Metrics(OnSqlFiles),
+    /// Check, test and backtest your monitors
+    #[command(subcommand)]
+    Monitors(OnSqlFiles),
     /// Release a suggestion that is held for a person
     Approve(OnSuggestion),
     /// Refuse a suggestion that is held, queued or waiting to start, or withdraw a lesson
@@ -441,6 +449,8 @@ pub enum SchemaName {
     Prices,
     Template,
     AnchorTest,
+    /// The cases of a view, a metric or a monitor
+    ViewTest,
     Openapi,
     Tables,
 }

@@ -20,6 +20,7 @@ pub fn run(role: ControlRole, folders: &Folders) -> Result<()> {
         folder: context.folder.clone(),
         config_folder: context.config_path.clone(),
         start_sql: Box::new(move |config| Box::new(for_sql.query_runner_under(config))),
+        is_built_in_anchor: rrsi_sql::is_built_in_anchor,
         start_models: Box::new(move |settings| Box::new(for_models.background_models(settings))),
     };
     let (sender, configs) = std::sync::mpsc::channel();

@@ -27,6 +27,7 @@ pub fn schema(arguments: &Schema) -> Result<()> {
         SchemaName::Prices => schema_of::<rrsi_config::Prices>(),
         SchemaName::Template => schema_of::<Template>(),
         SchemaName::AnchorTest => schema_of::<rrsi_control::audit::Cases>(),
+        SchemaName::ViewTest => schema_of::<rrsi_control::audit::RowCases>(),
         SchemaName::Openapi => rrsi_server::openapi(),
     };
     Ok(print(&(serde_json::to_string_pretty(&document)? + "\n"))?)

@@ -19,7 +19,7 @@ pub fn run(arguments: &Ingest) -> Result<()> {
     if arguments.options.cluster.is_some() {
         log::start();
     }
-    let broken = context.broken_anchors()?;
+    let broken = context.broken_sql()?;
     let mut reading = read(&context, &arguments.sources, arguments.options, arguments.processes.map_or(2, Into::into))?;
     let unreported = reading.lag_reporters.drain(..).filter_map(|reporter| reporter.report().err());
     let warnings = unreported.map(|error| format!("{error:#}")).chain(reading.warnings.drain(..));

@@ -1,6 +1,5 @@
 //! One module per command.
 
-pub mod anchors;
 pub mod control;
 pub mod cost;
 pub mod describe;
@@ -20,4 +19,5 @@ pub mod propose;
 pub mod serve;
 mod shell;
 pub mod sql;
+pub mod sql_files;
 pub mod upkeep;

@@ -35,7 +35,7 @@ pub struct DriftRow {
 
 impl LiveViews {
     pub fn of(live: &Live) -> Self {
-        let health = BTreeMap::from_iter(live.health.lock().clone());
+        let health = BTreeMap::from_iter(live.health());
         let rows = |kind| {
             health
                 .iter()
@@ -44,8 +44,8 @@ impl LiveViews {
                 .collect()
         };
         let of_the_day = health.iter().filter(|((_, period), _)| *period == Period::Day);
-        let drift = BTreeMap::from_iter(live.drift.lock().clone());
-        let month_cost = live.cost_ledger.lock().values().filter_map(|spend| spend.cost).reduce(|sum, cost| sum + cost);
+        let drift = BTreeMap::from_iter(live.drift.read().clone());
+        let month_cost = live.cost_ledger.read().values().filter_map(|spend| spend.cost).reduce(|sum, cost| sum + cost);
         Self {
             tool_health: rows(StepKind::Tool),
             model_health: rows(StepKind::Model),

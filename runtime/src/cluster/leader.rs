@@ -17,6 +17,7 @@ use super::listener::{Build, Credentials, Listener, TIMEOUT};
 use super::membership::{Member, Membership, MembershipState};
 use super::mesh;
 use super::messages::{Command, Epoch, EpochOutcome};
+use crate::own_views::ViewPlan;
 
 /// Config for agents waits no longer for a member to learn a new version. A rollback must not hang on one.
 const VERSION_TIMEOUT: Duration = Duration::from_secs(1);
@@ -95,9 +96,15 @@ impl Leader {
     }
 
     /// Has all who are there run their part of this dataflow, and connects it with them.
-    pub fn begin(&self, dataflow: &mut Dataflow<FileHistory>, sources: &[Source], offsets: &Offsets) -> Result<()> {
+    pub fn begin(
+        &self,
+        dataflow: &mut Dataflow<FileHistory>,
+        views: &ViewPlan,
+        sources: &[Source],
+        offsets: &Offsets,
+    ) -> Result<()> {
         loop {
-            let epoch = self.announce(dataflow, sources, offsets)?;
+            let epoch = self.announce(dataflow, views, sources, offsets)?;
             let network = mesh::connect(&epoch, &[], &self.listener, || self.membership.state.lock().is_aborted)?;
             let mut state = self.membership.state.lock();
             if let Some(network) = network.filter(|_| !state.is_aborted) {
@@ -111,7 +118,13 @@ impl Leader {
         }
     }
 
-    fn announce(&self, dataflow: &Dataflow<FileHistory>, sources: &[Source], offsets: &Offsets) -> Result<Arc<Epoch>> {
+    fn announce(
+        &self,
+        dataflow: &Dataflow<FileHistory>,
+        views: &ViewPlan,
+        sources: &[Source],
+        offsets: &Offsets,
+    ) -> Result<Arc<Epoch>> {
         let (links, listeners): (Vec<_>, Vec<_>) = {
             let mut state = self.membership.state.lock();
             state.is_aborted = Default::default();
@@ -130,6 +143,7 @@ impl Leader {
             workers: dataflow.workers,
             config: Arc::clone(&dataflow.config),
             resets: dataflow.resets.0.clone().into_iter().collect(),
+            views: views.clone(),
             clock: dataflow.clock,
             recovery: dataflow.access.recovery.clone(),
             topics: topics.map(|(origin, topic)| (origin, topic.to_string())).collect(),

@@ -11,6 +11,7 @@ use rrsi_config::{Config, ConfigVersion};
 use rrsi_formats::classify::Classifier;
 use rrsi_judge::drift::BaselineResets;
 use rrsi_model::history::Access;
+use rrsi_operators::live::Live;
 use rrsi_operators::network::Network;
 use rrsi_operators::{Clock, CurrentClassifier, CurrentTrials, Dataflow, DataflowError};
 use rrsi_sources::{Mode, ReadSettings, Source};
@@ -23,13 +24,14 @@ use super::listener::{Build, Connection, Credentials, Listener, Purpose};
 use super::mesh;
 use super::messages::{Command, Epoch, EpochOutcome, MemberReport};
 use crate::epoch::{run_watched, start_readers};
+use crate::own_views::PlanViews;
 
 const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(1);
 /// The leader has aborted the epoch by then, if another process has died.
 const ABORT_DELAY: Duration = Duration::from_millis(500);
 
 /// Waits for the leader whenever it is not there. Returns when an `ingest` is done.
-pub fn join(config: &Config, leader: &str, port: u16) -> Result<()> {
+pub fn join(config: &Config, leader: &str, port: u16, plan_views: PlanViews) -> Result<()> {
     let needs = "rrsi join needs storage.shared in harness_config.yaml, as the first process has it";
     let place = config.harness.storage.shared.as_deref().context(needs)?;
     let build = Build::current()?;
@@ -44,7 +46,7 @@ pub fn join(config: &Config, leader: &str, port: u16) -> Result<()> {
                 tracing::info!(%leader, "joined {leader}");
                 is_waiting = false;
                 backoff.reset();
-                if follow_leader(config, socket, &listener)? {
+                if follow_leader(config, socket, &listener, plan_views)? {
                     return Ok(());
                 }
             }
@@ -88,7 +90,7 @@ fn call(
 }
 
 /// Whether it was told to leave.
-fn follow_leader(config: &Config, socket: TcpStream, listener: &Arc<Listener>) -> Result<bool> {
+fn follow_leader(config: &Config, socket: TcpStream, listener: &Arc<Listener>, plan_views: PlanViews) -> Result<bool> {
     let leader = socket.peer_addr()?;
     let (link, commands) = Link::open(socket)?;
     let mut versions = Arc::<Vec<_>>::default();
@@ -107,6 +109,7 @@ fn follow_leader(config: &Config, socket: TcpStream, listener: &Arc<Listener>) -
                     &versions,
                     &trials,
                     listener,
+                    plan_views,
                 )?);
                 let shared = Arc::clone(&part);
                 let listener = Arc::clone(listener);
@@ -141,6 +144,7 @@ struct EpochShare {
     history: Arc<FileHistory>,
     classifier: Arc<CurrentClassifier>,
     trials: Arc<CurrentTrials>,
+    live: Arc<Live>,
     is_aborted: AtomicBool,
     network: OnceLock<Arc<Network>>,
 }
@@ -153,14 +157,17 @@ impl EpochShare {
         versions: &[ConfigVersion],
         trials: &Arc<CurrentTrials>,
         listener: &Listener,
+        plan_views: PlanViews,
     ) -> Result<Self> {
         let mut config = Arc::unwrap_or_clone(Arc::clone(&epoch.config));
         config.harness.kafka = own.harness.kafka.clone();
+        let live = Arc::new(Live { own: epoch.views.follow(plan_views, &epoch.config)?.into(), ..Live::default() });
         Ok(Self {
             history: Arc::new(FileHistory::new(listing, Some(&listener.credentials.lock().location), &config.harness)?),
             classifier: Arc::new(Arc::new(Classifier::new(&config, versions)).into()),
             trials: Arc::clone(trials),
             config: Arc::new(config),
+            live,
             epoch,
             is_aborted: false.into(),
             network: OnceLock::new(),
@@ -209,7 +216,7 @@ impl EpochShare {
             resets: BaselineResets(epoch.resets.iter().cloned().collect()),
             clock: epoch.clock,
             intake: Arc::default(),
-            live: Arc::default(),
+            live: Arc::clone(&self.live),
             network: Arc::clone(network),
             workers: epoch.workers,
         };

@@ -17,6 +17,8 @@ use rrsi_store::files::FileEntry;
 use rrsi_store::history::{FileListChange, Listing};
 use serde::{Deserialize, Serialize};
 
+use crate::own_views::ViewPlan;
+
 #[derive(Serialize, Deserialize)]
 pub enum Command {
     Begin {
@@ -42,6 +44,7 @@ pub struct Epoch {
     pub workers: NonZeroUsize,
     pub config: Arc<Config>,
     pub resets: Vec<(ScoreKey, Time)>,
+    pub views: ViewPlan,
     pub clock: Clock,
     pub recovery: RecoveryState<FileEntry>,
     /// Each with its place among the sources. Files are read by the leader alone.

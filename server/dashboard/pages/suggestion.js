@@ -16,8 +16,12 @@ import { sessionsOf } from "./health.js";
 
 /** @type {(share: number | null) => string} */
 const share = (share) => (share === null ? "–" : `${(100 * share).toFixed(1)}%`);
-/** Any other measure is a share. @type {Record<string, (value: number | null) => string>} */
+/** Any other built-in measure is a share. @type {Record<string, (value: number | null) => string>} */
 const UNITS = { score, cost: dollars, latency: duration };
+/** @type {(value: number | null) => string} */
+const plain = (value) => value?.toLocaleString("en-US", { maximumSignificantDigits: 4 }) ?? "–";
+/** Only a metric of the user's says which way is better. @param {Row} metric */
+const unitOf = (metric) => (metric.better ? plain : (UNITS[metric.measure] ?? share));
 const BETTER_HIGH = ["score", "failure_free"];
 /** @param {string} measure */
 const nameOf = (measure) => (measure === "cost" ? "cost per success" : measure.replaceAll("_", " "));
@@ -194,7 +198,7 @@ function rollout({ rollout: states, verification, standing }, measure, charts) {
 /** @type {(metrics: Row[], chosen: string, verification: string) => HTMLElement} */
 function measures(metrics, chosen, verification) {
   /** @type {(metric: Row, value: number) => string} */
-  const show = (metric, value) => (UNITS[metric.measure] ?? share)(value);
+  const show = (metric, value) => unitOf(metric)(value);
   /** @param {Row} metric */
   const name = ({ measure }) => [
     filterLink({ measure }, h("span", measure === chosen ? "strong" : "", nameOf(measure))),
@@ -231,10 +235,10 @@ function interval(checks, measure, charts) {
       { label: "At least", color: "accent", shape: "edge", values: line(-1) },
       { label: "No change", color: "grey", shape: "dashed", values: points.map(() => 0) },
     ],
-    show: UNITS[measure] ?? share,
+    show: unitOf(all[0]),
     leastSpan: 0,
   });
-  const side = BETTER_HIGH.includes(measure) ? "above" : "below";
+  const side = BETTER_HIGH.includes(measure) || all[0].better === "higher" ? "above" : "below";
   return h(
     "div",
     "",

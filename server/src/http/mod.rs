@@ -8,6 +8,7 @@ mod connections;
 mod dashboard;
 mod draining;
 mod error;
+mod events;
 mod grpc;
 mod health;
 mod limits;
@@ -77,7 +78,7 @@ fn routes_by_role() -> [(Option<Role>, OpenApiRouter<Arc<Server>>); 4] {
         .route_layer(Extension(Arc::<sql::Runners>::default()))
         .routes(routes!(reports::explain).layer(limited(EXPLANATIONS)))
         .routes(routes!(live::view).layer(limited(LIVE_VIEWS)))
-        .routes(routes!(live::events).layer(limited(EVENT_STREAMS)))
+        .routes(routes!(events::events).layer(limited(EVENT_STREAMS)))
         .routes(routes!(metrics::scrape).layer(limited(SCRAPES)));
     let for_admins = OpenApiRouter::new()
         .routes(routes!(admin::approve))

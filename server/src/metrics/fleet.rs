@@ -63,7 +63,8 @@ pub fn latency(page: &mut Page, live: &Live) {
     let recent = |((key, period), health): (&(CallKey, Period), &_)| {
         (*period == Period::FiveMinutes).then(|| (key.clone(), *health))
     };
-    let mut rows: Vec<(_, rrsi_model::pane::calls::Health)> = live.health.lock().iter().filter_map(recent).collect();
+    let mut rows: Vec<(_, rrsi_model::pane::calls::Health)> =
+        live.health().iter().filter_map(|(key, health)| recent((key, health))).collect();
     rows.sort_by_key(|(key, health)| (Reverse(health.steps), key.clone()));
     for kind in CALLEES {
         let name = format!("{kind}_latency_seconds");
@@ -81,7 +82,7 @@ pub fn latency(page: &mut Page, live: &Live) {
 
 pub fn cost(page: &mut Page, live: &Live, now: Time) {
     let mut sums = BTreeMap::<_, [Spend; 2]>::new();
-    for ((day, key), spend) in live.cost_ledger.lock().iter() {
+    for ((day, key), spend) in live.cost_ledger.read().iter() {
         let periods = sums.entry((key.agent.clone(), key.model.clone().unwrap_or_default())).or_default();
         for sum in &mut periods[usize::from(*day != now.floor(DAY))..] {
             sum.usage.add(&spend.usage);
@@ -115,7 +116,7 @@ pub fn cost(page: &mut Page, live: &Live, now: Time) {
 }
 
 pub fn drift(page: &mut Page, live: &Live) {
-    let mut rows = Vec::from_iter(live.drift.lock().clone());
+    let mut rows = Vec::from_iter(live.drift.read().clone());
     rows.sort_by_key(|(key, drift)| (Reverse((drift.status, drift.sessions)), key.clone()));
     rows.truncate(MAX_KEYS);
     let mut show = |name, help, value: fn(&rrsi_judge::drift::Drift) -> Option<f64>| {

@@ -68,6 +68,13 @@ struct Counts {
     by_bucket: HashMap<Bucket, i64>,
 }
 
+pub fn bucket_of(value: f64, weight: i64) -> Result<Bucket> {
+    if !(0.0..=2.0 * MAX_DURATION_MS).contains(&value) || weight < 0 {
+        return exec_err!("percentile takes values from 0 to {MAX_DURATION_MS:e}, and no negative weight");
+    }
+    Ok(Bucket::of(value))
+}
+
 impl Counts {
     fn set_fraction(&mut self, fraction: Option<f64>) -> Result<()> {
         match fraction {
@@ -79,10 +86,7 @@ impl Counts {
     }
 
     fn add(&mut self, value: f64, weight: i64) -> Result<()> {
-        if !(0.0..=2.0 * MAX_DURATION_MS).contains(&value) || weight < 0 {
-            return exec_err!("percentile takes values from 0 to {MAX_DURATION_MS:e}, and no negative weight");
-        }
-        let count = self.by_bucket.entry(Bucket::of(value)).or_default();
+        let count = self.by_bucket.entry(bucket_of(value, weight)?).or_default();
         *count = count.saturating_add(weight);
         Ok(())
     }

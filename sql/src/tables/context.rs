@@ -10,6 +10,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
 use futures::TryStreamExt;
 use rrsi_config::Config;
+use rrsi_config::SqlKind;
 use rrsi_decisions::query::Query;
 use rrsi_model::session::{RoutineBlanks, Standards};
 use rrsi_store::catalog::Catalog;
@@ -17,12 +18,16 @@ use serde::de::DeserializeOwned;
 
 use super::Need;
 use crate::answer;
+use crate::fault::describe;
 use crate::fault::{external, first_mention, placed};
+use crate::live::{LiveView, Sources};
+use crate::live::{PlannedViews, ViewStack};
+use crate::lookup::Lookups;
 use crate::statement::{self, Literal, Literals};
 
 /// One query's view of the store. It holds only the tables that the query has needed so far.
 pub struct QueryContext<'e> {
-    pub config: &'e Config,
+    pub config: &'e Arc<Config>,
     pub query: &'e Query,
     pub catalog: Catalog,
     pub(crate) routine_blanks: RoutineBlanks,
@@ -30,6 +35,9 @@ pub struct QueryContext<'e> {
     pub(crate) tables: Arc<MemorySchemaProvider>,
     pub(crate) literals: Literals,
     pub(crate) need: Need,
+    pub(crate) lookups: &'e Lookups,
+    pub(crate) views: &'e PlannedViews,
+    pub(crate) building: ViewStack,
 }
 
 impl QueryContext<'_> {
@@ -51,13 +59,31 @@ impl QueryContext<'_> {
         Ok(())
     }
 
-    pub(crate) async fn plan_query(&self, is_anchor: bool) -> Result<LogicalPlan> {
+    pub(crate) async fn plan_query(&self, kind: Option<SqlKind>) -> Result<LogicalPlan> {
         let Query { sql, parameters, .. } = self.query;
         let mut literals = self.literals.clone();
         literals.extend(parameters.iter().map(|(name, value)| (name.clone(), Literal::Json(value.clone()))));
         let statement = statement::parse(sql, &literals)?;
-        statement::check_read_only(&statement, is_anchor)?;
+        statement::check_read_only(&statement, kind)?;
         self.plan_statement(statement, sql).await
+    }
+
+    /// The error is the reason why it is not live.
+    pub(crate) async fn live_view(&self, kind: SqlKind, name: &str) -> std::result::Result<Arc<LiveView>, String> {
+        let sources = Sources { config: self.config, routine_blanks: &self.routine_blanks, lookups: self.lookups };
+        self.views.get(sources, &self.state, kind, name).await
+    }
+
+    /// Plans a view or a metric of the user's, which another query reads. A fault names its file.
+    pub(crate) async fn plan_file(&self, kind: SqlKind, name: &str) -> Result<LogicalPlan> {
+        let sql = &self.config.sql_of(kind)[name];
+        let plan = async {
+            let statement = statement::parse(sql, &self.literals)?;
+            statement::check_read_only(&statement, Some(kind))?;
+            self.plan_statement(statement, sql).await
+        };
+        let plan = self.building.within(&kind.path(name), plan).await;
+        plan.map_err(|error| plan_datafusion_err!("{}", describe(&error).in_file(kind, name)))
     }
 
     /// Plans SQL of our own, with more `$` parameters.
@@ -93,7 +119,11 @@ impl QueryContext<'_> {
         }
         if lists_tables {
             for name in super::names(self) {
-                self.provide(&name, Need::Columns).await?;
+                let provided = self.provide(&name, Need::Columns).await;
+                // A broken view of the user's is left out, and hides no other table.
+                if super::is_built_in_table(&name) {
+                    provided?;
+                }
             }
         }
         self.state.statement_to_plan(statement).await

@@ -3,18 +3,20 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::arrow::json::ReaderBuilder;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use rrsi_config::lookup::LookupFile;
 use rrsi_model::text::value_text;
 use serde_json::{Map, Value};
 
-use super::lookup;
+use crate::lookup;
 
 type Row = Map<String, Value>;
 
 /// `real` is the schema of the table of that name, if there is one. A column that a row leaves out is NULL.
-pub fn read(name: &str, rows: &[Row], real: Option<SchemaRef>) -> Result<RecordBatch> {
+pub fn read(name: &str, rows: &[Row], real: Option<SchemaRef>, is_lookup: bool) -> Result<RecordBatch> {
     let mut columns = Vec::from_iter(real.iter().flat_map(|real| real.fields()).map(|field| field.name().as_str()));
     for column in rows.iter().flat_map(Map::keys) {
         match columns.contains(&column.as_str()) {
@@ -26,10 +28,10 @@ pub fn read(name: &str, rows: &[Row], real: Option<SchemaRef>) -> Result<RecordB
         }
     }
     match &real {
-        Some(real) if super::is_built_in_table(name) || rows.is_empty() => {
+        Some(real) if !is_lookup || rows.is_empty() => {
             typed(rows, real).map_err(|error| plan_datafusion_err!("the rows of `{name}` do not fit it: {error}"))
         }
-        _ => lookup::read(name, &as_csv(&columns, rows)),
+        _ => lookup::read(name, &LookupFile::Csv(as_csv(&columns, rows).into())),
     }
 }
 
@@ -38,7 +40,15 @@ fn typed(rows: &[Row], schema: &Schema) -> Result<RecordBatch> {
     let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
     let reader = ReaderBuilder::new(Arc::clone(&schema)).with_coerce_primitive(true).with_batch_size(rows.len().max(1));
     let mut decoder = reader.build_decoder()?;
-    decoder.serialize(rows)?;
+    // JSON text is easier to write as what it stands for.
+    let as_stored = |(column, value): (&String, &Value)| {
+        let is_text = schema.field_with_name(column).is_ok_and(|field| *field.data_type() == DataType::Utf8);
+        (
+            column.clone(),
+            if is_text && (value.is_object() || value.is_array()) { value.to_string().into() } else { value.clone() },
+        )
+    };
+    decoder.serialize(&Vec::from_iter(rows.iter().map(|row| Row::from_iter(row.iter().map(as_stored)))))?;
     Ok(decoder.flush()?.unwrap_or_else(|| RecordBatch::new_empty(schema)))
 }
 

@@ -7,8 +7,8 @@ mod drift;
 mod findings;
 mod given;
 mod lessons;
-mod lookup;
 mod narrowed;
+mod own;
 mod parquet;
 mod planning;
 mod settled_panes;
@@ -20,6 +20,7 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::Result;
 use datafusion::datasource::{MemTable, ViewTable, provider_as_source};
 use datafusion::logical_expr::{LogicalPlanBuilder, col, lit};
+use rrsi_config::{Config, METRIC_TABLE_PREFIX};
 use rrsi_decisions::query::Snapshot;
 use rrsi_model::named_enum;
 use rrsi_model::pane::window::HEALTH_PERIODS;
@@ -32,6 +33,7 @@ use self::parquet::ParquetTable;
 use self::settled_panes::SettledPanes;
 use crate::fault::external;
 use crate::spend::{Dimension, spend_by};
+use crate::statement::time_literal;
 use crate::views::{STEPS, outcomes_where};
 
 pub use self::context::QueryContext;
@@ -101,13 +103,15 @@ pub fn is_built_in_table(name: &str) -> bool {
 }
 
 pub fn names(context: &QueryContext<'_>) -> Vec<String> {
-    built_in_names().map(str::to_owned).chain(context.config.tables.keys().cloned()).collect()
+    let Config { tables, views, metrics, .. } = &**context.config;
+    let metrics = metrics.keys().map(|name| format!("{METRIC_TABLE_PREFIX}{name}"));
+    built_in_names().map(str::to_owned).chain(tables.keys().chain(views.keys()).cloned()).chain(metrics).collect()
 }
 
 pub async fn build(context: &QueryContext<'_>, name: &str, need: Need) -> Result<Option<Arc<dyn TableProvider>>> {
     let Some(rows) = context.query.given.get(name) else { return build_real(context, name, need).await };
     let real = build_real(context, name, Need::Columns).await?;
-    in_memory(given::read(name, rows, real.map(|table| table.schema()))?)
+    in_memory(given::read(name, rows, real.map(|table| table.schema()), context.config.tables.contains_key(name))?)
 }
 
 fn in_memory(rows: RecordBatch) -> Result<Option<Arc<dyn TableProvider>>> {
@@ -135,14 +139,15 @@ async fn build_real(context: &QueryContext<'_>, name: &str, need: Need) -> Resul
         let files = context.catalog.manifest().files(kind, snapshot.commit).map_err(external)?;
         let has_later_rows = files.iter().any(|file| file.last_commit > snapshot.commit);
         let table = Arc::new(ParquetTable::new(context, kind, files)?);
-        if !has_later_rows {
+        if !has_later_rows && !context.query.hides_future {
             return Ok(Some(table));
         }
+        let mut is_seen = col("commit_id").lt_eq(lit(snapshot.commit));
+        if context.query.hides_future {
+            is_seen = is_seen.and(col(kind.time_column()).lt_eq(time_literal(snapshot.now)));
+        }
         let scan = LogicalPlanBuilder::scan(name, provider_as_source(table), None)?;
-        return Ok(Some(Arc::new(ViewTable::new(
-            scan.filter(col("commit_id").lt_eq(lit(snapshot.commit)))?.build()?,
-            None,
-        ))));
+        return Ok(Some(Arc::new(ViewTable::new(scan.filter(is_seen)?.build()?, None))));
     }
     let rows = if let Some(table) = Computed::from_name(name) {
         compute(context, table, need).await?
@@ -152,10 +157,10 @@ async fn build_real(context: &QueryContext<'_>, name: &str, need: Need) -> Resul
             .catalog
             .read_table(table, if need == Need::Columns { &before_all } else { snapshot })
             .map_err(external)?
-    } else if let Some(csv) = context.config.tables.get(name) {
-        lookup::read(name, csv)?
+    } else if let Some(file) = context.config.tables.get(name) {
+        context.lookups.get(name, file)?
     } else {
-        return Ok(None);
+        return own::build(context, name, need).await;
     };
     in_memory(rows)
 }

@@ -44,7 +44,7 @@ impl Catalog {
             rollouts: counts(
                 "SELECT status, '', count(*) FROM (SELECT status, max(entry) FROM rollouts GROUP BY suggestion_id) GROUP BY status",
             )?,
-            alerts: counts("SELECT kind, '', count(*) FROM alerts GROUP BY kind")?,
+            alerts: counts("SELECT kind, '', count(*) FROM alerts WHERE resolves IS NULL GROUP BY kind")?,
             spent_today: self.rows(spent, today, |row| Ok((row.get(0)?, Nanos(row.get::<_, f64>(1)? as i128))))?,
         })
     }

@@ -59,6 +59,16 @@ CREATE TABLE pins (
     clock     INTEGER NOT NULL      -- the earliest now() of those decisions
 ) STRICT;
 
+-- The user's views and metrics that the dataflow keeps. One that changes, or misses a commit, gets a new row.
+CREATE TABLE kept_views (
+    id            INTEGER PRIMARY KEY AUTOINCREMENT,
+    file          TEXT NOT NULL UNIQUE,
+    fingerprint   INTEGER NOT NULL,
+    after_commit  INTEGER NOT NULL, -- the dataflow has made its panes for every later commit
+    filled_commit INTEGER,          -- from this one on, they cover the earlier commits too
+    failure       TEXT
+) STRICT;
+
 CREATE TABLE positions (
     key  TEXT PRIMARY KEY,
     mark TEXT NOT NULL              -- JSON
@@ -110,6 +120,14 @@ CREATE TABLE conditions (
     last_seen  INTEGER NOT NULL,
     is_told    INTEGER NOT NULL,
     PRIMARY KEY (kind, key)
+) STRICT;
+
+-- Each row that a monitor still returns, with its alert.
+CREATE TABLE open_alerts (
+    monitor TEXT NOT NULL,
+    key     TEXT NOT NULL,
+    alert   INTEGER NOT NULL REFERENCES journal,
+    PRIMARY KEY (monitor, key)
 ) STRICT;
 
 CREATE TABLE deliveries (
@@ -198,10 +216,17 @@ CREATE TABLE journal (
 CREATE INDEX journal_by_subject ON journal (subject);
 CREATE INDEX journal_by_kind ON journal (kind, entry);
 
--- A whole config as JSON, with the SQL of its anchors and the text of its lookup tables.
+-- A whole config as JSON, with the SQL of its anchors. One from format 7 has its lookup tables in it too.
 CREATE TABLE configs (
-    id   INTEGER PRIMARY KEY,
-    json TEXT NOT NULL
+    id     INTEGER PRIMARY KEY,
+    json   TEXT NOT NULL,
+    tables TEXT NOT NULL DEFAULT '{}'   -- JSON: the digest of each lookup table, by its name
+) STRICT;
+
+-- Each version of a lookup table that a decision has seen.
+CREATE TABLE lookup_tables (
+    digest  TEXT PRIMARY KEY,
+    content BLOB NOT NULL           -- JSON, compressed with zstd
 ) STRICT;
 
 -- One row for each time that a suggestion was decided, short of the checks during its rollout.
@@ -294,5 +319,6 @@ CREATE TABLE alerts (
     entry     INTEGER PRIMARY KEY REFERENCES journal,
     raised_at INTEGER NOT NULL,
     kind      TEXT NOT NULL,
-    agent     TEXT
+    agent     TEXT,
+    resolves  INTEGER REFERENCES journal    -- set if it only tells that this alert is over
 ) STRICT;

@@ -18,9 +18,10 @@ const OLDEST_RELEASED: i64 = 7;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 /// The log shrinks back to this size after a large transaction or a long reader.
 const LOG_BYTES: i64 = 16 << 20;
-const APPEND_ONLY: [&str; 11] = [
+const APPEND_ONLY: [&str; 12] = [
     "journal",
     "configs",
+    "lookup_tables",
     "suggestions",
     "verdicts",
     "refinement_ledger",

@@ -144,9 +144,14 @@ pub const TABLES: &[Table] = &[
     },
     Table {
         name: "alerts",
-        from: "(SELECT entry AS id, raised_at, alerts.kind, agent, body ->> 'subject' AS subject, body ->> 'body' AS body
-                FROM alerts JOIN journal USING (entry) WHERE entry <= :entry)",
-        columns: &[("id", Integer), ("raised_at", Moment), ("kind", Text), ("agent", Text), ("subject", Text), ("body", Text)],
+        from: "(SELECT entry AS id, raised_at, alerts.kind, agent, body ->> 'subject' AS subject, body ->> 'body' AS body,
+                       coalesce(body ->> 'severity', 'warning') AS severity, resolved_at
+                FROM alerts JOIN journal USING (entry)
+                LEFT JOIN (SELECT resolves AS entry, raised_at AS resolved_at FROM alerts AS later
+                           WHERE resolves NOTNULL AND later.entry <= :entry) USING (entry)
+                WHERE entry <= :entry AND resolves IS NULL ORDER BY entry)",
+        columns: &[("id", Integer), ("raised_at", Moment), ("kind", Text), ("agent", Text), ("subject", Text), ("body", Text),
+            ("severity", Text), ("resolved_at", Moment)],
     },
     Table {
         name: "escalations",

@@ -43,7 +43,11 @@ impl Limits {
     fn tier_of(self, file: &FileEntry) -> Tier {
         let due = match file.kind {
             // A start or a forecast needs these, and they are sums: small at any age.
-            FileKind::LedgerPanes | FileKind::ScorePanes | FileKind::LoadPanes | FileKind::ArmPanes => Tier::Hot,
+            FileKind::LedgerPanes
+            | FileKind::ScorePanes
+            | FileKind::LoadPanes
+            | FileKind::ArmPanes
+            | FileKind::ViewPanes => Tier::Hot,
             _ if self.is_fresh(file) => Tier::Hot,
             FileKind::CallPanes if small_files::is_unfinished(file) => Tier::Hot,
             _ if file.max_ts < self.cold_before => Tier::Cold,

@@ -7,6 +7,7 @@ use super::rewriting::rewrite;
 use super::summing::Summing;
 use super::{Compactor, small_files};
 use crate::Result;
+use crate::catalog::Catalog;
 use crate::files::builder::NewFile;
 use crate::files::{FileEntry, FileKind, Tier, panes};
 
@@ -49,6 +50,22 @@ impl Compactor<'_> {
             FileKind::ArmPanes => {
                 self.summing(inputs, horizon)?.write(file, objects, panes::decode_arms, panes::encode_arms)
             }
+            FileKind::ViewPanes => {
+                let (kept, settled, clock) = {
+                    let catalog = &self.writer.state.lock().catalog;
+                    (
+                        catalog.manifest().kept_views()?,
+                        catalog.manifest().last_commit_by(horizon)?,
+                        clock_at(catalog, horizon)?,
+                    )
+                };
+                let is_needed = |view: i64, expires_at: Time| {
+                    expires_at > clock && kept.iter().any(|kept| kept.id == view && kept.failure.is_none())
+                };
+                // No decision pins these, since a replay works its views out from the steps.
+                let summing = Summing::new(inputs, settled, &[], clock);
+                summing.write(file, objects, |batch| panes::decode_views_if(batch, is_needed), panes::encode_views)
+            }
             _ => rewrite(inputs, file, Time::MIN, objects),
         }?;
         objects.put(&entry.path, content)?;
@@ -61,8 +78,11 @@ impl Compactor<'_> {
         let catalog = &self.writer.state.lock().catalog;
         let pins =
             catalog.manifest().pins_from(inputs.iter().map(|input| input.first_commit).min().unwrap_or_default())?;
-        // Without `serve`, the clock is at the newest step.
-        let clock = catalog.manifest().checkpoint()?.newest_step.unwrap_or_default().min(horizon);
-        Ok(Summing::new(inputs, catalog.manifest().last_commit_by(horizon)?, &pins, clock))
+        Ok(Summing::new(inputs, catalog.manifest().last_commit_by(horizon)?, &pins, clock_at(catalog, horizon)?))
     }
+}
+
+/// No running query has an earlier clock. Without `serve`, that is at the newest step.
+fn clock_at(catalog: &Catalog, horizon: Time) -> Result<Time> {
+    Ok(catalog.manifest().checkpoint()?.newest_step.unwrap_or_default().min(horizon))
 }

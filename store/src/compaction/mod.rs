@@ -134,8 +134,7 @@ impl<'w> Compactor<'w> {
     fn horizon(&self) -> Time {
         match self.is_offline && !self.writer.folder.may_have_readers() {
             true => Time::now(),
-            // Twice the limit of one query, since a decision asks several under one snapshot.
-            false => Time::now() - Duration::from_secs(2 * u64::from(self.settings.sql.seconds.get())),
+            false => Time::now() - self.settings.sql.longest_snapshot(),
         }
     }
 

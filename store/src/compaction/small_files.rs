@@ -7,6 +7,7 @@ use std::time::Duration;
 use crate::files::{FileEntry, FileKind, Tier};
 
 const FILES_PER_MERGE: usize = 10;
+const LARGE_VIEW_FILES: usize = 3;
 const SMALL_BYTES: i64 = 4 << 20;
 const BUSY_SPAN: Duration = Duration::from_hours(1);
 const BUSY_ROWS: i64 = 10_000;
@@ -34,6 +35,13 @@ pub fn next_merge(files: &[FileEntry], settled: i64) -> Option<Vec<FileEntry>> {
         // Neighbours only, since lookups rely on the order of files.
         let mut runs = files.chunk_by(|a, b| a.level == b.level && is_small(a) && is_small(b));
         return runs.find_map(|run| run.get(..FILES_PER_MERGE)).map(<[_]>::to_vec);
+    }
+    // Other panes grow with history. A view's do not, and a query of it must not either.
+    if files[0].kind == FileKind::ViewPanes {
+        let large = Vec::from_iter(files.iter().filter(|file| !is_small(file) && file.last_commit <= settled).cloned());
+        if large.len() >= LARGE_VIEW_FILES {
+            return Some(large);
+        }
     }
     let of_level = |level| {
         Vec::from_iter(files.iter().filter(|file| is_small(file) && file.level == level).take(FILES_PER_MERGE).cloned())

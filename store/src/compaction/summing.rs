@@ -64,7 +64,7 @@ impl<'a> Summing<'a> {
         &self,
         files: &[FileEntry],
         objects: &Objects,
-        decode: fn(&RecordBatch) -> Decoded<Pane<K, V>>,
+        decode: impl Fn(&RecordBatch) -> Decoded<Pane<K, V>>,
     ) -> Result<ByCommit<K, V>> {
         let mut by_commit = ByCommit::new();
         for file in files {
@@ -84,7 +84,7 @@ impl<'a> Summing<'a> {
         self,
         file: NewFile,
         objects: &Objects,
-        decode: fn(&RecordBatch) -> Decoded<Pane<K, V>>,
+        decode: impl Fn(&RecordBatch) -> Decoded<Pane<K, V>> + Copy + Send,
         encode: fn(&mut Rows, &[Pane<K, V>], i64),
     ) -> Result<(FileEntry, PutPayload)> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);

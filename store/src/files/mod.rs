@@ -37,6 +37,8 @@ named_enum! {
         ScorePanes = "score_panes",
         LoadPanes = "load_panes",
         ArmPanes = "arm_panes",
+        /// Of the user's own live views. They only spare a query the steps, so they can always be made again.
+        ViewPanes = "view_panes",
         SessionSummaries = "session_summaries",
     }
 }
@@ -56,6 +58,7 @@ impl FileKind {
             Self::ScorePanes => panes::encode_scores(rows, &[], 0),
             Self::LoadPanes => panes::encode_load(rows, &[], 0),
             Self::ArmPanes => panes::encode_arms(rows, &[], 0),
+            Self::ViewPanes => panes::encode_views(rows, &[], 0),
             Self::SessionSummaries => sessions::encode(rows, &[], 0),
         }
         rows.schema().into()
@@ -63,7 +66,10 @@ impl FileKind {
 
     /// Its rows can be added up.
     pub(crate) fn is_pane(self) -> bool {
-        matches!(self, Self::CallPanes | Self::LedgerPanes | Self::ScorePanes | Self::LoadPanes | Self::ArmPanes)
+        matches!(
+            self,
+            Self::CallPanes | Self::LedgerPanes | Self::ScorePanes | Self::LoadPanes | Self::ArmPanes | Self::ViewPanes
+        )
     }
 
     /// The column that a file's `min_ts` and `max_ts` describe.
@@ -73,6 +79,7 @@ impl FileKind {
                 "ts"
             }
             Self::CallPanes | Self::LedgerPanes | Self::ScorePanes | Self::LoadPanes | Self::ArmPanes => "start",
+            Self::ViewPanes => "expires_at",
             Self::SessionSummaries => "ended_at",
         }
     }

@@ -5,11 +5,13 @@ use arrow_array::{
 };
 use rrsi_model::Label;
 use rrsi_model::money::Nanos;
+use rrsi_model::pane::ViewPane;
 use rrsi_model::pane::arms::{ArmKey, Segment};
 use rrsi_model::pane::calls::{Bucket, CallKey, Cell};
 use rrsi_model::pane::ledger::{Bill, Billing, LedgerKey, Usage};
 use rrsi_model::pane::load::{Load, LoadKey};
 use rrsi_model::pane::scores::{ScoreKey, Scores};
+use rrsi_model::pane::views::GroupKey;
 use rrsi_model::pane::{Additive, ArmPane, CallPane, LedgerPane, LoadPane, Pane, ScorePane, Sparse};
 use rrsi_model::record::FailureClass;
 use rrsi_model::time::Time;
@@ -23,7 +25,7 @@ use crate::{Result, StoreError};
 pub(crate) const AT_ONCE: usize = 1024;
 
 /// The panes of a batch, and the commit of each.
-pub(crate) type Decoded<P> = Result<(Vec<P>, Vec<i64>)>;
+pub type Decoded<P> = Result<(Vec<P>, Vec<i64>)>;
 
 type Entry<'p, K, E, V> = (&'p Pane<K, Sparse<E, V>>, E, V);
 
@@ -229,4 +231,27 @@ pub(crate) fn decode_arms_if(batch: &RecordBatch, is_wanted: impl Fn(&str, i64) 
         Ok((Pane { key, start: Time(starts.value(row)), value: unpack(sums.value(row), "sums")? }, commits[row]))
     };
     (0..batch.num_rows()).filter(|row| is_wanted(id(*row).unwrap_or_default(), commits[*row])).map(pane).collect()
+}
+
+pub(crate) fn encode_views(rows: &mut Rows, panes: &[ViewPane], commit: i64) {
+    rows.append(panes)
+        .time("expires_at", |pane| pane.start)
+        .integer("view_id", |pane| pane.key.view)
+        .bytes("group_key", |pane, bytes| bytes.extend_from_slice(&pane.key.group))
+        .bytes("sums", |pane, bytes| pack(&pane.value, bytes))
+        .integer("commit_id", |_| commit);
+}
+
+/// `is_wanted` is asked with the view of each, and when it expires.
+pub fn decode_views_if(batch: &RecordBatch, is_wanted: impl Fn(i64, Time) -> bool) -> Decoded<ViewPane> {
+    let views = integers(batch, "view_id")?;
+    let commits = integers(batch, "commit_id")?;
+    let expiries: &TimestampMicrosecondArray = column(batch, "expires_at")?;
+    let groups: &BinaryArray = column(batch, "group_key")?;
+    let sums: &BinaryArray = column(batch, "sums")?;
+    let pane = |row: usize| {
+        let key = GroupKey { view: views[row], group: groups.value(row).into() };
+        Ok((Pane { key, start: Time(expiries.value(row)), value: unpack(sums.value(row), "sums")? }, commits[row]))
+    };
+    (0..batch.num_rows()).filter(|row| is_wanted(views[*row], Time(expiries.value(*row)))).map(pane).collect()
 }

@@ -31,7 +31,7 @@ const LABEL_STEPS: [&str; LABELS.len()] = [
     "user_step",
 ];
 
-pub(crate) fn encode(rows: &mut Rows, sessions: &[(Label, Arc<Session>)], commit: i64) {
+pub fn encode(rows: &mut Rows, sessions: &[(Label, Arc<Session>)], commit: i64) {
     let attempts = |trail: &Trail| if trail.is_uneventful() { Attempts::default() } else { trail.attempts(None) };
     let sessions =
         Vec::from_iter(sessions.iter().map(|(id, session)| (id.as_str(), &**session, attempts(&session.state.trail))));
@@ -51,6 +51,16 @@ pub(crate) fn encode(rows: &mut Rows, sessions: &[(Label, Arc<Session>)], commit
         .bytes("state", |(_, session, _), bytes| pack(&session.state, bytes))
         .time("started_at", |(_, session, _)| session.state.started_at)
         .flag("non_production", |(_, session, _)| session.state.non_production.then_some(true))
+        .label("answering_model", |(_, session, _)| {
+            session.state.answering_model.as_ref().map(|(_, model)| model.as_str())
+        })
+        .flag("mixed_versions", |(_, session, _)| session.state.has_mixed_versions.then_some(true))
+        .integer("steps", |(_, session, _)| session.state.steps)
+        .integer("failures", |(_, session, _)| session.state.failures)
+        .integer("input_tokens", |(_, session, _)| session.state.input_tokens)
+        .integer("cache_read_tokens", |(_, session, _)| session.state.cache_read_tokens)
+        .integer("cache_write_tokens", |(_, session, _)| session.state.cache_write_tokens)
+        .integer("output_tokens", |(_, session, _)| session.state.output_tokens)
         .integer("signals", |(_, session, _)| session.state.signals)
         .integer("cost_nanos", |(_, session, _)| session.state.cost_nanos.filter(|_| session.state.unpriced_steps == 0))
         .integer("duration_micros", |(_, session, _)| session.state.duration_micros())

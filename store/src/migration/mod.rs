@@ -36,7 +36,7 @@ const MIGRATIONS: [Migration; 1] = [Migration {
     from: 7,
     kind: FileKind::SessionSummaries,
     rewrite: outcomes::rebuild_summaries,
-    schema: "ALTER TABLE config_history ADD COLUMN overrides TEXT NOT NULL DEFAULT '[]'",
+    schema: include_str!("7_to_8.sql"),
 }];
 
 /// The format of the folder, if it is an earlier one. It changes nothing.

@@ -33,9 +33,15 @@ pub(super) fn read(cells: &[Option<Cell<'_>>]) -> Result<Option<Column>, String>
     if 2 * values().filter(|cell| SHAPE.is_match(cell.text)).count() <= values().count() {
         return Ok(None);
     }
-    let times = match [DAY_FIRST, MONTH_FIRST].map(|order| all(cells, |text| parse(text, order))) {
-        [Some(one), Some(other)] if one == other => one,
-        [Some(only), None] | [None, Some(only)] => only,
+    let times = read_all(cells)?;
+    Ok(Some(if values().any(|cell| cell.text.contains(':')) { Column::Times(times) } else { Column::Days(times) }))
+}
+
+pub(super) fn read_all(cells: &[Option<Cell<'_>>]) -> Result<Vec<Option<Time>>, String> {
+    let values = || cells.iter().flatten();
+    match [DAY_FIRST, MONTH_FIRST].map(|order| all(cells, |text| parse(text, order))) {
+        [Some(one), Some(other)] if one == other => Ok(one),
+        [Some(only), None] | [None, Some(only)] => Ok(only),
         _ => {
             let readings = |cell: &&Cell<'_>| (parse(cell.text, DAY_FIRST), parse(cell.text, MONTH_FIRST));
             let unread = values().find(|cell| readings(cell) == (None, None));
@@ -43,10 +49,9 @@ pub(super) fn read(cells: &[Option<Cell<'_>>]) -> Result<Option<Column>, String>
             let doubtful = values().find(|cell| readings(cell).0 != readings(cell).1);
             let doubtful =
                 doubtful.map(|cell| cell.problem(&format!("could have the day or the month first; {ADVICE}")));
-            return Err(unread.or(doubtful).unwrap_or_default());
+            Err(unread.or(doubtful).unwrap_or_default())
         }
-    };
-    Ok(Some(if values().any(|cell| cell.text.contains(':')) { Column::Times(times) } else { Column::Days(times) }))
+    }
 }
 
 /// A spreadsheet's count of days starts in 1900 or in 1904, and only the column's name tells it from a number.

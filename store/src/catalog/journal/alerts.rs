@@ -8,17 +8,38 @@ use rrsi_model::time::Time;
 use rusqlite::params;
 
 use super::{EntryKind, Journal};
+use super::{Recorded, recorded};
 use crate::Result;
 use crate::catalog::time;
 
 impl Journal<'_> {
-    pub fn record_alert(&self, alert: &Alert, now: Time) -> Result<()> {
+    /// Returns its entry.
+    pub fn record_alert(&self, alert: &Alert, now: Time) -> Result<i64> {
         self.db.atomically(|| {
             let entry = self.append(EntryKind::Alert, alert.agent.as_deref().unwrap_or_default(), None, None, alert)?;
-            self.db.execute(
-                "INSERT INTO alerts VALUES (?, ?, ?, ?)",
-                params![entry, now.0, alert.kind.name(), alert.agent],
-            )
+            let values = params![entry, now.0, alert.kind.name(), alert.agent, alert.resolves];
+            self.db.execute("INSERT INTO alerts VALUES (?, ?, ?, ?, ?)", values).map(|()| entry)
+        })
+    }
+
+    /// Those of monitors that are not resolved, by their monitor and key.
+    pub fn open_alerts(&self) -> Result<BTreeMap<(String, String), Recorded<Alert>>> {
+        let query = "SELECT entry, body, monitor, key FROM open_alerts JOIN journal ON entry = alert";
+        Ok(BTreeMap::from_iter(self.db.rows(query, [], |row| Ok(((row.get(2)?, row.get(3)?), recorded(row)?)))?))
+    }
+
+    pub fn open_alert(&self, monitor: &str, key: &str, alert: &Alert, now: Time) -> Result<()> {
+        self.db.atomically(|| {
+            let entry = self.record_alert(alert, now)?;
+            self.db.execute("INSERT INTO open_alerts VALUES (?, ?, ?)", params![monitor, key, entry])
+        })
+    }
+
+    /// People are told of this as they were of the alert.
+    pub fn resolve_alert(&self, open: &Recorded<Alert>, now: Time) -> Result<()> {
+        self.db.atomically(|| {
+            self.record_alert(&open.value.resolution(open.entry), now)?;
+            self.db.execute("DELETE FROM open_alerts WHERE alert = ?", [open.entry])
         })
     }
 
@@ -65,7 +86,7 @@ impl Journal<'_> {
                     "INSERT INTO conditions VALUES (?1, ?2, ?3, ?3, true) ON CONFLICT DO UPDATE SET is_told = true";
                 self.db.execute(upsert, params![kind, key, now.0])?;
             }
-            if is_news { self.record_alert(alert, now) } else { Ok(()) }
+            if is_news { self.record_alert(alert, now).map(drop) } else { Ok(()) }
         })
     }
 }

@@ -45,11 +45,6 @@ impl Journal<'_> {
         })
     }
 
-    /// As a decision was made under it, with its anchors and lookup tables.
-    pub fn past_config(&self, id: i64) -> Result<Config> {
-        self.db.connection.query_row_and_then("SELECT json FROM configs WHERE id = ?", [id], |row| json(row, 0))
-    }
-
     /// Oldest first.
     pub fn suggestions_since(&self, since: Time) -> Result<Vec<String>> {
         let query = "SELECT DISTINCT id FROM suggestions WHERE created_at >= ? ORDER BY length(id), id";
@@ -197,16 +192,5 @@ impl Journal<'_> {
                 effort.api_calls.0,
             ],
         )
-    }
-
-    /// Decisions under one config share one copy of it.
-    fn keep_config(&self, config: &Config) -> Result<i64> {
-        let json = serde_json::to_string(config)?;
-        let known = "SELECT id FROM configs WHERE id = (SELECT max(id) FROM configs) AND json = ?";
-        if let Some(id) = self.db.one(known, [&json], |row| Ok(row.get(0)?))? {
-            return Ok(id);
-        }
-        self.db.execute("INSERT INTO configs VALUES (NULL, ?)", [&json])?;
-        Ok(self.db.connection.last_insert_rowid())
     }
 }

@@ -8,6 +8,7 @@ mod configs;
 mod decisions;
 mod learning;
 mod rollouts;
+mod settings;
 
 use rrsi_model::named_enum;
 use rrsi_model::time::Time;

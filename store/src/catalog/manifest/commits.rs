@@ -65,6 +65,9 @@ impl Manifest<'_> {
                 )?;
             }
             commit.progress.gaps.iter().try_for_each(|gap| self.record_gap(commit.id, gap))?;
+            for (view, event) in &commit.progress.view_events {
+                self.record_view_event(commit.id, *view, event)?;
+            }
             for position in commit.progress.positions() {
                 let offset = serde_json::to_string(&position.offset)?;
                 self.db.execute("INSERT OR REPLACE INTO positions VALUES (?, ?)", params![position.key, offset])?;

@@ -7,10 +7,12 @@ mod files;
 mod folding;
 mod locations;
 mod traces;
+mod views;
 
 use super::Catalog;
 
 pub(crate) use self::claims::Claims;
+pub use self::views::KeptView;
 
 pub struct Manifest<'c> {
     pub(super) db: &'c Catalog,

@@ -13,6 +13,7 @@ pub struct Appender<'t, 'r, R> {
     pub(super) columns: &'t mut Vec<Column>,
     pub(super) rows: &'r [R],
     pub(super) next: usize,
+    pub(super) only: Option<&'t [String]>,
 }
 
 impl<'r, R> Appender<'_, 'r, R> {
@@ -25,19 +26,23 @@ impl<'r, R> Appender<'_, 'r, R> {
         mut push: impl FnMut(&mut Vec<i64>, &mut Vec<u8>, &mut Dictionary, V),
     ) -> &mut Self {
         let rows = self.rows;
-        let Column { present, integers, bytes, dictionary, .. } = self.next_column(described);
+        let Some(Column { present, integers, bytes, dictionary, .. }) = self.next_column(described) else {
+            return self;
+        };
         present
             .extend(rows.iter().map(|row| value(row).map(|value| push(integers, bytes, dictionary, value)).is_some()));
         self
     }
 
-    fn next_column(&mut self, described: impl FnOnce() -> (Field, Layout)) -> &mut Column {
+    /// `None` for one that is left out.
+    fn next_column(&mut self, described: impl FnOnce() -> (Field, Layout)) -> Option<&mut Column> {
         if self.next == self.columns.len() {
             let (field, layout) = described();
             self.columns.push(Column::new(field, layout));
         }
         self.next += 1;
-        &mut self.columns[self.next - 1]
+        Some(&mut self.columns[self.next - 1])
+            .filter(|column| self.only.is_none_or(|only| only.contains(column.field.name())))
     }
 
     pub fn text<'v, T: Into<Option<&'v str>>>(&mut self, name: &str, value: impl Fn(&'r R) -> T) -> &mut Self {
@@ -72,7 +77,9 @@ impl<'r, R> Appender<'_, 'r, R> {
     /// Labels that already have numbers.
     pub fn numbered(&mut self, name: &str, labels: &Dictionary, number: impl Fn(&R) -> LabelNumber) -> &mut Self {
         let rows = self.rows;
-        let column = self.next_column(|| (Field::new(name, DataType::Utf8, true), Layout::Labels));
+        let Some(column) = self.next_column(|| (Field::new(name, DataType::Utf8, true), Layout::Labels)) else {
+            return self;
+        };
         let mut numbers = Renumbering::new(labels, &mut column.dictionary);
         let integers = &mut column.integers;
         let mut push = |number| integers.push(numbers.of(number).into());

@@ -32,7 +32,7 @@ pub enum Layout {
 
 pub struct Column {
     pub field: Field,
-    layout: Layout,
+    pub layout: Layout,
     /// For each row that is in no page yet. The values are those of the present rows.
     pub present: Vec<bool>,
     pub integers: Vec<i64>,

@@ -5,6 +5,7 @@
 //! and a property test holds the pages to its reader.
 
 mod appender;
+mod arrow;
 mod column;
 mod packing;
 
@@ -68,12 +69,14 @@ impl Write for Blocks {
 pub struct Rows {
     columns: Vec<Column>,
     count: usize,
+    /// The other columns stay empty.
+    only: Option<Arc<[String]>>,
 }
 
 impl Rows {
     pub fn append<'r, R>(&mut self, rows: &'r [R]) -> Appender<'_, 'r, R> {
         self.count += rows.len();
-        Appender { columns: &mut self.columns, rows, next: 0 }
+        Appender { columns: &mut self.columns, rows, next: 0, only: self.only.as_deref() }
     }
 
     pub fn schema(&self) -> Schema {

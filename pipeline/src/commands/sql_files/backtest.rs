@@ -14,10 +14,9 @@ use super::Selection;
 use crate::cli::Backtest;
 use crate::output::counted;
 
-pub fn backtest(Backtest { named, since }: &Backtest) -> Result<()> {
-    let selection = Selection::of(named)?;
+pub(super) fn backtest(selection: &Selection, Backtest { named, since, .. }: &Backtest) -> Result<()> {
     let context = &selection.context;
-    let is_all = named.anchors.is_empty();
+    let is_all = named.names.is_empty();
     let catalog = Catalog::open_to_read(context.expect_data()?)?;
     let faults = selection
         .faults(selection.folders.keys().filter(|name| !is_all || context.config.switch_of(name) != Switch::Off))?;
