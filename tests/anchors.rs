@@ -63,7 +63,7 @@ fn a_case_that_fails_shows_what_differs() {
         ),
         (json!({"expect": "reject", "rows": []}), &["+ row:"]),
         (json!({"expect": "hold", "tables": {"caps": [{"cpa": 1}]}}), &["`caps` has no column `cpa`"]),
-        (json!({"expect": "reject", "tables": {"cpas": [{"cap": 1}]}}), &["`cpas`, which the anchor does not read"]),
+        (json!({"expect": "reject", "tables": {"cpas": [{"cap": 1}]}}), &["`cpas`, which the SQL does not read"]),
         (json!({"expect": "reject", "tabels": {}}), &["waits.test.yaml", "tabels", "line 1"]),
         (json!({"name": "bare"}), &["bare needs `expect`"]),
     ] {

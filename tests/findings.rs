@@ -1,7 +1,12 @@
 //! What findings say of harm, of where it lies, and of the models that did the same work.
 
+use rand::rngs::StdRng;
+use rand::seq::{IndexedRandom, SliceRandom};
+use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 
+use crate::dataflow::CRAMPED;
+use crate::server::{call, fresh};
 use crate::site::{START, Site, assert_has, lines, step, with};
 
 #[test]
@@ -130,5 +135,119 @@ fn a_model_is_upgraded_only_below_its_usual_score_and_only_to_a_priced_one() {
             }),
         );
         assert_eq!(site.one("SELECT count(*) FROM suggestions"), suggestions, "{baseline} {priced}");
+    }
+}
+
+/// Sessions of several steps that cross hours, with streaks, loops, rare errors and scores that are later revised.
+fn eventful_log(random: &mut StdRng) -> Vec<Value> {
+    let mut records = Vec::new();
+    for number in 0..120 {
+        let labels =
+            json!({"tenant": format!("t{}", number % 3), "model": format!("m{}", number % 2), "cost_usd": 0.01});
+        let mut output = String::new();
+        for step_id in 0..random.random_range(1..9) {
+            if step_id == 0 || random.random_bool(0.3) {
+                let rare = format!("KeyError: '{}'", String::from_iter((0..4).map(|_| random.random_range('g'..='z'))));
+                output =
+                    (*["[1]", "[1]", "", "Error: HTTP 503", "Error: no such table", &rare].choose(random).unwrap())
+                        .into();
+            }
+            let call = json!({"name": "query", "input": "q", "output": output});
+            let own = json!({"step_id": step_id, "timestamp": START + 60 * number + 900 * step_id, "tool_call": call});
+            records.push(with(step(number, "", "", 0), with(own, labels.clone())));
+        }
+        for revision in 0..random.random_range(0..3) {
+            let score = f64::from(random.random_range(0..=20)) / 20.0;
+            records
+                .push(json!({"session_id": format!("s{number}"), "eval_score": score, "timestamp": START + revision}));
+        }
+    }
+    records
+}
+
+#[test]
+fn findings_do_not_depend_on_the_order_the_commits_or_the_compaction_of_a_log() {
+    // A session that has left a pane may have been its last, and its worst.
+    let findings = "SELECT * EXCEPT (last_seen, example, example_session) FROM findings";
+    let counted = "SELECT error_signature, count(*), count(DISTINCT session_id) FROM steps
+                   WHERE error_signature LIKE 'Error%' GROUP BY 1 ORDER BY 1";
+    for seed in 0..2 {
+        let random = &mut StdRng::seed_from_u64(seed);
+        let mut records = eventful_log(random);
+        let whole = Site::new(&[]);
+        whole.ingest(records.clone());
+        let in_parts = Site::new(&[("harness_config.yaml", CRAMPED)]);
+        records.shuffle(random);
+        records.chunks(records.len().div_ceil(4)).for_each(|part| _ = in_parts.ingest(part.to_vec()));
+        in_parts.json(&["compact", "--all"]);
+
+        assert_eq!(whole.one("SELECT count(DISTINCT failure_class) FROM findings"), 4, "seed {seed}");
+        for query in [findings, "SELECT * FROM comparisons"] {
+            assert_eq!(in_parts.sql(query), whole.sql(query), "seed {seed}");
+        }
+        let found = "SELECT signature, steps, sessions FROM findings WHERE signature LIKE 'Error%' ORDER BY 1";
+        assert_eq!(in_parts.rows(found), whole.rows(counted), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_session_whose_score_was_revised_is_neither_counted_nor_the_example() {
+    let site = Site::new(&[]);
+    site.ingest(
+        (0..10).map(|number| with(step(number, "query", "[1]", 10), json!({"eval_score": number as f64 / 20.0}))),
+    );
+    site.ingest([json!({"session_id": "s0", "eval_score": 1})]);
+    assert_eq!(
+        site.rows("SELECT example_session, example FROM findings"),
+        json!([["s1", "9 of 10 sessions scored under 0.6; the lowest 0.05"]])
+    );
+    site.configure(json!({"classes": {"low_score": 0.35}}));
+    assert_eq!(site.one("SELECT sessions FROM findings"), 6);
+}
+
+#[test]
+fn a_session_with_many_rare_errors_counts_once() {
+    let failing = |number: i64, step_id: i64| {
+        let output = format!("KeyError: 'key_{}'", char::from(b'g' + (5 * number + step_id) as u8));
+        with(step(number, "query", &output, 10), json!({"step_id": step_id}))
+    };
+    let site = Site::new(&[]);
+    site.ingest((0..3).flat_map(|number| (0..4).map(move |step_id| failing(number, step_id))));
+    assert_eq!(site.rows("SELECT signature, steps, sessions FROM findings"), json!([["many different errors", 12, 3]]));
+}
+
+#[test]
+fn a_surge_is_a_finding_long_before_it_has_its_share_of_the_day() {
+    let at = |second: i64, number: i64, output| {
+        with(step(number, "query", output, 10), json!({"timestamp": START + second}))
+    };
+    let site = Site::new(&[]);
+    let usual = (0..12_000).map(|number| at(0, number, "[1]"));
+    site.ingest(usual.chain((12_000..12_100).map(|number| at(7200, number, "Error: HTTP 503"))));
+    assert_eq!(
+        site.rows("SELECT steps, share < 0.01, recent, transient FROM findings"),
+        json!([[100, true, true, true]])
+    );
+    site.ingest([at(7800, 12_100, "[1]")]);
+    assert_eq!(site.one("SELECT count(*) FROM findings"), 0, "it has passed");
+}
+
+#[test]
+fn sums_that_a_server_keeps_between_queries_equal_those_made_anew() {
+    let site = Site::new(&[("harness_config.yaml", "commit_seconds: 1")]);
+    let server = site.serve(&[]);
+    let queries = ["SELECT * FROM findings", "SELECT * FROM drift", "SELECT * FROM day_calls ORDER BY steps"];
+    for round in 1..=3 {
+        let scored = |number| {
+            with(
+                call("Error: HTTP 503", 10 * round),
+                json!({"eval_score": 0.25 * round as f64, "step_id": round, "tenant": number}),
+            )
+        };
+        server.send((0..10 * round).map(|number| fresh(number, scored(number % 2))));
+        server.await_rows("SELECT steps FROM findings WHERE tool IS NOT NULL", json!([[5 * round * (round + 1)]]));
+        for query in queries {
+            assert_eq!(server.rows(query), site.rows(query), "round {round}");
+        }
     }
 }

@@ -140,7 +140,9 @@ fn a_folder_of_every_format_opens_whole_and_takes_more() {
             .into_iter()
             .for_each(|part| copy_folder(&sample.join(part), &site.path("")));
         for line in std::fs::read_to_string(sample.join("tables.jsonl")).unwrap().lines() {
-            let (table, rows): (String, Value) = serde_json::from_str(line).unwrap();
+            // Findings start at a whole hour, where format 7 had them start at any ten minutes.
+            let line = line.replace(r#""since":"2026-09-21T14:10:00Z""#, r#""since":"2026-09-21T14:00:00Z""#);
+            let (table, rows): (String, Value) = serde_json::from_str(&line).unwrap();
             assert_eq!(sorted_rows(&site, &table, Some(&rows[0])), rows, "{table} of {}", sample.display());
         }
         let stored = site.json(&["verify"])["records"].as_u64().unwrap();
@@ -232,7 +234,7 @@ fn an_upgrade_that_fails_or_is_killed_leaves_the_folder_whole() {
         .unwrap();
     assert_has(&site.error(&["sql", "SELECT 1"]), &["was not upgraded", "a fault"]);
     let found = site.json(&["verify"]);
-    assert_eq!((format_of(&site), &found["problems"], &found["uncommitted_files"]), (7, &json!([]), &json!(1)));
+    assert_eq!((format_of(&site), &found["problems"], &found["uncommitted_files"]), (7, &json!([]), &json!(3)));
     site.catalog().execute_batch("DROP TRIGGER stop").unwrap();
 
     for wait_ms in (0..).map(|round| 2 * round).take_while(|_| format_of(&site) == 7) {

@@ -39,6 +39,7 @@ mod rollouts;
 mod s3;
 mod server;
 mod serving;
+mod sessions;
 mod site;
 mod sources;
 mod spans;

@@ -76,7 +76,7 @@ fn a_server_merges_under_its_own_lookups_and_under_a_running_query() {
     for merges in 1..=3 {
         send(10 * merges - 5..10 * merges + 5);
         eventually("all kinds are merged", || {
-            (store.number("SELECT count(*) FROM files WHERE level = 1 AND kind <> 'sampled_records'") == 8 * merges)
+            (store.number("SELECT count(*) FROM files WHERE level = 1 AND kind <> 'sampled_records'") == 10 * merges)
                 .then_some(())
         });
     }
@@ -142,5 +142,5 @@ fn old_panes_are_summed_but_not_across_a_decision_and_replaced_files_are_deleted
         .into_iter()
         .flatten()
         .filter(|entry| entry.file_type().is_file());
-    assert_eq!((on_disk.count(), store.number("SELECT count(*) FROM files")), (9, 9));
+    assert_eq!((on_disk.count(), store.number("SELECT count(*) FROM files")), (11, 11));
 }

@@ -84,6 +84,9 @@ fn retention_deletes_whole_days_keeps_the_ledger_and_lets_no_resend_count_again(
     for table in ["records", "failed_calls", "session_summaries"] {
         assert_eq!(site.rows(&format!("SELECT DISTINCT left(session_id, 2) FROM {table}")), json!([["10"]]), "{table}");
     }
+    for table in ["failure_panes", "cohort_panes"] {
+        assert_eq!(site.one(&format!("SELECT count(DISTINCT CAST(start AS DATE)) FROM {table}")), 1, "{table}");
+    }
     site.configure(json!({}));
     assert_eq!(counts(&site.ingest([day_of_steps(10), day_of_steps(11)].concat())), [0, 10, 12]);
     assert_has(site.one("SELECT max(reason) FROM rejected WHERE raw LIKE '%11-%'").as_str().unwrap(), &["retention"]);

@@ -45,9 +45,12 @@ def source_options(source: str) -> dict[str, str]:
     return {"connector": "kafka", "topic": topic, "properties.bootstrap.servers": brokers} | bounds
 
 
-def main(source: str, scratch: str, threads: str) -> None:
+def with_steps(source: str, scratch: str, threads: str) -> TableEnvironment:
+    """An environment whose table `steps` is the source."""
     settings = Configuration()
-    own = {"parallelism.default": threads, "io.tmp.dirs": scratch, "pipeline.jars": kafka_connector().as_uri()}
+    own = {"parallelism.default": threads, "io.tmp.dirs": scratch}
+    if source.startswith("kafka://"):
+        own["pipeline.jars"] = kafka_connector().as_uri()
     loopback = dict.fromkeys(["rest.bind-address", "jobmanager.bind-host", "taskmanager.bind-host"], "127.0.0.1")
     os.environ["JAVA_TOOL_OPTIONS"] = JVM
     for key, value in (SETTINGS | own | loopback).items():
@@ -59,8 +62,14 @@ def main(source: str, scratch: str, threads: str) -> None:
     columns = ", ".join(f"`{name}` {kind}" for name, kind in FIELDS.items())
     options = ", ".join(f"'{key}' = '{value}'" for key, value in (source_options(source) | {"format": "json"}).items())
     flink.execute_sql(f"""
-        CREATE TABLE steps ({columns}, tool_call ROW<name STRING, output STRING>, arrived AS PROCTIME())
+        CREATE TABLE steps ({columns}, tool_call ROW<name STRING, output STRING, duration_ms DOUBLE>,
+                            arrived AS PROCTIME())
         WITH ({options})""")
+    return flink
+
+
+def main(source: str, scratch: str, threads: str) -> None:
+    flink = with_steps(source, scratch, threads)
     # Classified before the shuffle, so that no text crosses it.
     changes = flink.execute_sql(f"""
         SELECT agent, tool, {TOTALS} FROM (

@@ -34,3 +34,6 @@ TOTALS = """count(*),
     count(*) FILTER (WHERE class = 'TOOL_ERROR'),
     count(*) FILTER (WHERE class = 'EMPTY_OUTPUT'),
     sum(CAST(cost_usd * 1e9 + 0.25 AS BIGINT))"""
+
+# The lookup table of the views, as src/views writes it for rrsi.
+CUSTOMERS = ", ".join(f"('tenant-{tenant}', 'tier-{tenant % 3}')" for tenant in range(50))

@@ -10,6 +10,7 @@ use clap::{Parser, Subcommand};
 #[expect(dead_code, reason = "the tests use more of it")]
 mod broker;
 mod components;
+mod control;
 mod forecast;
 mod ingest;
 mod latency;
@@ -56,6 +57,8 @@ enum Other {
     Latency(latency::Arguments),
     /// What ten views of the user's cost, and 64 event streams
     Views(views::Arguments),
+    /// What control costs with 100 rollouts, after a day of 50 million steps
+    Control(control::Arguments),
     /// What `serve` costs when idle, and how long a boundary check takes
     Serving,
     /// How often rollouts, repairs and drift alarms come out right
@@ -85,6 +88,7 @@ fn main() -> Result<()> {
         Arguments { other: Some(Other::Volume(arguments)), .. } => volume::run(&arguments),
         Arguments { other: Some(Other::Latency(arguments)), .. } => latency::run(&arguments),
         Arguments { other: Some(Other::Views(arguments)), .. } => views::run(&arguments),
+        Arguments { other: Some(Other::Control(arguments)), .. } => control::run(&arguments),
         Arguments { other: Some(Other::Components), .. } => components::run(),
         Arguments { other: Some(Other::Serving), .. } => serving::run(),
         Arguments { other: Some(Other::Simulation(arguments)), .. } => simulation::run(&arguments),

@@ -13,7 +13,7 @@ use crate::workload::{Workload, start_broker};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 /// A run on this many steps is all start-up.
-const FEW_STEPS: u64 = 1000;
+pub const FEW_STEPS: u64 = 1000;
 /// The same columns as `TOTALS` in peers/job.py.
 const TOTALS: &str = "
     SELECT agent, tool, count(*), count(*) FILTER (WHERE failure_class = 'TIMEOUT'),
@@ -54,21 +54,16 @@ impl Peer {
             (Self::Flink, true) | (Self::Pathway, _) => Some(5.0),
         }
     }
+}
 
-    /// Installs it the first time.
-    fn job(self, source: &str, scratch: &Path, threads: usize) -> Result<Command> {
-        let mut install = Command::new(format!("{ROOT}/tests/python-env"));
-        let environment =
-            install.arg(format!("benches/peers/{}.txt", self.name())).stderr(Stdio::inherit()).output()?;
-        ensure!(environment.status.success(), "cannot install {}", self.name());
-        let mut command = Command::new(format!("{}/bin/python", String::from_utf8(environment.stdout)?.trim()));
-        command
-            .arg(format!("{ROOT}/benches/peers/{}_job.py", self.name()))
-            .arg(source)
-            .arg(scratch)
-            .arg(threads.to_string());
-        Ok(command)
-    }
+/// Installs what `peers/REQUIREMENTS.txt` lists, the first time.
+pub fn python_job(requirements: &str, job: &str, source: &str, scratch: &Path, threads: usize) -> Result<Command> {
+    let mut install = Command::new(format!("{ROOT}/tests/python-env"));
+    let environment = install.arg(format!("benches/peers/{requirements}.txt")).stderr(Stdio::inherit()).output()?;
+    ensure!(environment.status.success(), "cannot install {requirements}");
+    let mut command = Command::new(format!("{}/bin/python", String::from_utf8(environment.stdout)?.trim()));
+    command.arg(format!("{ROOT}/benches/peers/{job}.py")).arg(source).arg(scratch).arg(threads.to_string());
+    Ok(command)
 }
 
 #[derive(Args)]
@@ -133,7 +128,8 @@ fn compare(arguments: &Arguments, [few, all]: [String; 2], is_kafka: bool) -> Re
         let Some(target) = peer.target(is_kafka) else { continue };
         let run = |source: &str| {
             let scratch = tempfile::tempdir()?;
-            measure(&mut peer.job(source, scratch.path(), arguments.workers)?).context(peer.name())
+            let job = format!("{}_job", peer.name());
+            measure(&mut python_job(peer.name(), &job, source, scratch.path(), arguments.workers)?).context(peer.name())
         };
         // The first run also downloads, and fills the disk cache.
         let start_up = run(&few)?.seconds.min(run(&few)?.seconds);
@@ -162,12 +158,17 @@ fn compare(arguments: &Arguments, [few, all]: [String; 2], is_kafka: bool) -> Re
 fn run_rrsi(source: &str, arguments: &Arguments) -> Result<(Measurement, Vec<String>)> {
     let scratch = tempfile::tempdir()?;
     let run = ingest(scratch.path(), source, &["--workers", &arguments.workers.to_string()], arguments.steps)?;
-    let totals = rrsi_in(scratch.path())?.args(["sql", TOTALS, "--format", "json"]).output()?;
-    let rows: Vec<serde_json::Map<_, _>> = serde_json::from_slice(&totals.stdout)?;
-    Ok((run, sorted(&rows.into_iter().map(|row| Value::from_iter(row.into_values())).collect())))
+    Ok((run, sorted(&rows_of(scratch.path(), TOTALS)?)))
 }
 
-fn sorted(rows: &Value) -> Vec<String> {
+/// Each row as an array.
+pub fn rows_of(site: &Path, query: &str) -> Result<Value> {
+    let output = rrsi_in(site)?.args(["sql", query, "--format", "json"]).stderr(Stdio::inherit()).output()?;
+    let rows: Vec<serde_json::Map<_, _>> = serde_json::from_slice(&output.stdout)?;
+    Ok(rows.into_iter().map(|row| Value::from_iter(row.into_values())).collect())
+}
+
+pub fn sorted(rows: &Value) -> Vec<String> {
     let mut rows = Vec::from_iter(rows.as_array().into_iter().flatten().map(Value::to_string));
     rows.sort();
     rows

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use chrono::NaiveDate;
-use rrsi_model::decimal::Decimal;
 use rrsi_model::money::Nanos;
+use rrsi_support::decimal::Decimal;
 use serde_json::{Map, Value};
 
 use crate::{LongPromptPrice, ModelPrice, Price, Rates};

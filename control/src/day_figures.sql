@@ -1,8 +1,8 @@
 -- The last 24 hours in production: of each tool, of an agent's model calls, and with neither, of all its steps.
 WITH calls AS (
     SELECT agent, coalesce(tool, '') AS tool, model IS NOT NULL AS is_model, failure_class, duration_ms, steps
-    FROM call_panes
-    WHERE start >= $day_since AND non_production IS NULL AND ($agent = '' OR agent = $agent)
+    FROM day_calls
+    WHERE NOT non_production AND ($agent = '' OR agent = $agent)
 ), summed AS (
     SELECT agent, tool, is_model, health(failure_class, duration_ms, steps) AS h,
            sum(duration_ms * steps) / sum(steps) FILTER (WHERE duration_ms IS NOT NULL) AS mean_ms,

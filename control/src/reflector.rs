@@ -10,7 +10,7 @@ use rrsi_decisions::tuning::Setting;
 use rrsi_findings::Finding;
 use rrsi_judge::rollout::{Phase, Rollout};
 use rrsi_memory::forgetting;
-use rrsi_memory::lesson::{self, Drafter, Lesson};
+use rrsi_memory::lesson::{self, Drafter, Lesson, Sighting};
 use rrsi_model::pane::scores::ScoreKey;
 use rrsi_model::record::FailureClass;
 use rrsi_model::text::value_text;
@@ -296,11 +296,11 @@ pub fn forget(workspace: &mut Workspace) -> Result<(usize, Vec<Decision>)> {
     Ok((fading.len(), drafts))
 }
 
-fn propose_lessons(workspace: &mut Workspace, sessions: Vec<String>, snapshot: Snapshot) -> Result<Vec<Decision>> {
+fn propose_lessons(workspace: &mut Workspace, sessions: Vec<Sighting>, snapshot: Snapshot) -> Result<Vec<Decision>> {
     if sessions.is_empty() {
         return Ok(Vec::new());
     }
-    let corrections = lesson::corrections(workspace, sessions, snapshot)?;
+    let corrections = lesson::corrections(workspace, &sessions, snapshot)?;
     let _one_decider = workspace.lock_for_deciding()?;
     let drafts = lesson::draft_from(workspace, &corrections)?;
     let propose = |draft: Lesson| {

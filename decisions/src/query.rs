@@ -5,9 +5,8 @@ use std::fmt;
 use std::time::Duration;
 
 use rrsi_config::SqlKind;
-use rrsi_model::pane::calls::COARSE;
 use rrsi_model::pane::window::Period;
-use rrsi_model::time::Time;
+use rrsi_model::time::{HOUR, Time};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -38,10 +37,10 @@ impl Snapshot {
         if self.read_since.is_some() { self.now } else { self.wall_now - settle }
     }
 
-    /// The start of the 24-hour window, or of the pane with the oldest step just read.
+    /// The start of the 24-hour window, or of the hour with the oldest step just read.
     pub fn findings_since(&self) -> Time {
         let day_since = Period::Day.range(self.now).since;
-        self.read_since.map_or(day_since, |oldest| oldest.floor(COARSE).min(day_since))
+        self.read_since.map_or(day_since, |oldest| oldest.floor(HOUR).min(day_since))
     }
 }
 
@@ -57,6 +56,8 @@ pub struct Query {
     pub given: BTreeMap<String, Vec<Map<String, Value>>>,
     /// The only sessions whose records are read.
     pub sessions: Option<BTreeSet<String>>,
+    /// None of those began earlier, so older summaries need not be searched for them.
+    pub sessions_since: Option<Time>,
     /// Leaves out the history that is later than the snapshot's `now`, for a backtest.
     pub hides_future: bool,
 }
@@ -70,6 +71,7 @@ impl Query {
             parameters: Map::new(),
             given: BTreeMap::new(),
             sessions: None,
+            sessions_since: None,
             hides_future: false,
         }
     }
@@ -77,6 +79,11 @@ impl Query {
     pub fn with(mut self, parameter: &str, value: impl Serialize) -> Self {
         self.parameters.insert(parameter.to_owned(), serde_json::json!(value));
         self
+    }
+
+    /// No part of what its commit has stored is hidden from it, or stood in for.
+    pub fn sees_all_history(&self) -> bool {
+        self.given.is_empty() && self.sessions.is_none() && !self.hides_future
     }
 
     pub fn of_sessions(self, ids: impl IntoIterator<Item = String>) -> Self {

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use rrsi_model::dictionary::{ABSENT, LabelNumber};
 use rrsi_model::record::LabelField;
+use rrsi_model::session::Standards;
 use serde::{Deserialize, Serialize};
 
-use crate::population::{Population, Totals, ratio};
+use crate::breakdown::total;
+use crate::population::Population;
+use crate::totals::{NANOS_PER_USD, Totals, ratio};
 
 /// One row of `comparisons`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,27 +28,26 @@ pub struct Variant {
 }
 
 #[derive(Default)]
-struct Work {
+struct Work<'a> {
     all: Totals,
-    by_capability: HashMap<LabelNumber, Totals>,
+    by_capability: BTreeMap<&'a str, Totals>,
 }
 
 impl Population {
     /// Of production. An agent that has only one of a kind has no rows for it.
-    pub fn variants(&self) -> Vec<Variant> {
+    pub fn variants(&self, standards: Standards<'_>) -> Vec<Variant> {
+        let production = self.census(standards).all.into_iter().filter(|part| part.cohort.environment.is_none());
+        let cohorts = Vec::from_iter(production.map(|part| (part.cohort, total(part.groups()))));
         let mut rows = Vec::new();
         for field in [LabelField::Model, LabelField::Release, LabelField::ConfigVersion] {
-            let mut variants = HashMap::<_, Work>::default();
+            let mut variants = HashMap::<_, Work<'_>>::default();
             let mut everyone = HashMap::<_, Totals>::default();
-            for member in
-                self.members.iter().filter(|member| member.fleet().1 == ABSENT && member.label(field) != ABSENT)
-            {
-                let agent = member.label(LabelField::Agent);
-                let capability = member.label(LabelField::Capability);
-                let work = variants.entry((agent, member.label(field))).or_default();
-                work.all.add(member);
-                work.by_capability.entry(capability).or_default().add(member);
-                everyone.entry((agent, capability)).or_default().add(member);
+            for (cohort, totals) in &cohorts {
+                let Some(name) = cohort.label(field) else { continue };
+                let work = variants.entry((&*cohort.agent, name)).or_default();
+                work.all.add(totals);
+                work.by_capability.entry(&cohort.capability).or_default().add(totals);
+                everyone.entry((&*cohort.agent, &*cohort.capability)).or_default().add(totals);
             }
             let mut by_agent: BTreeMap<_, Vec<_>> = BTreeMap::new();
             for ((agent, name), Work { all, by_capability }) in variants {
@@ -61,14 +62,14 @@ impl Population {
                 }
                 let rounded = |value: f64| (value * 1e9).round() / 1e9;
                 by_agent.entry(agent).or_default().push(Variant {
-                    agent: self.name(agent).unwrap_or_default(),
+                    agent: agent.into(),
                     dimension: field.name().into(),
-                    name: self.name(name).unwrap_or_default(),
+                    name: name.into(),
                     sessions: all.sessions as i64,
                     score: all.mean_score().map(rounded),
                     success_rate: all.succeeded / all.sessions,
                     failure_free_rate: all.failure_free / all.sessions,
-                    cost_per_success_usd: all.usd_per_success().map(rounded),
+                    cost_per_success_usd: all.nanos_per_success().map(|nanos| nanos.round() / NANOS_PER_USD),
                     success_vs_others: ratio(lead, shared).map(rounded),
                 });
             }

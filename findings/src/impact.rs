@@ -4,7 +4,8 @@ use rrsi_model::record::LabelField;
 use rrsi_model::text::one_line;
 
 use crate::Finding;
-use crate::population::{Breakdown, DIMENSIONS, Population, Totals, ratio};
+use crate::breakdown::{Breakdown, DIMENSIONS};
+use crate::totals::{NANOS_PER_USD, Totals, ratio};
 
 /// Fewer sessions than this are no measure of anything.
 pub(super) const TELLING_SESSIONS: f64 = 10.0;
@@ -16,50 +17,50 @@ const CONCENTRATION_ERRORS: f64 = 3.0;
 
 impl Finding {
     /// `with` is part of `all`. Models differ in price and skill, so each session is held to others of its capability and model.
-    pub(super) fn measure_harm(&mut self, with: &Breakdown, all: &Breakdown) {
+    pub(super) fn measure(&mut self, with: &Breakdown<'_>, all: &Breakdown<'_>) {
         let others = all.all.without(&with.all);
         let mut expected_failures = 0.0;
-        let mut expected_usd = 0.0;
+        let mut expected_nanos = 0.0;
         for (work, ours) in &with.alike {
             let alike = all.alike.get(work).map(|all| all.without(ours));
             let usual = alike.filter(|alike| alike.sessions >= TELLING_SESSIONS).unwrap_or(others);
             expected_failures += ours.sessions * ratio(usual.failed, usual.sessions).unwrap_or(0.0);
-            expected_usd +=
-                ours.priced_successes * usual.usd_per_success().or(ratio(ours.usd, ours.priced)).unwrap_or(0.0);
+            expected_nanos +=
+                ours.priced_successes * usual.nanos_per_success().or(ratio(ours.nanos, ours.priced)).unwrap_or(0.0);
         }
-        self.set_harm(&with.all, &others, with.all.failed - expected_failures, with.all.usd - expected_usd);
+        self.set_harm(&with.all, &others, with.all.failed - expected_failures, with.all.nanos - expected_nanos);
+        self.locate(with, all);
     }
 
-    /// `excess` is how many more of the sessions `with` it failed than would have without, and `wasted` how much more they cost.
+    /// `excess` is how many more of the sessions `with` it failed than would have without, and `wasted` how many nano-dollars more they cost.
     pub(super) fn set_harm(&mut self, with: &Totals, others: &Totals, excess: f64, wasted: f64) {
         let rate = ratio(others.failed, others.sessions).unwrap_or(0.0);
         let spread = with.sessions * (1.0 + ratio(with.sessions, others.sessions).unwrap_or(0.0));
         let failure_harm = excess - CHANCE_ERRORS * (spread * rate * (1.0 - rate)).sqrt();
 
         // Counted in the successes that the money would have bought. Its error is bounded as if cost and success were unrelated.
-        let usual_usd = ratio(with.usd - wasted, with.priced_successes).or(others.usd_per_success());
-        let money_harm = usual_usd.filter(|usual| *usual > 0.0 && others.usd > 0.0).map_or(0.0, |usual| {
-            let variance = (others.usd_squared / others.priced - (others.usd / others.priced).powi(2)).max(0.0);
-            let relative_variance = variance / others.usd_per_success().unwrap_or(usual).powi(2);
+        let usual_nanos = ratio(with.nanos - wasted, with.priced_successes).or(others.nanos_per_success());
+        let money_harm = usual_nanos.filter(|usual| *usual > 0.0 && others.nanos > 0.0).map_or(0.0, |usual| {
+            let variance = (others.nanos_squared / others.priced - (others.nanos / others.priced).powi(2)).max(0.0);
+            let relative_variance = variance / others.nanos_per_success().unwrap_or(usual).powi(2);
             wasted / usual - CHANCE_ERRORS * (spread * (relative_variance + rate * (1.0 - rate))).sqrt()
         });
-        // Sums of floats depend on their order, and a replay must see the same figures.
         let rounded = |value: f64, per_unit: f64| (value * per_unit).round() / per_unit;
         self.failed_sessions = rounded(excess.max(0.0), 10.0);
-        self.wasted_usd = (with.priced > 0.0).then(|| rounded(wasted.max(0.0), 1e6));
+        self.wasted_usd = (with.priced > 0.0).then(|| rounded(wasted.max(0.0) / NANOS_PER_USD, 1e6));
         self.harm = rounded(failure_harm.max(money_harm).max(0.0), 10.0);
         [self.score, self.score_without] =
             [with, others].map(|totals| totals.mean_score().map(|mean| rounded(mean, 1e4)));
     }
 
     /// A finding's own model is no news.
-    pub(super) fn locate(&mut self, with: &Breakdown, all: &Breakdown, population: &Population) {
+    pub(super) fn locate(&mut self, with: &Breakdown<'_>, all: &Breakdown<'_>) {
         let mut places = Vec::new();
         let mut spreads = Vec::new();
         for (dimension, field) in DIMENSIONS.into_iter().enumerate() {
             let ours = &with.by_label[dimension];
             let everyone = &all.by_label[dimension];
-            let name = |number| one_line(population.labels.label(number).unwrap_or_default(), 80);
+            let name = |label| one_line(label, 80);
             let most = ours.iter().find(|(_, sessions)| **sessions > with.all.sessions / 2.0);
             if let Some((value, inside)) = most.filter(|_| field != LabelField::Model || self.model.is_none()) {
                 let sessions = everyone.get(value).copied().unwrap_or(*inside);

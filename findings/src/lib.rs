@@ -1,10 +1,18 @@
 //! A kind of failure that keeps happening: what it costs, where it is concentrated, and what its owner can do next.
 
 mod advice;
+mod breakdown;
+pub mod cohort_panes;
 mod comparison;
+mod failed_calls;
+pub mod failure_panes;
+mod fold;
 mod impact;
+mod loops;
+mod low_scores;
 mod population;
 mod search;
+mod totals;
 
 use rrsi_config::{AGENT_MODULE, ReflectorSettings};
 use rrsi_model::record::{ErrorKind, FailureClass};
@@ -12,8 +20,9 @@ use rrsi_model::time::Time;
 use serde::{Deserialize, Serialize};
 
 pub use self::comparison::Variant;
-pub use self::population::{Population, SessionRow};
-pub use self::search::{Callee, FailedCall, Search, Suspect};
+pub use self::failed_calls::Callee;
+pub use self::fold::Fold;
+pub use self::search::Search;
 
 /// The signature of the errors that are a finding only together.
 pub const MANY_ERRORS: &str = "many different errors";
@@ -65,6 +74,17 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// `environment` is none for production.
+    fn of((agent, environment): (&str, Option<&str>), failure_class: FailureClass) -> Self {
+        Self {
+            agent: agent.to_owned(),
+            environment: environment.map(str::to_owned),
+            non_production: environment.is_some(),
+            failure_class,
+            ..Self::default()
+        }
+    }
+
     /// The `target_module` of a suggestion that answers it.
     pub fn module(&self) -> &str {
         self.tool.as_deref().unwrap_or(AGENT_MODULE)

@@ -1,5 +1,6 @@
 //! Takes out of recall what has lost its value. History stays as it is.
 
+use rrsi_model::time::Time;
 use std::collections::BTreeMap;
 
 use rrsi_decisions::query::Snapshot;
@@ -7,6 +8,7 @@ use rrsi_model::time::DAY;
 use rrsi_store::Workspace;
 
 use crate::Result;
+use crate::lesson::Sighting;
 use crate::lesson::{self, LessonState, LessonStatus, SESSIONS_PER_ERROR};
 use crate::recall::Memory;
 
@@ -38,7 +40,7 @@ pub fn forget(workspace: &Workspace, fading: &[Memory], snapshot: Snapshot) -> R
 }
 
 /// An error too rare to be a finding in any one day may still have been met often enough.
-pub fn sessions_to_learn_from(workspace: &Workspace, fading: &[Memory]) -> Result<Vec<String>> {
+pub fn sessions_to_learn_from(workspace: &Workspace, fading: &[Memory]) -> Result<Vec<Sighting>> {
     let settings = &workspace.config.harness.reflector;
     let mut groups: BTreeMap<_, Vec<&Memory>> = BTreeMap::new();
     for memory in fading.iter().filter(|memory| settings.draft_lessons && memory.succeeded && memory.error.is_some()) {
@@ -51,7 +53,7 @@ pub fn sessions_to_learn_from(workspace: &Workspace, fading: &[Memory]) -> Resul
         let Memory { agent, tenant, error, .. } = group[0];
         let alike = workspace.catalog.memories().sessions_like(agent, tenant.as_deref(), error, SESSIONS_PER_ERROR)?;
         if alike.len() >= settings.lesson_sessions.get() as usize {
-            sessions.extend(alike);
+            sessions.extend(alike.into_iter().map(|session_id| Sighting { session_id, at: Time::default() }));
         }
     }
     Ok(sessions)

@@ -80,6 +80,9 @@ pub trait StagedFiles: Send + 'static {
 
     fn write(&mut self, batch: &Batch) -> HistoryResult<()>;
 
+    /// These summaries are of earlier commits, and this commit replaces them.
+    fn take_back(&mut self, sessions: &[(Label, Arc<Session>)]);
+
     /// Returns once all of it would survive a power cut.
     fn seal(
         self,

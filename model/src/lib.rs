@@ -2,7 +2,6 @@
 //! into, time and money. Nothing here does I/O, reads the config or decides anything.
 
 pub mod batch;
-pub mod decimal;
 pub mod dictionary;
 pub mod history;
 pub mod intake;

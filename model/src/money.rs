@@ -1,11 +1,10 @@
 //! Money, as whole nano-dollars, so that sums are exact in any order.
 
+use rrsi_support::decimal::Decimal;
 use std::iter::Sum;
 use std::ops::{Add, AddAssign};
 
 use serde::{Deserialize, Serialize};
-
-use crate::decimal::Decimal;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Nanos(pub i128);

@@ -20,20 +20,20 @@ use rrsi_model::time::Time;
 use rrsi_model::{Label, trace};
 use timely::dataflow::channels::pact::Exchange;
 
-use crate::Summary;
 use crate::background::in_background;
 use crate::by_tick::by_tick;
 use crate::gather::{Gatherer, gather, last_of_run};
 use crate::own_views::ViewSums;
 use crate::resends::Accepted;
 use crate::run_state::RunState;
+use crate::session_table::SessionChanges;
 use crate::{Flow, Tick};
 
 #[derive(Clone)]
 pub enum ArchiveItem {
     Records(Accepted),
     Panes(Arc<Panes>),
-    Sessions(Rc<Vec<Summary>>),
+    Sessions(Rc<SessionChanges>),
     Traces(trace::Changes),
 }
 
@@ -75,8 +75,11 @@ impl<D: StagedFiles> WorkerShare<D> {
                     earlier.ledger.iter().for_each(|pane| self.ledger.add(pane));
                 }
             }
-            // A later summary includes every earlier one.
-            ArchiveItem::Sessions(sessions) => self.sessions.extend(sessions.iter().cloned()),
+            ArchiveItem::Sessions(sessions) => {
+                self.staged.take_back(&sessions.superseded);
+                // A later summary includes every earlier one.
+                self.sessions.extend(sessions.changed.iter().cloned());
+            }
             ArchiveItem::Traces(changes) => self.traces.add(changes),
         }
         Ok(())

@@ -13,8 +13,22 @@ use crate::Summary;
 use crate::Tick;
 use crate::own_views::{Evaluator, Input, ViewSums};
 
+/// What one tick did to a worker's sessions.
+pub struct SessionChanges {
+    pub changed: Vec<Summary>,
+    /// What earlier commits have of those that had not yet changed in this one.
+    pub superseded: Vec<Summary>,
+}
+
+struct Held {
+    session: Arc<Session>,
+    last_used: Tick,
+    /// The commit of its last change, unless it is just as history had it.
+    changed_in: Option<i64>,
+}
+
 pub struct SessionTable {
-    sessions: HashMap<Label, (Arc<Session>, Tick)>,
+    sessions: HashMap<Label, Held>,
     budget: usize,
     enrolment: Enrolment,
 }
@@ -30,10 +44,11 @@ impl SessionTable {
         &mut self,
         mut parts: Vec<Summary>,
         tick: Tick,
+        commit: i64,
         trials: &Trials,
         evaluator: &mut Evaluator,
         history: &impl History,
-    ) -> HistoryResult<(Vec<Summary>, Panes)> {
+    ) -> HistoryResult<(SessionChanges, Panes)> {
         // In the order of reading, whichever worker read them.
         parts.sort_by_cached_key(|(_, part)| part.state.first_arrival);
         let mut of_tick: HashMap<Label, Arc<Session>> = HashMap::with_capacity(parts.len());
@@ -42,15 +57,16 @@ impl SessionTable {
         }
         let absent = Vec::from_iter(of_tick.keys().filter(|id| !self.sessions.contains_key(*id)).map(Label::as_str));
         for (id, stored) in history.sessions(&absent)? {
-            self.sessions.insert(id, (Arc::new(stored), tick));
+            self.sessions.insert(id, Held { session: Arc::new(stored), last_used: tick, changed_in: None });
         }
 
         let mut changed = Vec::with_capacity(of_tick.len());
         let mut scores = PaneSums::default();
         let has_views = evaluator.has_views_of(Input::Summaries);
         let mut replaced = Vec::new();
+        let mut superseded = Vec::new();
         for (id, part) in of_tick {
-            let old = self.sessions.get(&id).map(|(old, _)| old);
+            let old = self.sessions.get(&id).map(|old| &old.session);
             // The evaluator's scores are offered again after each restart, and matter only to a rollout.
             let is_news = |score| {
                 old.is_some_and(|old| old.state.model_score != Some(score) && !old.state.observations.is_empty())
@@ -59,9 +75,10 @@ impl SessionTable {
                 continue;
             }
             let (old_pane, mut new) = match self.sessions.remove(&id) {
-                Some((mut old, _)) => {
+                Some(Held { session: mut old, changed_in, .. }) => {
                     let old_pane = old.pane();
                     replaced.extend(has_views.then(|| (id.clone(), Arc::clone(&old))));
+                    superseded.extend((changed_in != Some(commit)).then(|| (id.clone(), Arc::clone(&old))));
                     Arc::make_mut(&mut old).merge(&part);
                     (old_pane, old)
                 }
@@ -82,7 +99,8 @@ impl SessionTable {
                 self.enrolment.update(id, Arc::make_mut(session), &own, trials, &mut arms);
             }
         }
-        self.sessions.extend(changed.iter().map(|(id, session)| (id.clone(), (Arc::clone(session), tick))));
+        let held = |session| Held { session, last_used: tick, changed_in: Some(commit) };
+        self.sessions.extend(changed.iter().map(|(id, session)| (id.clone(), held(Arc::clone(session)))));
         let mut views = ViewSums::default();
         evaluator.add_sessions(&replaced, true, &mut views);
         evaluator.add_sessions(&changed, false, &mut views);
@@ -93,7 +111,7 @@ impl SessionTable {
             view_events: evaluator.failures(),
             ..Panes::default()
         };
-        Ok((changed, panes))
+        Ok((SessionChanges { changed, superseded }, panes))
     }
 
     /// If over budget, forgets the quarter that has been quiet for longest.
@@ -101,9 +119,9 @@ impl SessionTable {
         if self.sessions.len() <= self.budget {
             return;
         }
-        let mut ages: Vec<Tick> = self.sessions.values().map(|(_, last_used)| *last_used).collect();
+        let mut ages: Vec<Tick> = self.sessions.values().map(|held| held.last_used).collect();
         let last_to_go = ages.len() - 1 - (self.budget - self.budget / 4).min(ages.len() - 1);
         let cutoff = *ages.select_nth_unstable(last_to_go).1;
-        self.sessions.retain(|_, (_, last_used)| *last_used > cutoff || !is_durable(*last_used));
+        self.sessions.retain(|_, held| held.last_used > cutoff || !is_durable(held.last_used));
     }
 }

@@ -20,7 +20,7 @@ use crate::by_tick::by_tick;
 use crate::own_views::Evaluator;
 use crate::resends::Accepted;
 use crate::run_state::RunState;
-use crate::session_table::SessionTable;
+use crate::session_table::{SessionChanges, SessionTable};
 
 /// The sessions that each tick changed, and the score and arm panes that follow from that.
 /// `model_scores` are summaries that hold nothing but a score of the evaluator.
@@ -28,7 +28,7 @@ pub fn track_sessions<'scope, H: History>(
     accepted: Flow<'scope, Accepted>,
     model_scores: Flow<'scope, Summary>,
     run: &Arc<RunState<H>>,
-) -> (Flow<'scope, Rc<Vec<Summary>>>, Flow<'scope, Arc<Panes>>) {
+) -> (Flow<'scope, Rc<SessionChanges>>, Flow<'scope, Arc<Panes>>) {
     let reader = Arc::clone(run);
     let run = Arc::clone(run);
     let [mut of_steps, mut of_sessions] = [(); 2].map(|()| Evaluator::new(&run.live, run.config.harness.views));
@@ -49,9 +49,10 @@ pub fn track_sessions<'scope, H: History>(
     let to_owner = Exchange::new(|(id, _): &Summary| session_hash(id));
     let changes = by_tick("Sessions", parts.concat(model_scores), to_owner, move |tick, parts| {
         let trials = Arc::clone(&run.trials.read());
-        let changes = run.or_fail(table.apply(parts, tick, &trials, &mut of_sessions, &*run.access.history));
+        let changes =
+            run.or_fail(table.apply(parts, tick, run.commit_of(tick), &trials, &mut of_sessions, &*run.access.history));
         table.trim(|tick| run.is_durable(tick));
-        let changes = changes.into_iter().filter(|(sessions, _)| !sessions.is_empty());
+        let changes = changes.into_iter().filter(|(sessions, _)| !sessions.changed.is_empty());
         changes.map(|(sessions, panes)| (Rc::new(sessions), Arc::new(panes))).collect()
     });
     (changes.clone().map(|(sessions, _)| sessions), changes.map(|(_, panes)| panes).concat(failures))

@@ -26,7 +26,7 @@ use crate::live::PlannedViews;
 use crate::lookup::Lookups;
 use crate::session;
 use crate::statement::Literal;
-use crate::tables::{self, QueryContext};
+use crate::tables::{self, QueryContext, RunningSums};
 
 pub struct Engine {
     folder: Folder,
@@ -34,6 +34,7 @@ pub struct Engine {
     state: SessionState,
     lookups: Lookups,
     views: PlannedViews,
+    sums: RunningSums,
 }
 
 impl Engine {
@@ -41,7 +42,14 @@ impl Engine {
         let state = session::base_state(&config, RuntimeEnvBuilder::new().with_temp_file_path(spill))?;
         let history = ObjectStoreUrl::parse(tables::HISTORY_URL)?;
         state.runtime_env().register_object_store(history.as_ref(), Arc::new(InMemory::new()));
-        Ok(Self { folder, config, state, lookups: Lookups::default(), views: PlannedViews::default() })
+        Ok(Self {
+            folder,
+            config,
+            state,
+            lookups: Lookups::default(),
+            views: PlannedViews::default(),
+            sums: RunningSums::default(),
+        })
     }
 
     /// A serialized [`rrsi_decisions::query::Answer`].
@@ -101,6 +109,7 @@ impl Engine {
             need: tables::Need::Rows,
             lookups: &self.lookups,
             views: &self.views,
+            sums: &self.sums,
             building: Default::default(),
         })
     }

@@ -3,6 +3,7 @@
 //! Values go into the syntax tree, never into the text, so no value can be read as SQL.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::fmt::Display;
 use std::ops::ControlFlow;
 
 use datafusion::common::ScalarValue;
@@ -130,9 +131,7 @@ impl Binder<'_> {
     fn bind(&self, placeholder: &str) -> Result<Expr> {
         match self.literals.get(placeholder.trim_start_matches('$')) {
             Some(Literal::Json(value)) => json(value),
-            Some(Literal::Time(time)) => {
-                fixed(&format!("arrow_cast({}, 'Timestamp(Microsecond, Some(\"+00:00\"))')", time.0))
-            }
+            Some(Literal::Time(time)) => fixed(&time_sql(*time)),
             None => {
                 let known: Vec<_> = self.literals.keys().map(|name| format!("${name}")).collect();
                 plan_err!("there is no parameter {placeholder}; there are {}", known.join(", "))
@@ -158,6 +157,15 @@ fn json(value: &Value) -> Result<Expr> {
 /// For text that holds nothing of the user's.
 fn fixed(sql: &str) -> Result<Expr> {
     Ok(Parser::new(&GenericDialect).try_with_sql(sql)?.parse_expr()?)
+}
+
+/// An expression as one of the stored times, whose type it then has.
+pub fn as_stored_time(sql: impl Display) -> String {
+    format!("arrow_cast({sql}, 'Timestamp(Microsecond, Some(\"{TIME_ZONE}\"))')")
+}
+
+pub fn time_sql(time: Time) -> String {
+    as_stored_time(time.0)
 }
 
 pub fn time_literal(time: Time) -> logical_expr::Expr {

@@ -41,6 +41,7 @@ pub struct WorkerFiles {
     open: BTreeMap<FileKind, FileBuilder>,
     uploads: VecDeque<Upload>,
     written: Sealed,
+    for_findings: rrsi_findings::Fold,
 }
 
 impl WorkerFiles {
@@ -52,6 +53,7 @@ impl WorkerFiles {
             open: Default::default(),
             uploads: Default::default(),
             written: Default::default(),
+            for_findings: Default::default(),
         }
     }
 
@@ -115,6 +117,7 @@ impl StagedFiles for WorkerFiles {
         self.append(FileKind::FailedCalls, &failures, |rows, some, commit| {
             records::encode_failures(rows, batch, some, commit);
         })?;
+        self.for_findings.add_records(batch);
         let violations =
             Vec::from_iter(batch.rows().iter().filter(|row| row.number(LabelField::BoundaryRule) != ABSENT));
         self.append(FileKind::BoundaryViolations, &violations, |rows, some, commit| {
@@ -129,6 +132,10 @@ impl StagedFiles for WorkerFiles {
         Ok(self.append(FileKind::Rejections, &kept, encode_rejections)?)
     }
 
+    fn take_back(&mut self, sessions: &[(Label, Arc<Session>)]) {
+        sessions.iter().for_each(|(id, session)| self.for_findings.take_back(id, session));
+    }
+
     fn seal(mut self, panes: &Panes, summaries: &[(Label, Arc<Session>)], changes: &Changes) -> HistoryResult<Sealed> {
         // The largest file syncs while the small ones are encoded.
         self.upload(FileKind::Records)?;
@@ -138,6 +145,10 @@ impl StagedFiles for WorkerFiles {
         self.append(FileKind::LoadPanes, &panes.load, panes::encode_load)?;
         self.append(FileKind::ArmPanes, &panes.arms, panes::encode_arms)?;
         self.append(FileKind::ViewPanes, &panes.views, panes::encode_views)?;
+        self.for_findings.add_sessions(summaries);
+        let (failures, cohorts) = std::mem::take(&mut self.for_findings).into_panes();
+        self.append(FileKind::FailurePanes, &failures, panes::encode_packed)?;
+        self.append(FileKind::CohortPanes, &cohorts, panes::encode_packed)?;
         self.append(FileKind::SessionSummaries, summaries, sessions::encode)?;
         FileKind::ALL.iter().try_for_each(|kind| self.upload(*kind))?;
         self.written.traces = EncodedTraces::of(changes)?;

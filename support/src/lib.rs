@@ -2,6 +2,7 @@
 
 pub mod backoff;
 pub mod child;
+pub mod decimal;
 pub mod encoding;
 pub mod heartbeat;
 pub mod log;

@@ -13,7 +13,7 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 use regex::Regex;
 use rrsi_config::{ClassSettings, Config, ConfigVersion, Pattern, Scope, TIMEOUT_MS, ToolConfig};
-use rrsi_model::record::{Facts, FailureClass, Record, StepKind, Texts};
+use rrsi_model::record::{ErrorKind, Facts, FailureClass, Record, StepKind, Texts};
 
 use self::tool::Call;
 use crate::boundary::Boundary;
@@ -42,6 +42,7 @@ pub struct Classifier {
     pub boundary: Boundary,
     settings: ClassSettings,
     non_production: Regex,
+    transient: Regex,
     agents: HashMap<String, HashMap<String, ToolRules>>,
 }
 
@@ -75,6 +76,15 @@ impl Limit {
     }
 }
 
+/// Whether trying again could help. `pattern` is asked only if the kind of error does not tell.
+#[inline]
+pub fn is_transient(kind: Option<ErrorKind>, error_line: Option<&str>, pattern: &Regex) -> bool {
+    match kind.filter(|kind| *kind != ErrorKind::Other) {
+        Some(kind) => kind.is_transient(),
+        None => error_line.is_some_and(|line| pattern.is_match(line)),
+    }
+}
+
 impl Classifier {
     /// A step whose `config_version` is not among `versions` ran under the declared config.
     pub fn new(config: &Config, versions: &[ConfigVersion]) -> Self {
@@ -101,6 +111,7 @@ impl Classifier {
             boundary: Boundary::new(&config.regularization.boundary),
             settings: config.harness.classes,
             non_production: config.harness.non_production_pattern.0.clone(),
+            transient: config.harness.reflector.transient_pattern.0.clone(),
             agents,
         }
     }
@@ -124,6 +135,7 @@ impl Classifier {
             text.error_signature = Some(signature::mask(&line));
             text.error_line = Some(line);
         }
+        facts.transient = is_transient(facts.error_kind, text.error_line.as_deref(), &self.transient);
         facts.non_production = text.environment.is_some_and(|name| self.non_production.is_match(name));
         let broken = text.final_output.as_deref().and_then(|answer| self.boundary.broken_rule(text.agent, answer));
         text.boundary_rule = broken.map(|rule| rule.name.clone());

@@ -1,7 +1,7 @@
 //! The spellings of a timestamp. None that could mean two times, such as 03/04/2026, is taken.
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
-use rrsi_model::decimal::{Decimal, POWERS_OF_TEN};
+use rrsi_support::decimal::{Decimal, POWERS_OF_TEN};
 
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
 /// The start of the year 10000.

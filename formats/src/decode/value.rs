@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use rrsi_model::decimal::{Decimal, POWERS_OF_TEN, plain_digits};
 use rrsi_model::money::Nanos;
 use rrsi_model::pane::calls::MAX_DURATION_MS;
+use rrsi_support::decimal::{Decimal, POWERS_OF_TEN, plain_digits};
 
 use super::{DecodeError, timestamp};
 use crate::json::repair_surrogates;

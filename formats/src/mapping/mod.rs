@@ -6,8 +6,8 @@ mod tree;
 use std::borrow::Cow;
 
 use rrsi_config::{FieldRule, Mapping, Rule, TimeUnit};
-use rrsi_model::decimal::Decimal;
 use rrsi_model::record::Field;
+use rrsi_support::decimal::Decimal;
 use serde_json::Value;
 
 use self::tree::Object;

@@ -1,3 +1,4 @@
+use rrsi_model::time::HOUR;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -9,8 +10,6 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::outcome_tests::{batch_of, model, numbered, with};
-
-const HOUR: Duration = Duration::from_hours(1);
 
 /// A rollout, with the part of the dataflow that feeds it.
 struct Bench {

@@ -10,6 +10,8 @@ use rrsi_model::record::FailureClass;
 use rrsi_model::session::session_hash;
 use rrsi_model::time::Time;
 use rrsi_store::Workspace;
+use rrsi_store::files::FileKind;
+use serde::Deserialize;
 
 use super::{Correction, Lesson, LessonState, LessonStatus, stored};
 use crate::Result;
@@ -23,9 +25,12 @@ const MOST_WAITING: usize = 20;
 /// Joins the parts of a key that SQL looks up in a list.
 const SEPARATOR: &str = "\u{1f}";
 const STEPS_PER_ROUND: u32 = 50_000;
-const SAMPLE: &str = "SELECT session_id FROM (
-         SELECT session_id, sum(max(steps)) OVER (ORDER BY max(steps), session_id) AS steps_so_far
-         FROM session_summaries WHERE array_has($hashes, session_hash) GROUP BY session_id
+/// Sessions are looked for among about this many of the newest failed calls.
+const FAILURES_PER_ROUND: usize = 100_000;
+const SAMPLE: &str = "SELECT session_id, at FROM (
+         SELECT session_id, min(started_at) AS at, sum(max(steps)) OVER (ORDER BY max(steps), session_id) AS steps_so_far
+         FROM session_summaries
+         WHERE array_has($hashes, session_hash) AND ended_at >= CAST($since AS TIMESTAMP) GROUP BY session_id
      ) WHERE steps_so_far <= $max_steps";
 /// A longer input is a document, and no call to learn from.
 const CORRECTIONS: &str =
@@ -33,6 +38,13 @@ const CORRECTIONS: &str =
                                   prior_tool, left(prior_input, 4000) AS prior_input
                            FROM corrections
                            WHERE succeeded AND length(failed_input) + length(corrected_input) <= 8000";
+
+/// A session, and a time no later than its last step.
+#[derive(Deserialize)]
+pub struct Sighting {
+    pub session_id: String,
+    pub at: Time,
+}
 
 #[derive(Default)]
 pub struct Drafter {
@@ -61,7 +73,7 @@ impl Drafter {
         workspace: &mut Workspace,
         findings: &[Finding],
         snapshot: Snapshot,
-    ) -> Result<Vec<String>> {
+    ) -> Result<Vec<Sighting>> {
         let settings = &workspace.config.harness.reflector;
         let rested = snapshot.wall_now - workspace.config.regularization.rollout.settle();
         if !settings.draft_lessons || self.attempts.values().any(|tried| *tried > rested) {
@@ -96,7 +108,9 @@ impl Drafter {
                 drafts_about(&known, error).map(|state| state.lesson.scope.tenant.as_deref().unwrap_or_default());
             Vec::from_iter(tenants.map(|tenant| key_of(error) + SEPARATOR + tenant))
         };
+        let manifest = workspace.catalog.manifest();
         let query = Query::new(include_str!("sessions_with_errors.sql"), snapshot)
+            .with("first_commit", manifest.first_commit_of_newest(FileKind::FailedCalls, FAILURES_PER_ROUND)?)
             .with("separator", SEPARATOR)
             .with("agents", Vec::from_iter(errors.iter().map(|[agent, ..]| agent)))
             .with("errors", Vec::from_iter(errors.iter().map(key_of)))
@@ -105,19 +119,24 @@ impl Drafter {
             .with("max_sessions", SESSIONS_PER_ERROR)
             .with("max_tenants", TENANTS_PER_ERROR)
             .with("round", snapshot.wall_now.0);
-        Ok(workspace.session_ids(query)?)
+        Ok(workspace.rows(query)?)
     }
 }
 
 /// What these sessions did to get past their errors. Only the shortest are read, up to a bound on their steps.
-pub fn corrections(workspace: &mut Workspace, sessions: Vec<String>, snapshot: Snapshot) -> Result<Vec<Correction>> {
-    let hashes = Vec::from_iter(sessions.iter().map(|id| session_hash(id).cast_signed()));
-    let sample = Query::new(SAMPLE, snapshot).with("hashes", hashes).with("max_steps", STEPS_PER_ROUND);
-    let sample = workspace.session_ids(sample)?;
+pub fn corrections(workspace: &mut Workspace, sessions: &[Sighting], snapshot: Snapshot) -> Result<Vec<Correction>> {
+    let earliest = |sessions: &[Sighting]| sessions.iter().map(|session| session.at).min();
+    let hashes = Vec::from_iter(sessions.iter().map(|session| session_hash(&session.session_id).cast_signed()));
+    let sample = Query::new(SAMPLE, snapshot)
+        .with("hashes", hashes)
+        .with("since", earliest(sessions))
+        .with("max_steps", STEPS_PER_ROUND);
+    let sample: Vec<Sighting> = workspace.rows(sample)?;
     if sample.is_empty() {
         return Ok(Vec::new());
     }
-    Ok(workspace.rows(Query::new(CORRECTIONS, snapshot).of_sessions(sample))?)
+    let query = Query { sessions_since: earliest(&sample), ..Query::new(CORRECTIONS, snapshot) };
+    Ok(workspace.rows(query.of_sessions(sample.into_iter().map(|session| session.session_id)))?)
 }
 
 /// Each agent, tenant, tool and error gets one draft, ever: what a person refused does not come back.

@@ -17,7 +17,7 @@ use crate::request;
 
 pub use self::draft::{Correction, draft, kept_share};
 pub(crate) use self::drafter::SESSIONS_PER_ERROR;
-pub use self::drafter::{Drafter, corrections, draft_from};
+pub use self::drafter::{Drafter, Sighting, corrections, draft_from};
 pub use self::review::{follow_decision, widen};
 pub use self::stored::{all, find, save};
 pub use self::summary::LessonSummary;

@@ -2,9 +2,10 @@
 WITH failures AS (
     SELECT concat_ws($separator, agent, tool, error_signature) AS error, tenant, session_id, ts
     FROM failed_calls
-    WHERE non_production IS NULL AND ts >= $findings_since AND array_has($agents, agent) AND error_signature IS NOT NULL
+    WHERE commit_id >= $first_commit AND ts >= $findings_since
+      AND non_production IS NULL AND array_has($agents, agent) AND error_signature IS NOT NULL
 ), met AS (
-    SELECT error, tenant, session_id,
+    SELECT error, tenant, session_id, max(ts) AS ts,
            row_number() OVER (PARTITION BY error, tenant ORDER BY max(ts) DESC, session_id) AS place
     FROM failures
     WHERE array_has($errors, error) AND (empty($drafted) OR NOT array_has($drafted, concat(error, $separator, tenant)))
@@ -15,6 +16,6 @@ WITH failures AS (
     SELECT *, CAST(dense_rank() OVER (PARTITION BY error ORDER BY tenant) AS BIGINT) AS number
     FROM newest WHERE sessions >= $min_sessions
 ), in_turn AS (
-    SELECT session_id, (number + $round) % max(number) OVER (PARTITION BY error) AS turn FROM numbered
+    SELECT session_id, ts, (number + $round) % max(number) OVER (PARTITION BY error) AS turn FROM numbered
 )
-SELECT DISTINCT session_id FROM in_turn WHERE turn < $max_tenants
+SELECT session_id, max(ts) AS at FROM in_turn WHERE turn < $max_tenants GROUP BY session_id

@@ -5,7 +5,7 @@ mod digest;
 
 use crate::dictionary::{ABSENT, Dictionary, LabelNumber};
 use crate::intake::{Position, Receipt, Rejection, Tally};
-use crate::record::{Arrival, Facts, LabelField, Record, TextField};
+use crate::record::{Arrival, Facts, LabelField, Record, StepKind, TextField, UNKNOWN_MODEL};
 use crate::time::Time;
 
 pub(crate) use self::digest::TextDigest;
@@ -57,6 +57,11 @@ impl Row {
 }
 
 impl Batch {
+    /// `None` unless it is a model call.
+    pub fn called_model(&self, row: &Row) -> Option<&str> {
+        (row.facts.kind == StepKind::Model).then(|| self.label(row, row.model_as_called()).unwrap_or(UNKNOWN_MODEL))
+    }
+
     pub fn with_capacity(origin: usize, rows: usize, text_bytes: usize) -> Self {
         let dictionary = Dictionary::with_capacity(rows);
         let text = String::with_capacity(text_bytes);

@@ -160,6 +160,8 @@ pub struct Facts {
     pub errored: bool,
     pub failure_class: FailureClass,
     pub error_kind: Option<ErrorKind>,
+    /// Its error looks as if trying again could help.
+    pub transient: bool,
     /// It is shown, and decides nothing.
     pub non_production: bool,
     pub fingerprint: Fingerprint,

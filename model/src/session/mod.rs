@@ -2,6 +2,7 @@
 //!
 //! A summary is made of some of a session's records, and two that share no record can be merged in either order.
 
+mod failure;
 mod outcome;
 mod signal;
 mod trail;
@@ -25,6 +26,7 @@ use crate::record::FailureClass;
 use crate::record::{Arrival, DEFAULT_LABEL, LabelField, TextField, TimeSource};
 use crate::time::Time;
 
+pub use self::failure::{FailureId, FailureKind};
 pub use self::outcome::{Ending, RoutineBlanks, SessionOutcome, Standards};
 pub use self::signal::Signal;
 pub use self::trail::{Attempts, Loop, Trail};
@@ -73,6 +75,8 @@ pub struct State {
     /// Steps of any class but `OK` and `SLOW`.
     pub failures: i64,
     pub boundary_violations: i64,
+    /// It met a timeout or a transient error. A model can cause other errors, as by a wrong argument, but not these.
+    pub met_outage: bool,
     pub input_tokens: i64,
     pub cache_read_tokens: i64,
     pub cache_write_tokens: i64,
@@ -238,6 +242,7 @@ impl State {
         self.first_arrival = least(self.first_arrival, Some(facts.arrival));
         self.non_production |= facts.non_production;
         self.has_answer |= row.digest.has_answer;
+        self.met_outage |= facts.transient || facts.failure_class == FailureClass::Timeout;
         self.steps += 1;
         self.boundary_violations += i64::from(row.number(LabelField::BoundaryRule) != ABSENT);
 
@@ -269,6 +274,7 @@ impl State {
         self.has_mixed_versions |= later.has_mixed_versions;
         self.non_production |= later.non_production;
         self.has_answer |= later.has_answer;
+        self.met_outage |= later.met_outage;
         self.model_score = later.model_score.or(self.model_score);
         self.signals = sum(self.signals, later.signals);
         self.steps += later.steps;

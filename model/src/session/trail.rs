@@ -1,4 +1,4 @@
-//! A session's calls in order, as far as it takes to tell retries and loops.
+//! A session's calls in order, as far as it takes to tell retries, loops and streaks.
 //!
 //! A failed call is recovered if a later attempt at it succeeded. For a tool, an attempt is a call of the same tool
 //! with the same input. For a model it is any later model call, since a fallback to another model is a retry too.
@@ -6,11 +6,11 @@
 //! The newest calls are kept one by one, so they may arrive in any order. Older ones are folded into a [`Scan`], which
 //! bounds a summary however long its session runs. A call that comes later than that counts as the oldest that is kept.
 
-use std::num::NonZeroU16;
+use std::num::{NonZeroU8, NonZeroU16};
 
 use serde::{Deserialize, Serialize};
 
-use super::Ending;
+use super::{Ending, FailureId, FailureKind};
 use crate::Label;
 use crate::batch::{Batch, Row, TextDigest};
 use crate::record::{FailureClass, LabelField, StepKind};
@@ -37,7 +37,12 @@ enum Failure {
     Blank,
 }
 
+/// A place in [`Trail::failures`], counted from one.
+type KindPlace = NonZeroU8;
+
+/// Calls are most of a session's memory, so they are not padded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[repr(C, packed(2))]
 struct Call {
     step_id: i64,
     /// These two are those of its [`TextDigest`].
@@ -45,12 +50,15 @@ struct Call {
     result: Option<NonZeroU16>,
     callee: Callee,
     failure: Option<Failure>,
+    kind: Option<KindPlace>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Trail {
     /// Each name after its length as one character, which takes far less memory than a list.
     tools: Label,
+    /// Each kind of failed call that it has met, as far as there are places.
+    failures: Vec<FailureId>,
     folded: Option<Box<Scan>>,
     /// By step, and within a step in the order of reading.
     calls: Vec<Call>,
@@ -71,6 +79,8 @@ pub struct Attempts {
     pub unrecovered: i64,
     pub blank_tools: String,
     pub longest_loop: Option<Loop>,
+    /// Of each kind of failure that came in two or more tool calls in a row, the longest such run.
+    pub streaks: Vec<(FailureId, u16)>,
     pub ending: Ending,
     /// Of the callee that was asked about.
     pub target: Counts,
@@ -105,7 +115,25 @@ impl Trail {
             (None, _) => return,
         };
         let TextDigest { request, result, .. } = row.digest;
-        self.calls.push(Call { step_id: facts.step_id.unwrap_or_default(), request, result, callee, failure });
+        let kind = FailureKind::of(batch, row).and_then(|kind| self.place_of(kind.id()));
+        self.calls.push(Call { step_id: facts.step_id.unwrap_or_default(), request, result, callee, failure, kind });
+    }
+
+    pub fn failures(&self) -> &[FailureId] {
+        &self.failures
+    }
+
+    fn place_of(&mut self, failure: FailureId) -> Option<KindPlace> {
+        let index = self.failures.iter().position(|known| *known == failure).unwrap_or(self.failures.len());
+        let place = KindPlace::new(u8::try_from(index + 1).ok()?)?;
+        if index == self.failures.len() {
+            self.failures.push(failure);
+        }
+        Some(place)
+    }
+
+    fn failure_at(&self, place: KindPlace) -> FailureId {
+        self.failures[usize::from(place.get()) - 1]
     }
 
     /// Tools past the last place share it. Their calls are still told apart by `request`.
@@ -145,7 +173,8 @@ impl Trail {
         self.calls.reserve_exact(later.calls.len());
         for call in &later.calls {
             let callee = later.tool(call.callee).map_or(call.callee, |tool| self.callee_of(tool));
-            self.calls.push(Call { callee, ..*call });
+            let kind = call.kind.and_then(|place| self.place_of(later.failure_at(place)));
+            self.calls.push(Call { callee, kind, ..*call });
         }
     }
 
@@ -169,7 +198,7 @@ impl Trail {
             recent = [Some((call.request, result)), recent[0], recent[1], recent[2]];
             is_new
         };
-        self.folded.is_none() && self.calls.iter().all(|call| call.failure.is_none()) && self.calls.iter().all(is_new)
+        self.folded.is_none() && self.failures.is_empty() && self.calls.iter().all(is_new)
     }
 
     /// `target` is the tool whose calls are counted. With none, all calls are.
@@ -193,6 +222,7 @@ impl Trail {
                 attempts.target.blanks += counts.blanks;
             }
         }
+        attempts.streaks.extend(scan.streaks.iter().map(|(place, calls)| (self.failure_at(*place), *calls)));
         attempts.longest_loop = scan.longest_loop.map(|(repeats, cycle)| {
             let tools = cycle.iter().filter_map(|callee| self.tool(*callee));
             Loop { tool: tools.min().unwrap_or_default().into(), repeats: repeats.into() }
@@ -224,6 +254,9 @@ struct Scan {
     longest_loop: Option<(u32, [Callee; LONGEST_CYCLE])>,
     /// The last tool call was part of a loop.
     is_looping: bool,
+    /// How many tool calls in a row have failed as the last one did.
+    streak: u16,
+    streaks: Vec<(KindPlace, u16)>,
 }
 
 impl Scan {
@@ -234,6 +267,7 @@ impl Scan {
             self.done_in_step = Default::default();
         }
         if call.callee < AGENT {
+            self.look_for_streak(call);
             self.look_for_loop(call);
             // An agent that acts on a cut answer has not asked for it again.
             if let Some(cut) = self.open.iter().position(|open| open.failure == Some(Failure::Truncated)) {
@@ -257,6 +291,17 @@ impl Scan {
         if self.open.len() > OPEN_FAILURES {
             let oldest = self.open.remove(0);
             self.count(oldest);
+        }
+    }
+
+    #[inline]
+    fn look_for_streak(&mut self, call: Call) {
+        let repeated = call.kind.filter(|kind| self.recent[0].is_some_and(|last| last.kind == Some(*kind)));
+        self.streak = if repeated.is_some() { self.streak.saturating_add(1) } else { 1 };
+        let Some(kind) = repeated else { return };
+        match self.streaks.iter_mut().find(|(known, _)| *known == kind) {
+            Some((_, longest)) => *longest = self.streak.max(*longest),
+            None => self.streaks.push((kind, self.streak)),
         }
     }
 

@@ -16,7 +16,7 @@ use rrsi_model::session::{RoutineBlanks, Standards};
 use rrsi_store::catalog::Catalog;
 use serde::de::DeserializeOwned;
 
-use super::Need;
+use super::{Need, RunningSums};
 use crate::answer;
 use crate::fault::describe;
 use crate::fault::{external, first_mention, placed};
@@ -37,6 +37,7 @@ pub struct QueryContext<'e> {
     pub(crate) need: Need,
     pub(crate) lookups: &'e Lookups,
     pub(crate) views: &'e PlannedViews,
+    pub(crate) sums: &'e RunningSums,
     pub(crate) building: ViewStack,
 }
 
@@ -91,10 +92,6 @@ impl QueryContext<'_> {
         let mut literals = self.literals.clone();
         literals.extend(more.iter().map(|(name, literal)| ((*name).to_owned(), literal.clone())));
         self.plan_statement(statement::parse(sql, &literals)?, sql).await
-    }
-
-    pub async fn batches(&self, sql: &str) -> Result<Vec<RecordBatch>> {
-        self.execute(&self.plan(sql, &[]).await?).await?.try_collect().await
     }
 
     pub async fn rows<Row: DeserializeOwned>(&self, sql: &str, more: &[(&str, Literal)]) -> Result<Vec<Row>> {

@@ -4,41 +4,80 @@ use std::collections::BTreeMap;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
-use rrsi_judge::drift::{Drift, ScoreWindow, assess};
+use rrsi_judge::drift::{BaselineResets, Drift, ScoreWindow, assess};
 use rrsi_model::pane::Additive;
 use rrsi_model::pane::scores::{ScoreKey, Scores};
-use rrsi_model::pane::window::DRIFT_PERIODS;
-use rrsi_model::time::TimeRange;
-use rrsi_store::columns::{Cells, Columns};
-use rrsi_store::files::panes::decode_score;
+use rrsi_model::pane::window::{DRIFT_PERIODS, Period};
+use rrsi_model::time::Time;
+use rrsi_store::columns::Columns;
+use rrsi_store::files::FileKind;
+use rrsi_store::files::panes::decode_scores;
 
 use super::QueryContext;
+use super::running_sums::PaneSum;
 use crate::fault::external;
 
-const PANES: &str = "
-    SELECT agent, capability, start, sum(sessions) AS sessions, sum(score_sum) AS score_sum,
-           sum(score_sum_of_squares) AS score_sum_of_squares
-    FROM score_panes GROUP BY agent, capability, start HAVING sum(sessions) > 0";
+pub struct ScoreSums {
+    resets: BaselineResets,
+    by_key: BTreeMap<ScoreKey, History>,
+}
+
+#[derive(Default)]
+struct History {
+    days: BTreeMap<ScoreWindow, Scores>,
+    /// By their start, the panes that a recent window can still hold.
+    recent: BTreeMap<Time, Scores>,
+}
+
+impl PaneSum for ScoreSums {
+    type Basis = BaselineResets;
+    const KINDS: &[FileKind] = &[FileKind::ScorePanes];
+
+    fn new(resets: &BaselineResets) -> Self {
+        Self { resets: resets.clone(), by_key: BTreeMap::new() }
+    }
+
+    fn since(_: &BaselineResets) -> Option<Time> {
+        None
+    }
+
+    fn add(&mut self, _: FileKind, panes: &RecordBatch, now: Time) -> rrsi_store::Result<()> {
+        let week_since = Period::Week.range(now).since;
+        for pane in decode_scores(panes)?.0 {
+            let day = self.resets.day_of(&pane);
+            let history = self.by_key.entry(pane.key).or_default();
+            history.days.entry(day).or_default().add(&pane.value);
+            if pane.start >= week_since && day != ScoreWindow::BeforeReset {
+                history.recent.entry(pane.start).or_default().add(&pane.value);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl History {
+    /// Those that have sessions, in order.
+    fn windows(&mut self, now: Time) -> Vec<(ScoreWindow, Scores)> {
+        self.recent = self.recent.split_off(&Period::Week.range(now).since);
+        let mut windows = self.days.clone();
+        for period in DRIFT_PERIODS {
+            let range = period.range(now);
+            let sum = windows.entry(ScoreWindow::Recent(period)).or_default();
+            self.recent.range(range.since..range.until).for_each(|(_, scores)| sum.add(scores));
+        }
+        windows.into_iter().filter(|(_, scores)| scores.sessions > 0).collect()
+    }
+}
 
 pub async fn assess_all(context: &QueryContext<'_>) -> Result<Vec<(ScoreKey, Drift)>> {
-    let ranges = DRIFT_PERIODS.map(|period| (period, period.range(context.query.snapshot.now)));
-    let resets = context.catalog.journal().baseline_resets(context.query.snapshot.journal).map_err(external)?;
-    let mut sums: BTreeMap<ScoreKey, BTreeMap<ScoreWindow, Scores>> = BTreeMap::new();
-    for row in context.batches(PANES).await?.iter().flat_map(Cells::rows) {
-        let pane = decode_score(row).map_err(external)?;
-        let counts_in = |range: &TimeRange| range.contains(pane.start) && !resets.forgets(&pane);
-        let windows =
-            ranges.iter().filter(|(_, range)| counts_in(range)).map(|(period, _)| ScoreWindow::Recent(*period));
-        let of_key = sums.entry(pane.key.clone()).or_default();
-        for stretch in windows.chain([resets.day_of(&pane)]) {
-            of_key.entry(stretch).or_default().add(&pane.value);
-        }
-    }
-    let judge = |(key, sums): (ScoreKey, BTreeMap<ScoreWindow, Scores>)| {
+    let snapshot = context.query.snapshot;
+    let resets = context.catalog.journal().baseline_resets(snapshot.journal).map_err(external)?;
+    let judge = |(key, history): (&ScoreKey, &mut History)| {
+        let windows = Some(history.windows(snapshot.now)).filter(|windows| !windows.is_empty())?;
         let declared = context.config.tasks.baseline(&key.agent, &key.capability);
-        (key, assess(&Vec::from_iter(sums), declared, &context.config.harness.drift))
+        Some((key.clone(), assess(&windows, declared, &context.config.harness.drift)))
     };
-    Ok(sums.into_iter().map(judge).collect())
+    context.sums.scores.read(context, resets, |sums| sums.by_key.iter_mut().filter_map(judge).collect()).await
 }
 
 pub fn encode(rows: &[(ScoreKey, Drift)]) -> RecordBatch {

@@ -1,96 +1,89 @@
-//! `findings` and `comparisons`. The rows are streamed to [`rrsi_findings`], which does the work.
+//! `findings` and `comparisons`. The panes are streamed to [`rrsi_findings`], which does the work.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
-use rrsi_findings::{Callee, Finding, Population, Search, SessionRow, Variant};
+use rrsi_findings::failure_panes::SURGE_PERIOD;
+use rrsi_findings::{Callee, Finding, Search, Variant};
 use rrsi_model::pane::window::Period;
-use rrsi_model::record::{ErrorKind, FailureClass};
+use rrsi_model::record::ErrorKind;
 use rrsi_model::time::Time;
 use rrsi_store::columns::Columns;
-use rrsi_store::files::{records, sessions};
-use serde::Deserialize;
+use rrsi_store::files::FileKind;
+use rrsi_store::files::panes::decode_packed;
 
 use super::QueryContext;
+use super::running_sums::{PaneSum, sum_anew};
 use crate::statement::Literal;
 
-#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-struct Streak {
-    agent: String,
-    tool: Option<String>,
-    failure_class: FailureClass,
-    signature: Option<String>,
-    non_production: bool,
+const CALLEES: &str = include_str!("../../findings/callees.sql");
+
+impl PaneSum for Search {
+    type Basis = Time;
+    const KINDS: &[FileKind] = &[FileKind::FailurePanes, FileKind::CohortPanes];
+
+    fn new(since: &Time) -> Self {
+        Self::new(*since)
+    }
+
+    fn since(since: &Time) -> Option<Time> {
+        Some(*since)
+    }
+
+    fn add(&mut self, kind: FileKind, panes: &RecordBatch, now: Time) -> rrsi_store::Result<()> {
+        match kind {
+            FileKind::FailurePanes => decode_packed(panes)?.0.into_iter().for_each(|pane| self.add_failures(pane, now)),
+            _ => decode_packed(panes)?.0.into_iter().for_each(|pane| self.population.add(pane)),
+        }
+        Ok(())
+    }
 }
 
-async fn scan_sessions(context: &QueryContext<'_>, mut visit: impl FnMut(&SessionRow<'_>)) -> Result<()> {
-    let sql = format!(
-        "SELECT \"{}\" FROM session_summaries WHERE ended_at >= $findings_since",
-        sessions::row_columns().join("\", \"")
-    );
-    context.scan(&sql, &[], |batch| sessions::decode_rows(batch, &mut visit)).await
+fn day_since(context: &QueryContext<'_>) -> Time {
+    Period::Day.range(context.query.snapshot.now).since
+}
+
+/// Only the last day is asked about again and again.
+async fn search_since<T>(context: &QueryContext<'_>, since: Time, read: impl FnOnce(&mut Search) -> T) -> Result<T> {
+    match since == day_since(context) {
+        true => context.sums.findings.read(context, since, read).await,
+        false => Ok(read(&mut sum_anew(context, &since).await?)),
+    }
 }
 
 pub async fn compare_all(context: &QueryContext<'_>) -> Result<Vec<Variant>> {
-    let mut population = Population::default();
-    scan_sessions(context, |row| population.add(row, context.standards())).await?;
-    Ok(population.variants())
+    let since = context.query.snapshot.findings_since();
+    search_since(context, since, |search| search.population.variants(context.standards())).await
 }
 
 /// A long log is judged whole, and its last day apart, so that it cannot dilute a new failure.
 pub async fn find_all(context: &QueryContext<'_>) -> Result<Vec<Finding>> {
     let snapshot = context.query.snapshot;
-    let standards = context.standards();
-    let day_since = Period::Day.range(snapshot.now).since;
-    let starts = BTreeSet::from([day_since, snapshot.findings_since()]).into_iter().rev();
-    let mut searches =
-        Vec::from_iter(starts.map(|since| Search::new(since, &context.config.harness.reflector, standards)));
-    scan_sessions(context, |row| {
-        searches
-            .iter_mut()
-            .filter(|search| row.ended_at >= search.since())
-            .for_each(|search| search.population.add(row, standards));
-    })
-    .await?;
-    context
-        .scan("SELECT * FROM failed_calls WHERE ts >= $findings_since", &[], |batch| {
-            records::decode_failures(batch, |call| {
-                searches.iter_mut().filter(|search| call.ts >= search.since()).for_each(|search| search.add(call));
-            })
-        })
-        .await?;
-
+    let day_since = day_since(context);
     let mut by_kind = BTreeMap::new();
-    for search in searches {
-        let is_of_day = search.since() == day_since;
-        for finding in conclude(context, search).await? {
-            let kind = finding.kind();
-            let next_step = finding.advise(&context.config.tasks);
-            let recent = is_of_day || by_kind.contains_key(&kind);
-            by_kind.insert(kind, Finding { recent, next_step, ..finding });
+    for finding in find_since(context, day_since).await? {
+        by_kind.insert(finding.kind(), Finding { recent: true, ..finding });
+    }
+    if snapshot.findings_since() < day_since {
+        for finding in find_since(context, snapshot.findings_since()).await? {
+            let recent = by_kind.contains_key(&finding.kind());
+            by_kind.insert(finding.kind(), Finding { recent, ..finding });
         }
     }
-    let mut findings = Vec::from_iter(by_kind.into_values());
+    let advised = |finding: Finding| Finding { next_step: finding.advise(&context.config.tasks), ..finding };
+    let mut findings = Vec::from_iter(by_kind.into_values().map(advised));
     findings.sort_by(Finding::rank);
     Ok(findings)
 }
 
-async fn conclude(context: &QueryContext<'_>, search: Search<'_>) -> Result<Vec<Finding>> {
-    let streak_steps = context.config.harness.reflector.streak_steps.get();
-    let literals = [("since", Literal::Time(search.since())), ("streak_steps", Literal::Json(streak_steps.into()))];
-    let callees: Vec<Callee> = context.rows(include_str!("../../findings/callees.sql"), &literals).await?;
-    let mut suspects = search.finish(&callees);
-    // Only this needs the order of a session's calls, so it is asked only when it can matter.
-    if suspects.iter().any(|suspect| !suspect.is_batch) {
-        let streaks =
-            BTreeSet::from_iter(context.rows::<Streak>(include_str!("../../findings/streaks.sql"), &literals).await?);
-        suspects.retain(|suspect| {
-            let Finding { agent, tool, failure_class, signature, non_production, .. } = suspect.finding.clone();
-            suspect.is_batch || streaks.contains(&Streak { agent, tool, failure_class, signature, non_production })
-        });
-    }
-    Ok(suspects.into_iter().map(|suspect| suspect.finding).collect())
+async fn find_since(context: &QueryContext<'_>, since: Time) -> Result<Vec<Finding>> {
+    let now = context.query.snapshot.now;
+    let calls = if since == day_since(context) { "day_calls" } else { "panes WHERE start >= $since" };
+    let literals = [("since", Literal::Time(since)), ("surge_since", Literal::Time(SURGE_PERIOD.range(now).since))];
+    let callees: Vec<Callee> = context.rows(&CALLEES.replace("{calls}", calls), &literals).await?;
+    let settings = &context.config.harness.reflector;
+    search_since(context, since, |search| search.conclude(&callees, now, settings, context.standards())).await
 }
 
 pub fn encode_variants(variants: &[Variant]) -> RecordBatch {

@@ -1,7 +1,9 @@
 //! Every table that SQL can name. A table is built only when a query needs it.
 
+mod by_session;
 mod candidate;
 mod context;
+mod day_calls;
 mod declared;
 mod drift;
 mod findings;
@@ -11,6 +13,7 @@ mod narrowed;
 mod own;
 mod parquet;
 mod planning;
+mod running_sums;
 mod settled_panes;
 
 use std::sync::{Arc, LazyLock};
@@ -29,7 +32,9 @@ use rrsi_store::catalog::tables::TABLES;
 use rrsi_store::columns::Columns;
 use rrsi_store::files::FileKind;
 
+use self::by_session::BySession;
 use self::parquet::ParquetTable;
+use self::running_sums::RunningSum;
 use self::settled_panes::SettledPanes;
 use crate::fault::external;
 use crate::spend::{Dimension, spend_by};
@@ -67,6 +72,7 @@ named_enum! {
     /// Tables that Rust fills.
     pub enum Computed {
         Drift = "drift",
+        DayCalls = "day_calls",
         Findings = "findings",
         Comparisons = "comparisons",
         LastFindings = "last_findings",
@@ -82,6 +88,14 @@ named_enum! {
         Suggestion = "suggestion",
         Changes = "changes",
     }
+}
+
+/// What a query runner keeps from one query to the next.
+#[derive(Default)]
+pub struct RunningSums {
+    calls: RunningSum<day_calls::CallSums>,
+    scores: RunningSum<drift::ScoreSums>,
+    findings: RunningSum<rrsi_findings::Search>,
 }
 
 /// Listing the tables must not cost what computing them does.
@@ -128,12 +142,16 @@ async fn build_real(context: &QueryContext<'_>, name: &str, need: Need) -> Resul
     }
     if let Some(sessions) = context.query.sessions.as_ref().filter(|_| name == "session_outcomes") {
         return Ok(Some(Arc::new(ViewTable::new(
-            context.plan(&outcomes_where(&narrowed::condition(sessions)), &[]).await?,
+            context.plan(&outcomes_where(&narrowed::condition(sessions, context.query.sessions_since)), &[]).await?,
             None,
         ))));
     }
     if let Some((_, sql)) = VIEWS.iter().find(|(view, _)| *view == name) {
-        return Ok(Some(Arc::new(ViewTable::new(context.plan(sql, &[]).await?, Some((*sql).to_owned())))));
+        let plan = context.plan(sql, &[]).await?;
+        if ["sessions", "episodes"].contains(&name) && context.query.sees_all_history() {
+            return Ok(Some(Arc::new(BySession::new(context, plan).await?)));
+        }
+        return Ok(Some(Arc::new(ViewTable::new(plan, Some((*sql).to_owned())))));
     }
     if let Some(kind) = FileKind::from_name(name) {
         let files = context.catalog.manifest().files(kind, snapshot.commit).map_err(external)?;
@@ -170,6 +188,8 @@ async fn compute(context: &QueryContext<'_>, table: Computed, need: Need) -> Res
     Ok(match table {
         Computed::Drift if need == Need::Columns => drift::encode(&[]),
         Computed::Drift => drift::encode(&drift::assess_all(context).await?),
+        Computed::DayCalls if need == Need::Columns => day_calls::encode(&Default::default()),
+        Computed::DayCalls => day_calls::read(context).await?,
         Computed::Findings if need == Need::Columns => findings::encode(&[]),
         Computed::Findings => findings::encode(&findings::find_all(context).await?),
         Computed::Comparisons if need == Need::Columns => findings::encode_variants(&[]),

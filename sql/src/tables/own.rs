@@ -74,8 +74,7 @@ fn covering_panes(context: &QueryContext<'_>, view: &Definition) -> rrsi_store::
         .newest_step
         .unwrap_or_default()
         .min(Time::now() - context.config.harness.sql.longest_snapshot());
-    let is_usual = query.given.is_empty() && query.sessions.is_none() && !query.hides_future;
     let can_be_read = (!view.is_rolling || query.snapshot.now >= oldest_clock)
         && manifest.files(FileKind::ViewPanes, query.snapshot.commit).is_ok();
-    Ok(kept.filter(|_| is_usual && can_be_read).map(|kept| kept.id))
+    Ok(kept.filter(|_| query.sees_all_history() && can_be_read).map(|kept| kept.id))
 }

@@ -1,5 +1,6 @@
 //! The committed files of one kind, as a table.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -31,10 +32,12 @@ use crate::fault::external;
 /// DataFusion wants an object store here. It is an empty one, since [`Files`] does all the reading.
 pub const HISTORY_URL: &str = "rrsi://history";
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ParquetTable {
     schema: SchemaRef,
     files: Arc<Files>,
+    /// If so, only the files that have one of these are read.
+    commits: Option<BTreeSet<i64>>,
     filters_early: bool,
 }
 
@@ -66,13 +69,19 @@ impl ParquetTable {
         Ok(Self {
             schema: kind.schema(),
             files: Arc::new(Files { oldest_first, places, locations }),
+            commits: None,
             filters_early: false,
         })
     }
 
     /// For a filter that few rows pass: their other columns are then not decoded.
-    pub fn filtering_early(self) -> Self {
-        Self { filters_early: true, ..self }
+    pub fn filtering_early(self, filters_early: bool) -> Self {
+        Self { filters_early, ..self }
+    }
+
+    /// It has all rows of these commits, and may have others.
+    pub fn of_commits(&self, commits: &BTreeSet<i64>) -> Self {
+        Self { commits: Some(commits.clone()), ..self.clone() }
     }
 
     /// With the catalog's ranges of times and commits, so that a file outside a query's range is never opened.
@@ -110,7 +119,12 @@ impl TableProvider for ParquetTable {
         _filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let files = &self.files.oldest_first;
+        let is_wanted = |file: &&FileEntry| {
+            self.commits
+                .as_ref()
+                .is_none_or(|commits| commits.range(file.first_commit..=file.last_commit).next().is_some())
+        };
+        let files = Vec::from_iter(self.files.oldest_first.iter().filter(is_wanted));
         if files.is_empty() {
             let schema = projection.map(|columns| self.schema.project(columns)).transpose()?;
             return Ok(Arc::new(EmptyExec::new(schema.map_or_else(|| self.schema(), Arc::new))));

@@ -15,10 +15,9 @@ use datafusion::logical_expr::{
 use datafusion::physical_plan::ExecutionPlan;
 use rrsi_model::pane::calls::COARSE;
 use rrsi_model::pane::window::Period;
-use rrsi_store::columns::TIME_ZONE;
 
 use super::QueryContext;
-use crate::statement::Literal;
+use crate::statement::{Literal, as_stored_time};
 
 #[derive(Debug)]
 pub struct SettledPanes(Projection);
@@ -27,12 +26,10 @@ impl SettledPanes {
     pub async fn new(context: &QueryContext<'_>) -> Result<Self> {
         // `date_bin` gives nanoseconds, and the column must keep the type that the table declares.
         let sql = format!(
-            "SELECT CASE WHEN start >= $fine_since THEN start
-                        ELSE arrow_cast(date_bin(INTERVAL '{} seconds', start), 'Timestamp(Microsecond, Some(\"{TIME_ZONE}\"))')
-                    END AS start,
+            "SELECT CASE WHEN start >= $fine_since THEN start ELSE {} END AS start,
                     agent, tool, failure_class, duration_ms, max_duration_ms, steps, commit_id, model, false AS non_production
              FROM call_panes WHERE non_production IS NULL",
-            COARSE.as_secs()
+            as_stored_time(format!("date_bin(INTERVAL '{} seconds', start)", COARSE.as_secs()))
         );
         let fine_since = Literal::Time(context.query.snapshot.now - Period::FiveMinutes.length());
         match context.plan(&sql, &[("fine_since", fine_since)]).await? {

@@ -41,6 +41,7 @@ impl Limits {
     }
 
     fn tier_of(self, file: &FileEntry) -> Tier {
+        let is_read_often = matches!(file.kind, FileKind::CallPanes | FileKind::FailurePanes | FileKind::CohortPanes);
         let due = match file.kind {
             // A start or a forecast needs these, and they are sums: small at any age.
             FileKind::LedgerPanes
@@ -49,16 +50,16 @@ impl Limits {
             | FileKind::ArmPanes
             | FileKind::ViewPanes => Tier::Hot,
             _ if self.is_fresh(file) => Tier::Hot,
-            FileKind::CallPanes if small_files::is_unfinished(file) => Tier::Hot,
+            _ if is_read_often && small_files::is_unfinished(file) => Tier::Hot,
             _ if file.max_ts < self.cold_before => Tier::Cold,
-            FileKind::CallPanes => Tier::Hot,
+            _ if is_read_often => Tier::Hot,
             _ => Tier::Warm,
         };
         due.max(file.tier)
     }
 
     fn has_expired_rows(self, file: &FileEntry) -> bool {
-        !file.kind.is_pane() && file.min_ts < self.expired_before
+        file.kind.expires() && file.min_ts < self.expired_before
     }
 
     /// `files` are of one kind, oldest first. Only neighbours are merged, since lookups rely on that order.
@@ -124,7 +125,7 @@ impl Compactor<'_> {
             } else {
                 let (entry, content) = rewrite(&inputs, NewFile::merging(&inputs, to, &location), kept_from, objects)?;
                 objects.put(&entry.path, content)?;
-                Some(entry)
+                Some(FileEntry { summed: first.summed.clone(), ..entry })
             }
         };
         if kind == FileKind::Records && kept_from > self.writer.history.expired_before() {

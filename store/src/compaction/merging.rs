@@ -1,6 +1,8 @@
 //! Merges small files where they are. `serve` commits up to four times a second, and a query must
 //! not open every file of every one of those commits.
 
+use rrsi_findings::cohort_panes::{CohortKey, CohortSums};
+use rrsi_findings::failure_panes::{FailureKey, Failures};
 use rrsi_model::time::Time;
 
 use super::rewriting::rewrite;
@@ -49,6 +51,14 @@ impl Compactor<'_> {
             }
             FileKind::ArmPanes => {
                 self.summing(inputs, horizon)?.write(file, objects, panes::decode_arms, panes::encode_arms)
+            }
+            FileKind::FailurePanes => {
+                let decode = panes::decode_packed::<FailureKey, Failures>;
+                self.summing(inputs, horizon)?.write(file, objects, decode, panes::encode_packed)
+            }
+            FileKind::CohortPanes => {
+                let decode = panes::decode_packed::<CohortKey, CohortSums>;
+                self.summing(inputs, horizon)?.write(file, objects, decode, panes::encode_packed)
             }
             FileKind::ViewPanes => {
                 let (kept, settled, clock) = {

@@ -6,6 +6,7 @@ use std::panic::resume_unwind;
 
 use arrow_array::RecordBatch;
 use object_store::PutPayload;
+use rrsi_findings::failure_panes::failure_pane_start;
 use rrsi_model::pane::calls::pane_start;
 use rrsi_model::pane::{Additive, Pane, PaneSums};
 use rrsi_model::time::{DAY, Time};
@@ -54,6 +55,7 @@ impl<'a> Summing<'a> {
         let (_, clock) = self.clocks[self.clocks.partition_point(|(pinned, _)| *pinned < commit)];
         match self.inputs[0].kind {
             FileKind::CallPanes => pane_start(start, clock),
+            FileKind::FailurePanes => failure_pane_start(start, clock),
             // Its sessions have settled, and it no longer matters just when.
             FileKind::ArmPanes if start <= clock => start.floor(DAY),
             _ => start,

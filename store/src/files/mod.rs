@@ -37,6 +37,9 @@ named_enum! {
         ScorePanes = "score_panes",
         LoadPanes = "load_panes",
         ArmPanes = "arm_panes",
+        /// Findings are made from these two.
+        FailurePanes = "failure_panes",
+        CohortPanes = "cohort_panes",
         /// Of the user's own live views. They only spare a query the steps, so they can always be made again.
         ViewPanes = "view_panes",
         SessionSummaries = "session_summaries",
@@ -58,6 +61,7 @@ impl FileKind {
             Self::ScorePanes => panes::encode_scores(rows, &[], 0),
             Self::LoadPanes => panes::encode_load(rows, &[], 0),
             Self::ArmPanes => panes::encode_arms(rows, &[], 0),
+            Self::FailurePanes | Self::CohortPanes => panes::encode_packed::<(), ()>(rows, &[], 0),
             Self::ViewPanes => panes::encode_views(rows, &[], 0),
             Self::SessionSummaries => sessions::encode(rows, &[], 0),
         }
@@ -68,8 +72,20 @@ impl FileKind {
     pub(crate) fn is_pane(self) -> bool {
         matches!(
             self,
-            Self::CallPanes | Self::LedgerPanes | Self::ScorePanes | Self::LoadPanes | Self::ArmPanes | Self::ViewPanes
+            Self::CallPanes
+                | Self::LedgerPanes
+                | Self::ScorePanes
+                | Self::LoadPanes
+                | Self::ArmPanes
+                | Self::ViewPanes
+                | Self::FailurePanes
+                | Self::CohortPanes
         )
+    }
+
+    /// Retention removes its rows. Other panes stay, but those of findings quote errors and name sessions.
+    pub(crate) fn expires(self) -> bool {
+        !self.is_pane() || matches!(self, Self::FailurePanes | Self::CohortPanes)
     }
 
     /// The column that a file's `min_ts` and `max_ts` describe.
@@ -78,7 +94,13 @@ impl FileKind {
             Self::Records | Self::SampledRecords | Self::FailedCalls | Self::BoundaryViolations | Self::Rejections => {
                 "ts"
             }
-            Self::CallPanes | Self::LedgerPanes | Self::ScorePanes | Self::LoadPanes | Self::ArmPanes => "start",
+            Self::CallPanes
+            | Self::LedgerPanes
+            | Self::ScorePanes
+            | Self::LoadPanes
+            | Self::ArmPanes
+            | Self::FailurePanes
+            | Self::CohortPanes => "start",
             Self::ViewPanes => "expires_at",
             Self::SessionSummaries => "ended_at",
         }

@@ -15,6 +15,8 @@ use rrsi_model::pane::views::GroupKey;
 use rrsi_model::pane::{Additive, ArmPane, CallPane, LedgerPane, LoadPane, Pane, ScorePane, Sparse};
 use rrsi_model::record::FailureClass;
 use rrsi_model::time::Time;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::packed::{pack, unpack};
 use super::table::Rows;
@@ -51,7 +53,7 @@ pub(crate) fn encode_calls(rows: &mut Rows, panes: &[CallPane], commit: i64) {
         .integer("commit_id", |_| commit);
 }
 
-pub(crate) fn decode_calls(batch: &RecordBatch) -> Decoded<CallPane> {
+pub fn decode_calls(batch: &RecordBatch) -> Decoded<CallPane> {
     let agent = texts(batch, "agent")?;
     let tool = texts(batch, "tool")?;
     let class = texts(batch, "failure_class")?;
@@ -145,11 +147,11 @@ pub(crate) fn encode_scores(rows: &mut Rows, panes: &[ScorePane], commit: i64) {
         .integer("commit_id", |_| commit);
 }
 
-pub(crate) fn decode_scores(batch: &RecordBatch) -> Decoded<ScorePane> {
+pub fn decode_scores(batch: &RecordBatch) -> Decoded<ScorePane> {
     Cells::rows(batch).map(|row| Ok((decode_score(row)?, row.integer("commit_id")?))).collect()
 }
 
-pub fn decode_score(row: Cells<'_>) -> Result<ScorePane> {
+fn decode_score(row: Cells<'_>) -> Result<ScorePane> {
     Ok(Pane {
         key: ScoreKey { agent: row.text("agent")?.into(), capability: row.text("capability")?.into() },
         start: row.time("start")?,
@@ -254,4 +256,24 @@ pub fn decode_views_if(batch: &RecordBatch, is_wanted: impl Fn(i64, Time) -> boo
         Ok((Pane { key, start: Time(expiries.value(row)), value: unpack(sums.value(row), "sums")? }, commits[row]))
     };
     (0..batch.num_rows()).filter(|row| is_wanted(views[*row], Time(expiries.value(*row)))).map(pane).collect()
+}
+
+/// For panes that only rrsi reads.
+pub(crate) fn encode_packed<K: Serialize, V: Serialize>(rows: &mut Rows, panes: &[Pane<K, V>], commit: i64) {
+    rows.append(panes)
+        .time("start", |pane| pane.start)
+        .bytes("pane_key", |pane, bytes| pack(&pane.key, bytes))
+        .bytes("sums", |pane, bytes| pack(&pane.value, bytes))
+        .integer("commit_id", |_| commit);
+}
+
+pub fn decode_packed<K: DeserializeOwned, V: DeserializeOwned>(batch: &RecordBatch) -> Decoded<Pane<K, V>> {
+    let starts: &TimestampMicrosecondArray = column(batch, "start")?;
+    let keys: &BinaryArray = column(batch, "pane_key")?;
+    let sums: &BinaryArray = column(batch, "sums")?;
+    let pane = |row: usize| {
+        let key = unpack(keys.value(row), "pane_key")?;
+        Ok(Pane { key, start: Time(starts.value(row)), value: unpack(sums.value(row), "sums")? })
+    };
+    Ok(((0..batch.num_rows()).map(pane).collect::<Result<_>>()?, integers(batch, "commit_id")?.to_vec()))
 }

@@ -1,20 +1,16 @@
 //! Steps and scores, one row each. A score has no `step_id`. The usual `ts_source`, `failure_class`
 //! and `kind`, which are `record`, `OK` and `tool`, are stored as null, which costs next to nothing to write.
 
-use arrow_array::types::{Float64Type, TimestampMicrosecondType};
 use arrow_array::{Array, FixedSizeBinaryArray, RecordBatch, StringArray, TimestampMicrosecondArray};
-use rrsi_findings::FailedCall;
 use rrsi_model::batch::{Batch, Row};
 use rrsi_model::record::LabelField::{self, Agent, BoundaryRule, Environment, ErrorSignature, SessionId, Tenant, Tool};
-use rrsi_model::record::{
-    Durations, ErrorKind, FailureClass, Fingerprint, StepKind, TextField, TimeSource, UNKNOWN_MODEL,
-};
+use rrsi_model::record::{Durations, ErrorKind, FailureClass, Fingerprint, StepKind, TextField, TimeSource};
 use rrsi_model::session::session_hash;
 use rrsi_model::time::Time;
 
 use super::SAMPLED_HASHES;
 use super::table::Rows;
-use crate::columns::{column, flags, texts, values};
+use crate::columns::column;
 use crate::{Result, StoreError};
 
 pub fn encode(rows: &mut Rows, batch: &Batch, commit: i64) {
@@ -67,7 +63,7 @@ fn encode_some<const HAS_TEXTS: bool>(rows: &mut Rows, batch: &Batch, some: &[Ro
         .fingerprint("fingerprint", |row| row.facts.fingerprint);
 }
 
-/// The failed calls again, without their inputs and outputs, so that finding what keeps failing
+/// The failed calls again, without their inputs and outputs, so that looking for the sessions that met an error
 /// takes time in proportion to the failures and not to all steps.
 pub(crate) fn encode_failures(rows: &mut Rows, batch: &Batch, failures: &[&Row], commit: i64) {
     let mut columns = rows.append(failures);
@@ -75,10 +71,7 @@ pub(crate) fn encode_failures(rows: &mut Rows, batch: &Batch, failures: &[&Row],
         columns.label(field.name(), |row| batch.label(row, field));
     }
     columns
-        .label("model", |row| {
-            (row.facts.kind == StepKind::Model)
-                .then(|| batch.label(row, row.model_as_called()).unwrap_or(UNKNOWN_MODEL))
-        })
+        .label("model", |row| batch.called_model(row))
         .label("error_kind", |row| row.facts.error_kind.map(ErrorKind::name))
         .flag("non_production", |row| row.facts.non_production.then_some(true))
         .text(TextField::ErrorLine.name(), |row| batch.text(row, TextField::ErrorLine))
@@ -86,39 +79,6 @@ pub(crate) fn encode_failures(rows: &mut Rows, batch: &Batch, failures: &[&Row],
         .label("failure_class", |row| row.facts.failure_class.name())
         .number("duration_ms", |row| row.facts.duration_ms)
         .integer("commit_id", |_| commit);
-}
-
-pub fn decode_failures(batch: &RecordBatch, mut found: impl FnMut(&FailedCall<'_>)) -> Result<()> {
-    let text = |name| texts(batch, name);
-    let session_id = text("session_id")?;
-    let agent = text("agent")?;
-    let environment = text("environment")?;
-    let tool = text("tool")?;
-    let model = text("model")?;
-    let class = text("failure_class")?;
-    let error_kind = text("error_kind")?;
-    let signature = text("error_signature")?;
-    let error_line = text("error_line")?;
-    let non_production = flags(batch, "non_production")?;
-    let ts = values::<TimestampMicrosecondType>(batch, "ts")?;
-    let duration_ms = values::<Float64Type>(batch, "duration_ms")?;
-    for row in 0..batch.num_rows() {
-        found(&FailedCall {
-            session_id: session_id(row).unwrap_or_default(),
-            agent: agent(row).unwrap_or_default(),
-            environment: environment(row),
-            non_production: non_production(row),
-            tool: tool(row),
-            model: model(row),
-            class: class(row).and_then(FailureClass::from_name).ok_or(StoreError::Column("failure_class"))?,
-            error_kind: error_kind(row).and_then(ErrorKind::from_name),
-            signature: signature(row),
-            error_line: error_line(row),
-            ts: Time(ts(row).unwrap_or_default()),
-            duration_ms: duration_ms(row),
-        });
-    }
-    Ok(())
 }
 
 /// Likewise the answers that broke a boundary rule, without their text.

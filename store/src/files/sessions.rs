@@ -6,17 +6,15 @@
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_array::types::{Float64Type, Int64Type, TimestampMicrosecondType};
-use rrsi_findings::SessionRow;
+use arrow_array::types::{Float64Type, Int64Type};
 use rrsi_model::Label;
 use rrsi_model::record::{Arrival, DEFAULT_LABEL};
 use rrsi_model::session::{Attempts, Ending, LABELS, Score, Session, SessionOutcome, Trail, session_hash};
-use rrsi_model::time::Time;
 
 use super::packed::{pack, unpack};
 use super::table::Rows;
 use crate::Result;
-use crate::columns::{Cells, flags, texts, values};
+use crate::columns::{Cells, texts, values};
 
 pub(crate) const HASH_COLUMN: &str = "session_hash";
 /// The step that gave each of [`LABELS`].
@@ -110,40 +108,4 @@ pub fn outcomes<'b>(batch: &'b RecordBatch) -> Result<impl Fn(usize) -> SessionO
         ending: ending(row).and_then(Ending::from_name).unwrap_or_default(),
         blank_tools: blank_tools(row).unwrap_or_default(),
     })
-}
-
-/// What [`decode_rows`] reads.
-pub fn row_columns() -> Vec<&'static str> {
-    let others = ["session_id", "commit_id", "non_production", "ended_at", "cost_nanos", "loop_tool"];
-    let mut columns = [&others[..], &OUTCOME_COLUMNS, &LABELS.map(|field| field.name())].concat();
-    columns.sort_unstable();
-    columns.dedup();
-    columns
-}
-
-/// Those that have a step.
-pub fn decode_rows(batch: &RecordBatch, mut found: impl FnMut(&SessionRow<'_>)) -> Result<()> {
-    let integers = |name| values::<Int64Type>(batch, name);
-    let id = texts(batch, "session_id")?;
-    let loop_tool = texts(batch, "loop_tool")?;
-    let non_production = flags(batch, "non_production")?;
-    let commit = integers("commit_id")?;
-    let cost_nanos = integers("cost_nanos")?;
-    let loop_repeats = integers("loop_repeats")?;
-    let ended_at = values::<TimestampMicrosecondType>(batch, "ended_at")?;
-    let outcome = outcomes(batch)?;
-    let labels = LABELS.iter().map(|field| texts(batch, field.name())).collect::<Result<Vec<_>>>()?;
-    for (row, ended_at) in (0..batch.num_rows()).filter_map(|row| Some((row, Time(ended_at(row)?)))) {
-        found(&SessionRow {
-            id: id(row).unwrap_or_default(),
-            commit: commit(row).unwrap_or_default(),
-            labels: std::array::from_fn(|place| labels[place](row)),
-            non_production: non_production(row),
-            ended_at,
-            outcome: outcome(row),
-            cost_nanos: cost_nanos(row),
-            longest_loop: loop_tool(row).zip(loop_repeats(row)),
-        });
-    }
-    Ok(())
 }

@@ -4,9 +4,10 @@
 //! lists them, changes the schema and raises the version. So a crash leaves the folder whole in one format or the
 //! other, and the files of an attempt that was cut short are swept as those of a failed commit are.
 
+mod next_file;
 mod outcomes;
 
-use rrsi_config::{Config, Prices};
+use rrsi_config::Config;
 
 use crate::catalog::{Catalog, FORMAT_VERSION};
 use crate::files::{FileEntry, FileKind};
@@ -18,7 +19,7 @@ use crate::{Result, Writer};
 struct MigrationContext<'a> {
     catalog: &'a Catalog,
     objects: &'a Objects,
-    prices: &'a Prices,
+    config: &'a Config,
     /// Told the bytes done and due.
     on_progress: &'a mut dyn FnMut(i64, i64),
 }
@@ -27,7 +28,7 @@ struct MigrationContext<'a> {
 struct Migration {
     from: i64,
     kind: FileKind,
-    /// Writes the files that take the place of all those of that kind.
+    /// Writes the files that take the place of all those of that kind, and any of a new kind.
     rewrite: fn(&mut MigrationContext<'_>) -> Result<Vec<FileEntry>>,
     schema: &'static str,
 }
@@ -55,12 +56,7 @@ pub fn migrate(folder: &Folder, config: &Config, on_progress: &mut dyn FnMut(i64
         let writer = Writer::open(folder, &config.harness)?;
         // There may be a new kind of file.
         writer.shared().into_iter().try_for_each(|shared| shared.place.prepare(&shared.name))?;
-        let mut context = MigrationContext {
-            catalog: &catalog,
-            objects: &writer.history.objects,
-            prices: &config.prices,
-            on_progress,
-        };
+        let mut context = MigrationContext { catalog: &catalog, objects: &writer.history.objects, config, on_progress };
         let new_files = (migration.rewrite)(&mut context)?;
         catalog.atomically(|| {
             catalog.manifest().strike_off(&catalog.manifest().files(migration.kind, i64::MAX)?)?;

@@ -1,4 +1,5 @@
 //! Format 7 to 8: each session summary gains its outcome, which is worked out from the stored records.
+//! The panes of findings are summed on the way.
 //!
 //! Summaries and records are read together, commit by commit, so a query as of any commit sees the outcome as it then
 //! stood. The old summary is merged in too, since retention may have removed the records that gave its labels and score.
@@ -9,6 +10,11 @@ use std::sync::Arc;
 use arrow_array::types::{Float64Type, Int64Type, TimestampMicrosecondType};
 use arrow_array::{Int64Array, RecordBatch};
 use foldhash::HashMap;
+use rrsi_config::Config;
+use rrsi_findings::Fold;
+use rrsi_findings::cohort_panes::CohortPane;
+use rrsi_findings::failure_panes::FailurePane;
+use rrsi_formats::classify::is_transient;
 use rrsi_model::Label;
 use rrsi_model::batch::Batch;
 use rrsi_model::record::{
@@ -18,37 +24,44 @@ use rrsi_model::session::{Session, session_hash, summarize};
 use rrsi_model::time::Time;
 
 use super::MigrationContext;
+use super::next_file::NextFile;
 use crate::columns::{Cells, column, flags, texts, values};
-use crate::files::builder::{FileBuilder, NewFile};
-use crate::files::panes::AT_ONCE;
+use crate::files::panes::encode_packed;
 use crate::files::{FileEntry, FileKind, sessions};
+use crate::objects::Objects;
 use crate::{Result, StoreError};
 
-/// A late record has a whole file of summaries read while its worker waits.
-const ROWS_PER_FILE: usize = 20_000;
-
 type Parts = Vec<(Label, Arc<Session>)>;
+
+/// What has been read of one commit.
+#[derive(Default)]
+struct Unfinished {
+    parts: Parts,
+    for_findings: Fold,
+}
 
 pub(super) fn rebuild_summaries(context: &mut MigrationContext<'_>) -> Result<Vec<FileEntry>> {
     let summaries = context.catalog.manifest().files(FileKind::SessionSummaries, i64::MAX)?;
     let mut files = [context.catalog.manifest().files(FileKind::Records, i64::MAX)?, summaries.clone()].concat();
     files.sort_by_key(|file| file.first_commit);
-    let mut rebuilder = Rebuilder { last_commits: last_commits(&summaries, context)?, ..Rebuilder::default() };
+    let mut rebuilder = Rebuilder::new(last_commits(&summaries, context)?);
     let mut done = 0;
     let due = files.iter().map(|file| file.bytes).sum();
-    let mut by_commit: BTreeMap<i64, Parts> = BTreeMap::new();
+    let mut by_commit: BTreeMap<i64, Unfinished> = BTreeMap::new();
     for (place, file) in files.iter().enumerate() {
         context.objects.read(file, None, |batch| {
             match file.kind {
                 FileKind::Records => {
-                    for (commit, records) in records_by_commit(batch)? {
-                        by_commit.entry(commit).or_default().extend(summarize(&[records], context.prices));
+                    for (commit, records) in records_by_commit(batch, context.config)? {
+                        let read = by_commit.entry(commit).or_default();
+                        read.for_findings.add_records(&records);
+                        read.parts.extend(summarize(&[records], &context.config.prices));
                     }
                 }
                 _ => {
                     for row in Cells::rows(batch) {
                         let (id, session) = sessions::decode(row)?;
-                        by_commit.entry(row.integer("commit_id")?).or_default().push((id, Arc::new(session)));
+                        by_commit.entry(row.integer("commit_id")?).or_default().parts.push((id, Arc::new(session)));
                     }
                 }
             }
@@ -56,14 +69,13 @@ pub(super) fn rebuild_summaries(context: &mut MigrationContext<'_>) -> Result<Ve
         })?;
         let first_unread = files.get(place + 1).map_or(i64::MAX, |next| next.first_commit);
         while let Some(whole) = by_commit.first_entry().filter(|commit| *commit.key() < first_unread) {
-            let (commit, parts) = whole.remove_entry();
-            rebuilder.add_commit(commit, parts, context)?;
+            let (commit, read) = whole.remove_entry();
+            rebuilder.add_commit(commit, read, context.objects)?;
         }
         done += file.bytes;
         (context.on_progress)(done, due);
     }
-    rebuilder.end_file(context)?;
-    Ok(rebuilder.written)
+    rebuilder.finish(context.objects)
 }
 
 /// By hash, of the sessions that are in several commits. Only those need to stay in memory, and only until then.
@@ -80,22 +92,33 @@ fn last_commits(summaries: &[FileEntry], context: &MigrationContext<'_>) -> Resu
     Ok(rows.chunk_by(|a, b| a.0 == b.0).filter_map(|same| same[1..].last().copied()).collect())
 }
 
-#[derive(Default)]
 struct Rebuilder {
     last_commits: HashMap<u64, i64>,
     open_sessions: HashMap<Label, Arc<Session>>,
-    /// Of the next file.
-    rows: Vec<(i64, Parts)>,
-    row_count: usize,
-    written: Vec<FileEntry>,
+    summaries: NextFile<(Label, Arc<Session>)>,
+    failures: NextFile<FailurePane>,
+    cohorts: NextFile<CohortPane>,
 }
 
 impl Rebuilder {
-    fn add_commit(&mut self, commit: i64, mut parts: Parts, context: &MigrationContext<'_>) -> Result<()> {
+    fn new(last_commits: HashMap<u64, i64>) -> Self {
+        Self {
+            last_commits,
+            open_sessions: HashMap::default(),
+            summaries: NextFile::new(FileKind::SessionSummaries, sessions::encode),
+            failures: NextFile::new(FileKind::FailurePanes, encode_packed),
+            cohorts: NextFile::new(FileKind::CohortPanes, encode_packed),
+        }
+    }
+
+    fn add_commit(&mut self, commit: i64, read: Unfinished, objects: &Objects) -> Result<()> {
+        let Unfinished { mut parts, mut for_findings } = read;
         parts.sort_by_key(|(_, part)| part.state.first_arrival);
         let mut changed: HashMap<Label, Arc<Session>> = HashMap::default();
         for (id, part) in parts {
-            let session = changed.entry(id).or_insert_with_key(|id| self.open_sessions.remove(id).unwrap_or_default());
+            let session = changed.entry(id).or_insert_with_key(|id| {
+                self.open_sessions.remove(id).inspect(|old| for_findings.take_back(id, old)).unwrap_or_default()
+            });
             Arc::make_mut(session).merge(&part);
         }
         let mut changed = Vec::from_iter(changed);
@@ -105,37 +128,20 @@ impl Rebuilder {
                 self.open_sessions.insert(id.clone(), Arc::clone(session));
             }
         }
-        for some in changed.chunks(AT_ONCE) {
-            self.rows.push((commit, some.to_vec()));
-            self.row_count += some.len();
-            if self.row_count >= ROWS_PER_FILE {
-                self.end_file(context)?;
-            }
-        }
-        Ok(())
+        for_findings.add_sessions(&changed);
+        let (failures, cohorts) = for_findings.into_panes();
+        self.failures.add(commit, &failures, objects)?;
+        self.cohorts.add(commit, &cohorts, objects)?;
+        self.summaries.add(commit, &changed, objects)
     }
 
-    fn end_file(&mut self, context: &MigrationContext<'_>) -> Result<()> {
-        let Some(((first_commit, _), (last_commit, _))) = self.rows.first().zip(self.rows.last()) else {
-            return Ok(());
-        };
-        let mut file =
-            NewFile::of_commit(FileKind::SessionSummaries, *last_commit, &context.objects.location_of_new_files);
-        file.entry.first_commit = *first_commit;
-        let mut builder = FileBuilder::new(file)?;
-        for (commit, some) in self.rows.drain(..) {
-            builder.write(|rows| sessions::encode(rows, &some, commit))?;
-        }
-        let (entry, content) = builder.finish()?;
-        context.objects.put(&entry.path, content)?;
-        self.written.push(entry);
-        self.row_count = 0;
-        Ok(())
+    fn finish(self, objects: &Objects) -> Result<Vec<FileEntry>> {
+        Ok([self.summaries.finish(objects)?, self.failures.finish(objects)?, self.cohorts.finish(objects)?].concat())
     }
 }
 
-/// Stored rows as the records that they were, as far as a summary needs them, in the order of their reading.
-fn records_by_commit(batch: &RecordBatch) -> Result<BTreeMap<i64, Batch>> {
+/// Stored rows as the records that they were, as far as summaries and findings need them, in the order of their reading.
+fn records_by_commit(batch: &RecordBatch, config: &Config) -> Result<BTreeMap<i64, Batch>> {
     let integers = |name| values::<Int64Type>(batch, name);
     let labels = LabelField::ALL.iter().map(|field| texts(batch, field.name())).collect::<Result<Vec<_>>>()?;
     let contents = TextField::ALL.iter().map(|field| texts(batch, field.name())).collect::<Result<Vec<_>>>()?;
@@ -165,6 +171,8 @@ fn records_by_commit(batch: &RecordBatch) -> Result<BTreeMap<i64, Batch>> {
             agent: label(LabelField::Agent).unwrap_or(DEFAULT_LABEL),
             capability: label(LabelField::Capability).unwrap_or(DEFAULT_LABEL),
             extra: content(TextField::Extra).map(Into::into),
+            error_line: content(TextField::ErrorLine).map(Into::into),
+            error_signature: label(LabelField::ErrorSignature).map(Into::into),
             boundary_rule: label(LabelField::BoundaryRule).map(Into::into),
             ..Texts::read::<StoreError>(|_, field| Ok(label(field)), |_, field| content(field).map(Into::into))?
         };
@@ -190,6 +198,7 @@ fn records_by_commit(batch: &RecordBatch) -> Result<BTreeMap<i64, Batch>> {
             tokens,
             reported_nanos: reported_nanos(row),
             errored: errored(row),
+            transient: is_transient(None, text.error_line.as_deref(), &config.harness.reflector.transient_pattern.0),
             failure_class: class(row).and_then(FailureClass::from_name).unwrap_or_default(),
             arrival: Arrival(arrival(row).unwrap_or_default()),
             ..Facts::default()

@@ -3,8 +3,8 @@
 //! Fingerprints are stored, so a record must keep its own for ever. The fields that have a place of their own here
 //! are therefore fixed, and any other is hashed as an unknown field is, whether or not rrsi reads it.
 
-use rrsi_model::decimal::Decimal;
 use rrsi_model::record::{Facts, Field, Fingerprint, Texts};
+use rrsi_support::decimal::Decimal;
 use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
 use super::{Fields, Unknown};

@@ -15,6 +15,13 @@ impl Manifest<'_> {
         self.files_after(kind, -1, up_to_commit)
     }
 
+    /// The commits from this one on hold at least so many rows of the kind, or all.
+    pub fn first_commit_of_newest(&self, kind: FileKind, rows: usize) -> Result<i64> {
+        let files = self.files(kind, i64::MAX)?;
+        let newest = FileEntry::newest_holding(&files, rows, |file| file.rows);
+        Ok(newest.iter().map(|file| file.first_commit).min().unwrap_or_default())
+    }
+
     /// Only those that have rows after a commit.
     pub(crate) fn files_after(&self, kind: FileKind, after_commit: i64, up_to_commit: i64) -> Result<Vec<FileEntry>> {
         let query =

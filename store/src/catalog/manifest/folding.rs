@@ -1,5 +1,6 @@
 //! Keeps the catalog small: of the commits of a past hour, one row stays, with the counts of all.
 
+use rrsi_model::time::HOUR;
 use std::time::Duration;
 
 use rrsi_model::time::Time;
@@ -9,7 +10,6 @@ use crate::Result;
 
 /// Longer than any session that a rollout waits for.
 const KEPT_APART: Duration = Duration::from_hours(7 * 24);
-const HOUR: Duration = Duration::from_hours(1);
 /// Commits wait meanwhile.
 const AT_ONCE: i64 = 20_000;
 
