@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::rollouts::longer;
+use crate::rollouts::{longer, slow_database};
 use crate::server::{QUICK_ROLLOUTS, eventually, fresh};
 use crate::site::{Site, TASKS, assert_has};
 
@@ -54,15 +54,12 @@ fn a_suggestion_may_name_a_metric_as_what_it_must_improve_even_a_negative_one() 
 
 #[test]
 fn a_metric_that_fails_holds_the_promotion() {
-    let site =
-        site_with(&REFUNDED.replace("json_get_int(input, 'cents')", "CAST(output AS INT)"), "{better: lower}", &[]);
+    let metric = "SELECT session_id, sum(CAST(output AS INT)) AS value FROM steps GROUP BY session_id";
+    let site = site_with(metric, "{better: lower}", &[]);
     let server = site.serve(&[]);
-    server.propose("query", json!({"timeout_ms": 6000}), "no_worse");
-    let reason = server.drive_until(
-        "reason LIKE '%has failed%' OR status <> 'running' AND status <> 'waiting'",
-        "s1",
-        |_, _| call("refund", json!(1)),
-    );
+    longer(&server);
+    let is_held_or_over = "reason LIKE '%has failed%' OR status <> 'running' AND status <> 'waiting'";
+    let reason = server.drive_until(is_held_or_over, "s1", slow_database);
     assert_has(&reason, &["metrics/refunded.sql has failed", "Cannot cast"]);
     server.await_problem("views", "metrics/refunded.sql");
 }

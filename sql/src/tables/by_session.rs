@@ -14,6 +14,7 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::datasource::{MemTable, TableType, ViewTable, provider_as_source, source_as_provider};
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
     BinaryExpr, Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, TableProviderFilterPushDown, TableScan, col,
@@ -33,12 +34,17 @@ const SPARE_SESSIONS: usize = 100;
 pub struct BySession {
     whole: LogicalPlan,
     summaries: LogicalPlan,
+    /// The query optimizes the physical plan that it is given, and DataFusion cannot do that twice.
+    unoptimizing: SessionState,
 }
 
 impl BySession {
     pub async fn new(context: &QueryContext<'_>, whole: LogicalPlan) -> Result<Self> {
         let summaries = "SELECT session_id, session_hash, ended_at, commit_id FROM session_summaries";
-        Ok(Self { whole, summaries: context.plan(summaries, &[]).await? })
+        let unoptimizing = SessionStateBuilder::new_from_existing(context.state.clone())
+            .with_physical_optimizer_rules(Vec::new())
+            .build();
+        Ok(Self { whole, summaries: context.plan(summaries, &[]).await?, unoptimizing })
     }
 
     fn summaries_passing(&self, filters: &[Expr]) -> Result<LogicalPlanBuilder> {
@@ -148,6 +154,6 @@ impl TableProvider for BySession {
         {
             return rows.scan(state, None, &[], None).await;
         }
-        self.narrowed(state, filters).await?.scan(state, projection, filters, limit).await
+        self.narrowed(state, filters).await?.scan(&self.unoptimizing, projection, filters, limit).await
     }
 }
