@@ -31,9 +31,17 @@ MATERIALIZED = {
         "countState() AS steps, sumState(input_tokens + output_tokens) AS tokens, maxState(timestamp) AS last_seen",
         "true",
     ),
-    "totals_found": ("agent", "avgState(JSONExtract(output, 'total', 'Nullable(Int64)')) AS mean", "tool = 'docs_search'"),
+    "totals_found": (
+        "agent",
+        "avgState(JSONExtract(output, 'total', 'Nullable(Int64)')) AS mean",
+        "tool = 'docs_search'",
+    ),
     "active_sessions": ("agent, bucket", "uniqState(session_id) AS sessions", "true"),
-    "common_errors": ("tool, replaceRegexpAll(output, '[0-9]+', '<n>') AS signature", "countState() AS calls", "errored"),
+    "common_errors": (
+        "tool, replaceRegexpAll(output, '[0-9]+', '<n>') AS signature",
+        "countState() AS calls",
+        "errored",
+    ),
     "slow_calls": (
         "tool",
         "minState(duration_ms) AS least, maxState(duration_ms) AS most, avgState(duration_ms) AS mean",
@@ -41,7 +49,9 @@ MATERIALIZED = {
     ),
     "sessions": ("capability, model, session_id", "maxState(eval_score) AS score", "true"),
 }
-TOKENS = "SELECT tenant, sumMerge(tokens) AS figure, countMerge(steps), maxMerge(last_seen) FROM tokens_by_tenant GROUP BY ALL"
+TOKENS = """
+    SELECT tenant, sumMerge(tokens) AS figure, countMerge(steps), maxMerge(last_seen)
+    FROM tokens_by_tenant GROUP BY ALL"""
 READS = {
     "errors_by_tool": "SELECT agent, tool, countMerge(calls), countIfMerge(errors) FROM errors_by_tool GROUP BY ALL",
     "latency_by_minute": "SELECT bucket, tool, quantileDDMerge(0.01, 0.95)(p95_ms) FROM latency_by_minute GROUP BY ALL",

@@ -18,7 +18,7 @@ use rrsi_store::Workspace;
 use rrsi_store::catalog::journal::Standing;
 use serde_json::Map;
 
-use crate::blanks::learn_routine_blanks;
+use crate::blanks::BlankLearner;
 use crate::candidate::{Proposal, prepare};
 use crate::day_figures::DayFigures;
 use crate::examination::prepare_candidate;
@@ -47,6 +47,7 @@ pub struct Reflection {
 #[derive(Default)]
 pub struct Reflector {
     drafter: Drafter,
+    blanks: BlankLearner,
 }
 
 impl Reflector {
@@ -54,7 +55,7 @@ impl Reflector {
     pub fn reflect(&mut self, workspace: &mut Workspace) -> Result<Reflection> {
         let mut snapshot = workspace.snapshot()?;
         let mut findings: Vec<Finding> = workspace.sql.rows(FINDINGS, snapshot)?;
-        if learn_routine_blanks(workspace, &findings, snapshot)? {
+        if self.blanks.learn(workspace, &findings, snapshot)? {
             snapshot = workspace.snapshot()?;
             findings = workspace.sql.rows(FINDINGS, snapshot)?;
         }

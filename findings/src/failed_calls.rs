@@ -54,10 +54,13 @@ impl Suspect<'_> {
     }
 }
 
+/// Its agent, whether it is outside production, and its tool and model.
+type CalleeName<'a> = (&'a str, bool, Option<&'a str>, Option<&'a str>);
+
 struct Inquiry<'a> {
     census: &'a Census<'a>,
     settings: &'a ReflectorSettings,
-    callees: HashMap<(&'a str, bool, Option<&'a str>, Option<&'a str>), &'a Callee>,
+    callees: HashMap<CalleeName<'a>, &'a Callee>,
 }
 
 /// `failures` each come with how many of them are in the surge period.

@@ -65,7 +65,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 fn after_day_of(steps: u64, arguments: &Arguments) -> Result<Figures> {
     let site = tempfile::tempdir()?;
     let mut traffic = Traffic::read(&arguments.logs)?;
-    start_rollouts(site.path(), &traffic.commonest_tool)?;
+    start_rollouts(site.path(), &traffic)?;
     store_day(site.path(), steps, &mut traffic)?;
     let log = File::create(site.path().join("live/steps.jsonl"))?;
     let server = Server::start(site.path(), "live")?;
@@ -100,12 +100,11 @@ fn all_rollouts_run(server: &Server) -> Result<()> {
     wait_for(server, running, |count| *count == AGENTS).map(drop)
 }
 
-fn start_rollouts(site: &Path, tool: &str) -> Result<()> {
+fn start_rollouts(site: &Path, traffic: &Traffic) -> Result<()> {
     let retries = json!({"max_retries": {"type": "integer", "default": 0, "max": 3}});
-    let declared = json!({
-        "parameters": {"temperature": {"type": "number", "default": 0.7}},
-        "tools": {tool: {"idempotent": true, "parameters": retries}},
-    });
+    let mut tools = Value::from_iter(traffic.tools.iter().map(|tool| (tool, json!({}))));
+    tools[&traffic.commonest_tool] = json!({"idempotent": true, "parameters": retries});
+    let declared = json!({"parameters": {"temperature": {"type": "number", "default": 0.7}}, "tools": tools});
     let agents = Vec::from_iter((0..AGENTS).map(|number| format!("agent-{number}")));
     let tasks = json!({"agents": Value::from_iter(agents.iter().map(|agent| (agent, declared.clone())))});
     let config = config_of(site)?;

@@ -28,6 +28,7 @@ struct Step {
 
 pub struct Traffic {
     sessions: Vec<Vec<Step>>,
+    pub tools: Vec<String>,
     pub commonest_tool: String,
     next_session: u64,
 }
@@ -67,6 +68,7 @@ impl Traffic {
             tool_of(&step).into_iter().for_each(|tool| *calls.entry(tool.to_owned()).or_default() += 1);
             sessions.entry(id).or_default().push(step);
         }
+        let tools = calls.keys().cloned().collect();
         let (commonest_tool, _) = calls.into_iter().max_by_key(|(_, calls)| *calls).context("no step calls a tool")?;
         let prepare = |step: Map<String, Value>| {
             let is_affected = tool_of(&step) == Some(&commonest_tool);
@@ -77,7 +79,7 @@ impl Traffic {
         };
         let mut sessions = Vec::from_iter(sessions.into_values().map(|steps| steps.into_iter().map(prepare).collect()));
         sessions.shuffle(&mut StdRng::seed_from_u64(0));
-        Ok(Self { sessions, commonest_tool, next_session: 0 })
+        Ok(Self { sessions, tools, commonest_tool, next_session: 0 })
     }
 
     /// The agent and the id of the session that [`Self::write_next`] writes. In time, each agent runs every session.
