@@ -67,6 +67,11 @@ impl S3 {
         self.keeper.wait().unwrap();
     }
 
+    /// In place of the server that was killed: its port takes connections and never answers, until this is dropped.
+    pub fn freeze(&self) -> TcpListener {
+        TcpListener::bind(self.endpoint.trim_start_matches("http://")).unwrap()
+    }
+
     pub fn start_again(&mut self) {
         self.keeper = self.command.spawn().unwrap();
         self.await_start();

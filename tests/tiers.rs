@@ -162,12 +162,19 @@ fn on_a_real_s3_server_an_outage_only_delays_tiering() {
     s3.kill();
     drop(server);
     let server = site.serve(&[]);
-    assert_eq!(counts(&server.send(day_of_steps(2))), [10, 0, 1]);
+    let frozen = s3.freeze();
+    std::thread::scope(|scope| {
+        // Only the file that is out of reach could tell that these are resends.
+        let late = scope.spawn(|| server.request("POST", "/v1/steps", &[], lines(day_of_steps(30))).0);
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        assert_eq!(counts(&server.send(day_of_steps(2))), [10, 0, 1]);
+        assert!(!late.is_finished(), "the others waited for it");
+        drop(frozen);
+        assert_eq!(late.join().unwrap(), 503);
+    });
     server.await_problem("compaction", "s3://");
     assert_eq!(server.rows("SELECT sum(cost_usd) FROM cost_ledger"), json!([[5.0]]));
     assert_eq!(server.rows("SELECT count(output) FROM steps WHERE ts > now() - INTERVAL '5 days'"), json!([[10]]));
-    // Only the file that is out of reach could tell that these are resends.
-    assert_eq!(server.request("POST", "/v1/steps", &[], lines(day_of_steps(30))).0, 503);
 
     s3.start_again();
     server.await_rows(PLACES, json!([["cold", cold, 10], ["warm", warm, 10]]));

@@ -38,6 +38,12 @@ pub trait History: Send + Sync + 'static {
     /// Calls `found` with the slice and fingerprint of each record in these slices.
     fn fingerprints(&self, slices: &BTreeSet<Time>, found: &mut dyn FnMut(Time, Fingerprint)) -> HistoryResult<()>;
 
+    /// `None` unless [`Self::fingerprints`] of these slices would read warm or cold storage. Else a test of whether that answers.
+    fn probe(
+        self: &Arc<Self>,
+        slices: &BTreeSet<Time>,
+    ) -> Option<impl FnOnce() -> HistoryResult<()> + Send + use<Self>>;
+
     /// Calls `found` for at least the last `count` records with no timestamp, oldest first.
     fn untimed_fingerprints(&self, count: usize, found: &mut dyn FnMut(Fingerprint)) -> HistoryResult<()>;
 

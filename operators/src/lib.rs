@@ -14,6 +14,7 @@ pub mod fold;
 mod gather;
 pub mod intake;
 mod labels;
+mod late;
 pub mod live;
 pub mod network;
 pub mod own_views;

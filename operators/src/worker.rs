@@ -24,7 +24,7 @@ use crate::dataflow::wire;
 use crate::intake::{Next, TICK};
 use crate::run_state::RunState;
 use crate::traces::{Parcel, parcels};
-use crate::{Clock, Dataflow, DataflowError, Tick};
+use crate::{Clock, Dataflow, DataflowError, Tick, late};
 
 /// Timely has no backpressure, so a worker reads no further ahead of the views.
 const TICKS_IN_FLIGHT: Tick = 3;
@@ -157,11 +157,14 @@ fn take_chunks<H: History>(worker: &mut Worker, run: &RunState<H>, mut inputs: I
             Next::Chunk(chunk) => {
                 let classifier = Arc::clone(&run.classifier.read());
                 let (batch, spans) = batches::decode(&chunk, run.rules(&classifier));
+                let is_backlog = chunk.is_backlog;
+                if late::set_aside(chunk, &batch, run) {
+                    continue;
+                }
                 if !spans.is_empty() {
-                    inputs.spans.send_batch(&mut parcels(spans, chunk.is_backlog, worker.peers()));
+                    inputs.spans.send_batch(&mut parcels(spans, is_backlog, worker.peers()));
                 }
                 inputs.batches.send_batch(&mut vec![Rc::new(batch)]);
-                drop(chunk);
                 worker.step();
             }
             Next::Wait(rest_of_tick) => drop(worker.step_or_park(Some(rest_of_tick))),

@@ -3,6 +3,8 @@
 //! The writer's list follows its catalog. Any other process of a cluster starts from a
 //! [`Listing`], and is then sent each [`FileListChange`].
 
+use crate::files::Tier;
+use crate::location::location_of;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -212,6 +214,18 @@ impl History for FileHistory {
                 found(slice, fingerprint);
             }
         })?)
+    }
+
+    fn probe(self: &Arc<Self>, slices: &BTreeSet<Time>) -> Option<impl FnOnce() -> HistoryResult<()> + Send + use<>> {
+        let is_far = |file: &&FileEntry| file.tier != Tier::Hot && location_of(&file.path) != LOCAL;
+        let mut far = self.files_of(FileKind::Records, |files| {
+            files.iter().filter(is_far).filter(|file| file.coverage.has_any(slices)).collect()
+        });
+        far.dedup_by(|a, b| location_of(&a.path) == location_of(&b.path));
+        let history = Arc::clone(self);
+        (!far.is_empty()).then_some(move || {
+            Ok(far.iter().try_for_each(|file| history.objects.read(file, Some(&["commit_id"]), |_| Ok(())))?)
+        })
     }
 
     fn untimed_fingerprints(&self, count: usize, found: &mut dyn FnMut(Fingerprint)) -> HistoryResult<()> {

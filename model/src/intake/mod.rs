@@ -35,6 +35,8 @@ pub struct Chunk {
     pub arrived: Time,
     /// Set if its sender waits for the commit.
     pub receipt: Option<Receipt>,
+    /// It has left the queue once before, to wait for storage.
+    pub was_set_aside: bool,
     /// These three are set as it leaves the queue.
     pub first_arrival: Arrival,
     /// The processes of a cluster take arrivals in turn, so no two records have the same.
@@ -97,6 +99,7 @@ impl Chunk {
             first_arrival: Arrival(0),
             arrival_stride: 1,
             is_backlog: false,
+            was_set_aside: false,
         }
     }
 

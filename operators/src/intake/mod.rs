@@ -37,6 +37,8 @@ pub(crate) const TICK: Duration = Duration::from_millis(1000 / TICKS_PER_SECOND)
 /// With nothing read since the last commit, only the clock needs ticks.
 const IDLE_TICK: Duration = Duration::from_secs(1);
 const QUEUE_BYTES: usize = 16 << 20;
+/// Each such chunk has a thread, so this bounds those too.
+const LEAST_BYTES_SET_ASIDE: usize = 64 << 10;
 const SENDER_TIMEOUT: Duration = Duration::from_secs(10);
 /// A queue that has not been empty for this long is a backlog, and not a burst.
 const BACKLOG_AFTER: Duration = Duration::from_secs(1);
@@ -108,6 +110,8 @@ impl Inlet {
 struct State {
     queue: VecDeque<Chunk>,
     queued_bytes: usize,
+    /// Of the chunks that wait for storage.
+    bytes_set_aside: usize,
     last_empty: Instant,
     rewinds: u64,
     closed: bool,
@@ -181,6 +185,7 @@ impl Intake {
         let state = State {
             queue: VecDeque::new(),
             queued_bytes: 0,
+            bytes_set_aside: 0,
             last_empty: Instant::now(),
             rewinds: 0,
             closed: false,
@@ -241,6 +246,30 @@ impl Intake {
         state.queue.push_back(chunk);
         state.wake_workers();
         Ok(())
+    }
+
+    /// For a chunk that was taken, and is not read after all. If too many wait so, it returns false and lets the sender go unanswered.
+    pub(crate) fn set_aside(&self, chunk: &Chunk) -> bool {
+        let mut state = self.state.lock();
+        let has_room = state.bytes_set_aside < QUEUE_BYTES;
+        match has_room {
+            true => state.bytes_set_aside += chunk.weight().max(LEAST_BYTES_SET_ASIDE),
+            false => drop(chunk.receipt.and_then(|receipt| state.waiting.remove(&receipt))),
+        }
+        has_room
+    }
+
+    /// Queues it again if it can be read now and its sender still waits. If not, the sender goes unanswered.
+    pub(crate) fn take_back(&self, mut chunk: Chunk, can_be_read: bool) {
+        let mut state = self.state.lock();
+        state.bytes_set_aside -= chunk.weight().max(LEAST_BYTES_SET_ASIDE);
+        let on_commit = chunk.receipt.and_then(|receipt| state.waiting.remove(&receipt));
+        drop(state);
+        chunk.was_set_aside = true;
+        if let Some(on_commit) = on_commit.filter(|_| can_be_read) {
+            // With a new receipt, since those in the queue are in order. If it is refused, so is its sender.
+            drop(self.push_awaited(chunk, on_commit));
+        }
     }
 
     /// By session. They are stored elsewhere, so their owner offers them again to each new dataflow.
