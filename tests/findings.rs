@@ -236,7 +236,12 @@ fn a_surge_is_a_finding_long_before_it_has_its_share_of_the_day() {
 fn sums_that_a_server_keeps_between_queries_equal_those_made_anew() {
     let site = Site::new(&[("harness_config.yaml", "commit_seconds: 1")]);
     let server = site.serve(&[]);
-    let queries = ["SELECT * FROM findings", "SELECT * FROM drift", "SELECT * FROM day_calls ORDER BY steps"];
+    let queries = [
+        "SELECT * FROM findings",
+        "SELECT * FROM drift",
+        "SELECT * FROM day_calls ORDER BY steps",
+        "SELECT * FROM call_counts",
+    ];
     for round in 1..=3 {
         let scored = |number| {
             with(

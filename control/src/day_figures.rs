@@ -1,11 +1,16 @@
 //! The last 24 hours of each tool and agent, from which suggestions are filled and justified.
 
+use std::collections::BTreeSet;
+
 use rrsi_config::AGENT_MODULE;
 use rrsi_decisions::query::{Query, QueryError, Snapshot, Sql};
 use rrsi_findings::Finding;
 use serde::{Deserialize, Serialize};
 
 const QUERY: &str = include_str!("day_figures.sql");
+const STORED_CALLS: &str = "panes WHERE start >= $day_since AND NOT non_production AND ($agent = '' OR agent = $agent)";
+const KEPT_CALLS: &str =
+    "day_calls WHERE NOT non_production AND (array_has($agents, agent) OR array_has($tools, tool))";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CallFigures {
@@ -35,7 +40,18 @@ impl DayFigures {
 
     /// Quicker, where one agent's are enough.
     pub fn read_for(agent: &str, sql: &mut impl Sql, snapshot: Snapshot) -> Result<Self, QueryError> {
-        sql.ask(&Query::new(QUERY, snapshot).with("agent", agent))?.into_rows().map(Self)
+        sql.ask(&Query::new(QUERY.replace("{calls}", STORED_CALLS), snapshot).with("agent", agent))?
+            .into_rows()
+            .map(Self)
+    }
+
+    /// Only the figures [behind](Self::behind) these findings are whole. It is quick for a caller that asks again and again.
+    pub fn read_behind(findings: &[&Finding], sql: &mut impl Sql, snapshot: Snapshot) -> Result<Self, QueryError> {
+        let agents = findings.iter().filter(|finding| finding.tool.is_none()).map(|finding| &finding.agent);
+        let query = Query::new(QUERY.replace("{calls}", KEPT_CALLS), snapshot)
+            .with("agents", BTreeSet::from_iter(agents))
+            .with("tools", BTreeSet::from_iter(findings.iter().filter_map(|finding| finding.tool.as_ref())));
+        sql.ask(&query)?.into_rows().map(Self)
     }
 
     /// Those of the calls that the finding is about.

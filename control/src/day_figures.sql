@@ -1,8 +1,8 @@
 -- The last 24 hours in production: of each tool, of an agent's model calls, and with neither, of all its steps.
+-- day_figures.rs fills in which calls.
 WITH calls AS (
     SELECT agent, coalesce(tool, '') AS tool, model IS NOT NULL AS is_model, failure_class, duration_ms, steps
-    FROM day_calls
-    WHERE NOT non_production AND ($agent = '' OR agent = $agent)
+    FROM {calls}
 ), summed AS (
     SELECT agent, tool, is_model, health(failure_class, duration_ms, steps) AS h,
            sum(duration_ms * steps) / sum(steps) FILTER (WHERE duration_ms IS NOT NULL) AS mean_ms,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rrsi_config::{AGENT_MODULE, ConfigVersion, MODEL, Metric};
 use rrsi_decisions::decision::{Decision, Outcome};
-use rrsi_decisions::query::{Snapshot, Sql};
+use rrsi_decisions::query::{Query, Snapshot, Sql};
 use rrsi_decisions::suggestion::{Candidate, REFLECTOR, Suggestion};
 use rrsi_decisions::tuning::Setting;
 use rrsi_findings::Finding;
@@ -16,6 +16,7 @@ use rrsi_model::record::FailureClass;
 use rrsi_model::text::value_text;
 use rrsi_store::Workspace;
 use rrsi_store::catalog::journal::Standing;
+use rrsi_store::catalog::mailbox::FINDINGS_KEPT;
 use serde_json::Map;
 
 use crate::blanks::BlankLearner;
@@ -28,6 +29,12 @@ use crate::tuning::{better_setting, ends_repair, review_tuning};
 use crate::{ControlError, Result};
 
 const FINDINGS: &str = "SELECT * FROM findings";
+/// A large fleet has thousands of findings of low scores, and only a template can act on one.
+const FINDINGS_IN_USE: &str = "
+    SELECT * EXCEPT (place) FROM (SELECT *, row_number() OVER () AS place FROM findings)
+    WHERE place <= $shown OR failure_class <> 'SCORE_LOW' OR array_has($agents, agent)
+    ORDER BY place";
+
 /// What one round of reflection found and decided.
 #[derive(Debug, Default)]
 pub struct Reflection {
@@ -48,16 +55,34 @@ pub struct Reflection {
 pub struct Reflector {
     drafter: Drafter,
     blanks: BlankLearner,
+    is_unattended: bool,
 }
 
 impl Reflector {
+    /// Its reflections leave out findings that nothing shows or acts on.
+    pub fn unattended() -> Self {
+        Self { is_unattended: true, ..Self::default() }
+    }
+
+    fn findings(&self, workspace: &mut Workspace, snapshot: Snapshot) -> Result<Vec<Finding>> {
+        let config = &workspace.config;
+        let answers_low_scores = |agent: &&String| {
+            let low = Finding { agent: (*agent).clone(), failure_class: FailureClass::ScoreLow, ..Finding::default() };
+            config.templates.values().any(|template| fits(template, &low, config))
+        };
+        let query = Query::new(if self.is_unattended { FINDINGS_IN_USE } else { FINDINGS }, snapshot)
+            .with("shown", FINDINGS_KEPT)
+            .with("agents", Vec::from_iter(config.tasks.agents.keys().filter(answers_low_scores)));
+        Ok(workspace.rows(query)?)
+    }
+
     /// Finds what keeps failing, and decides on each suggestion that the templates make of it.
     pub fn reflect(&mut self, workspace: &mut Workspace) -> Result<Reflection> {
         let mut snapshot = workspace.snapshot()?;
-        let mut findings: Vec<Finding> = workspace.sql.rows(FINDINGS, snapshot)?;
+        let mut findings = self.findings(workspace, snapshot)?;
         if self.blanks.learn(workspace, &findings, snapshot)? {
             snapshot = workspace.snapshot()?;
-            findings = workspace.sql.rows(FINDINGS, snapshot)?;
+            findings = self.findings(workspace, snapshot)?;
         }
         workspace.catalog.mailbox().set_last_findings(snapshot.now, &findings)?;
         let has_template = |finding: &&Finding| {
@@ -67,7 +92,7 @@ impl Reflector {
             findings.iter().filter(|finding| finding.recent && !finding.non_production).filter(has_template).collect();
         let mut reflection = Reflection::default();
         if !answerable.is_empty() {
-            let day = DayFigures::read(&mut workspace.sql, snapshot)?;
+            let day = DayFigures::read_behind(&answerable, &mut workspace.sql, snapshot)?;
             let _one_decider = workspace.lock_for_deciding()?;
             let mut candidates = Vec::new();
             let (of_scores, of_calls): (Vec<_>, Vec<_>) =

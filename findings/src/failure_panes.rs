@@ -12,7 +12,7 @@ use rrsi_model::time::{HOUR, Time};
 use serde::{Deserialize, Serialize};
 
 /// A kind of failure may be a finding by this period alone.
-pub const SURGE_PERIOD: Period = Period::FiveMinutes;
+pub(crate) const SURGE_PERIOD: Period = Period::FiveMinutes;
 const NARROW: Duration = SURGE_PERIOD.stride();
 
 pub type FailurePane = Pane<FailureKey, Failures>;

@@ -1,8 +1,4 @@
--- How often each tool and model was called. tables/findings.rs fills in the calls of the range.
-SELECT agent, non_production, tool, model, sum(calls) AS calls, sum(newest) AS calls_in_surge_period
-FROM (
-    SELECT agent, non_production, tool, model, steps AS calls, 0 AS newest FROM {calls}
-    UNION ALL
-    SELECT agent, non_production, tool, model, 0 AS calls, steps AS newest FROM panes WHERE start >= $surge_since
-)
+-- How often each tool and model was called. tables/findings.rs fills in the calls from before the last 24 hours.
+SELECT agent, non_production, tool, model, sum(steps_24h) AS calls, sum(steps_5m) AS calls_in_surge_period
+FROM (SELECT agent, non_production, tool, model, steps_24h, steps_5m FROM call_counts {earlier})
 GROUP BY agent, non_production, tool, model

@@ -212,11 +212,16 @@ impl ControlLoop for DeliveryLoop {
     }
 }
 
-#[derive(Default)]
 pub struct ReflectionLoop {
     reflector: Reflector,
     /// The commit, the journal entry and whether the pipeline was catching up at the last round, and when that was.
     last_round: Option<((i64, i64, bool), Instant)>,
+}
+
+impl Default for ReflectionLoop {
+    fn default() -> Self {
+        Self { reflector: Reflector::unattended(), last_round: None }
+    }
 }
 
 impl ControlLoop for ReflectionLoop {

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
-use rrsi_findings::failure_panes::SURGE_PERIOD;
 use rrsi_findings::{Callee, Finding, Search, Variant};
 use rrsi_model::pane::window::Period;
 use rrsi_model::record::ErrorKind;
@@ -18,6 +17,7 @@ use super::running_sums::{PaneSum, sum_anew};
 use crate::statement::Literal;
 
 const CALLEES: &str = include_str!("../../findings/callees.sql");
+const EARLIER_CALLS: &str = "UNION ALL SELECT agent, non_production, tool, model, steps, 0 FROM panes WHERE start >= $since AND start < $day_since";
 
 impl PaneSum for Search {
     type Basis = Time;
@@ -79,9 +79,8 @@ pub async fn find_all(context: &QueryContext<'_>) -> Result<Vec<Finding>> {
 
 async fn find_since(context: &QueryContext<'_>, since: Time) -> Result<Vec<Finding>> {
     let now = context.query.snapshot.now;
-    let calls = if since == day_since(context) { "day_calls" } else { "panes WHERE start >= $since" };
-    let literals = [("since", Literal::Time(since)), ("surge_since", Literal::Time(SURGE_PERIOD.range(now).since))];
-    let callees: Vec<Callee> = context.rows(&CALLEES.replace("{calls}", calls), &literals).await?;
+    let sql = CALLEES.replace("{earlier}", if since < day_since(context) { EARLIER_CALLS } else { "" });
+    let callees: Vec<Callee> = context.rows(&sql, &[("since", Literal::Time(since))]).await?;
     let settings = &context.config.harness.reflector;
     search_since(context, since, |search| search.conclude(&callees, now, settings, context.standards())).await
 }

@@ -73,6 +73,7 @@ named_enum! {
     pub enum Computed {
         Drift = "drift",
         DayCalls = "day_calls",
+        CallCounts = "call_counts",
         Findings = "findings",
         Comparisons = "comparisons",
         LastFindings = "last_findings",
@@ -188,8 +189,10 @@ async fn compute(context: &QueryContext<'_>, table: Computed, need: Need) -> Res
     Ok(match table {
         Computed::Drift if need == Need::Columns => drift::encode(&[]),
         Computed::Drift => drift::encode(&drift::assess_all(context).await?),
-        Computed::DayCalls if need == Need::Columns => day_calls::encode(&Default::default()),
-        Computed::DayCalls => day_calls::read(context).await?,
+        Computed::DayCalls if need == Need::Columns => day_calls::encode(&Default::default(), Time::default()),
+        Computed::DayCalls => day_calls::read(context, day_calls::encode).await?,
+        Computed::CallCounts if need == Need::Columns => day_calls::encode_counts(&Default::default(), Time::default()),
+        Computed::CallCounts => day_calls::read(context, day_calls::encode_counts).await?,
         Computed::Findings if need == Need::Columns => findings::encode(&[]),
         Computed::Findings => findings::encode(&findings::find_all(context).await?),
         Computed::Comparisons if need == Need::Columns => findings::encode_variants(&[]),

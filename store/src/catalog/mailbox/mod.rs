@@ -10,6 +10,7 @@ use super::Catalog;
 
 pub use self::inbox::Ticket;
 pub use self::outbox::Undelivered;
+pub use self::status::FINDINGS_KEPT;
 
 pub struct Mailbox<'c> {
     pub(super) db: &'c Catalog,

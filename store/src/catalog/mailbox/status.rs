@@ -10,7 +10,7 @@ use crate::catalog::json;
 
 const CATCHING_UP: &str = "catching_up";
 const SERVED_ENTRY: &str = "served_entry";
-const FINDINGS_KEPT: usize = 500;
+pub const FINDINGS_KEPT: usize = 500;
 
 impl Mailbox<'_> {
     pub fn is_catching_up(&self) -> Result<bool> {
