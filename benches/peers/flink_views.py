@@ -25,7 +25,7 @@ CALLS = f"""
 TOKENS_BY_TENANT = """
     SELECT tenant, count(*) AS steps, sum(input_tokens + output_tokens) AS tokens, max(ts) AS last_seen
     FROM calls GROUP BY tenant"""
-# Each as its key, a count, and its other figures.
+# Each as its key, a count, and its other figures. For each WHERE on the steps, Flink would read the source again.
 VIEWS = {
     "errors_by_tool": """
         SELECT concat_ws('/', agent, tool, bucket), count(*), CAST(count(*) FILTER (WHERE errored) AS STRING)
@@ -41,17 +41,18 @@ VIEWS = {
     "tokens_by_tenant": "SELECT tenant, tokens, concat_ws(' ', CAST(steps AS STRING), last_seen) FROM tokens_by_tenant",
     "heavy_tenants": "SELECT '', count(*), CAST(sum(tokens) AS STRING) FROM tokens_by_tenant WHERE tokens > 1000000",
     "totals_found": """
-        SELECT agent, 0, CAST(avg(JSON_VALUE(output, '$.total' RETURNING INTEGER)) AS STRING)
-        FROM calls WHERE tool = 'docs_search' AND output LIKE '{%' GROUP BY agent""",
+        SELECT agent, 0, CAST(avg(CASE WHEN tool = 'docs_search' AND output LIKE '{%'
+                                       THEN JSON_VALUE(output, '$.total' RETURNING INTEGER) END) AS STRING)
+        FROM calls GROUP BY agent""",
     "active_sessions": """
         SELECT concat_ws('/', agent, bucket), count(DISTINCT session_id), '' FROM calls GROUP BY agent, bucket""",
     "common_errors": """
-        SELECT concat_ws('/', tool, REGEXP_REPLACE(output, '[0-9]+', '<n>')), count(*), ''
-        FROM calls WHERE errored GROUP BY tool, REGEXP_REPLACE(output, '[0-9]+', '<n>') HAVING count(*) > 10""",
+        SELECT concat_ws('/', tool, signature), count(signature), ''
+        FROM (SELECT tool, CASE WHEN errored THEN REGEXP_REPLACE(output, '[0-9]+', '<n>') END AS signature FROM calls)
+        GROUP BY tool, signature HAVING count(signature) > 10""",
     "slow_calls": """
-        SELECT tool, 0, concat_ws(' ', CAST(min(duration_ms) AS STRING), CAST(max(duration_ms) AS STRING),
-                                  CAST(avg(duration_ms) AS STRING))
-        FROM calls WHERE duration_ms > 1000 GROUP BY tool""",
+        SELECT tool, 0, concat_ws(' ', CAST(min(ms) AS STRING), CAST(max(ms) AS STRING), CAST(avg(ms) AS STRING))
+        FROM (SELECT tool, CASE WHEN duration_ms > 1000 THEN duration_ms END AS ms FROM calls) GROUP BY tool""",
     "success_by_model": """
         SELECT concat_ws('/', capability, model), count(*),
                concat_ws(' ', CAST(avg(score) AS STRING), CAST(count(*) FILTER (WHERE score >= 0.6) AS STRING))

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::array::{AsArray, RecordBatch};
-use datafusion::arrow::datatypes::{Int64Type, SchemaRef};
+use datafusion::arrow::datatypes::{Int64Type, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, ScalarValue};
@@ -130,8 +130,10 @@ fn on_summaries(filter: &Expr) -> Option<Expr> {
 
 #[async_trait]
 impl TableProvider for BySession {
+    /// The optimizer may lose the knowledge that a column is never null, and a table must not promise more than its plan.
     fn schema(&self) -> SchemaRef {
-        Arc::clone(self.whole.schema().inner())
+        let fields = self.whole.schema().fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+        Arc::new(Schema::new(Vec::from_iter(fields)))
     }
 
     fn table_type(&self) -> TableType {
